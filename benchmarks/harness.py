@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,12 @@ class Row:
     met: bool | None = None
     peer: str = ""
     answers: str = ""
+    leads: bool = False
+
+
+def lead(row):
+    """`row`, for the table of main jobs: a usual or a large size, beside the strongest peer."""
+    return replace(row, leads=True)
 
 
 def timed(work, repeats=3, warm=True):
