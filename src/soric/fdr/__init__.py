@@ -8,10 +8,12 @@ from soric.fdr.benjamini_hochberg import ZDiscoveries, bh, bh_z, by
 from soric.fdr.bky_two_stage import bky
 from soric.fdr.dbh_procedure import CalibratedDiscoveries, dbh, dby
 from soric.fdr.discrete_bh import DiscreteDiscoveries, discrete
+from soric.fdr.efron_lfdr import local_fdr
 from soric.fdr.exact_tests import DiscreteTests, binomial, fisher_exact
+from soric.fdr.fdr_regression import covariate_lfdr
 from soric.fdr.hidden_markov import ordered_lfdr
 from soric.fdr.ihw_bh import StratifiedDiscoveries, ihw
-from soric.fdr.lfdr import LocalDiscoveries, covariate_lfdr, lfdr_step_up, local_fdr
+from soric.fdr.lfdr import LocalDiscoveries, lfdr_step_up
 from soric.fdr.null_fraction import pi0
 from soric.fdr.private import private_bh
 from soric.fdr.regions import RegionFdr, bayes_fdr, pfdr

@@ -26,7 +26,7 @@ from soric.core.progress import track
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.statements import Assumption, InputError, Note
-from soric.fdr import entries
+from soric.fdr import dbh_entries as entries
 from soric.fdr.dbh_calibration import Statistics, calibrate
 
 MOST_TESTS = 20_000

@@ -1,4 +1,4 @@
-"""Catalog entries of the FDR procedures."""
+"""Catalog entries of the step-up procedures, and through the other `*_entries` of the rest."""
 
 from dataclasses import replace
 
@@ -7,14 +7,8 @@ from soric.core.calls import Given, call
 from soric.core.catalog import UNDER_ANY_DEPENDENCE, Audit, Procedure, Twin, Variant
 from soric.core.guarantee import ANY_DEPENDENCE, INDEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
 from soric.core.statements import Assumption
-from soric.fdr import references
+from soric.fdr import covariate_entries, dbh_entries, lfdr_entries, references
 
-STANDARD_NORMAL = Assumption("standard_normal", "Each null z-score is standard normal.")
-JOINTLY_NORMAL = Assumption(
-    "jointly_normal",
-    "The statistics are jointly normal with variance 1, and the null ones have mean 0.",
-)
-KNOWN_CORRELATION = Assumption("known_correlation", "Their correlation matrix is known.")
 _INDEPENDENT = (
     Audit("independent", min_power=0.4),
     Audit("independent", {"signals": 0}),
@@ -62,7 +56,7 @@ BH_Z = Procedure(
     purpose="BH from z-scores, with the cut-off on that scale and no underflow.",
     error_rate="FDR",
     assumptions=(
-        STANDARD_NORMAL,
+        lfdr_entries.STANDARD_NORMAL,
         INDEPENDENCE,
     ),
     source="Benjamini and Hochberg 1995; Benjamini and Yekutieli 2001",
@@ -272,289 +266,15 @@ DISCRETE = Procedure(
     ),
 )
 
-VALID_GIVEN_COVARIATES = Assumption(
-    "valid_given_covariates", "Each null p-value is valid given the covariates: P(p <= t | x) <= t."
-)
-_TWO_GROUPS = Assumption(
-    "two_groups",
-    "The tests are many, and drawn independently from one mixture of nulls and effects.",
-)
-_KNOWN_CORRELATION = (
-    JOINTLY_NORMAL,
-    KNOWN_CORRELATION,
-)
-_WEAK_EFFECTS = {"m": 10_000, "signals": 0.3, "shift": 1.5}
-_FEW = 40  # Repetitions, where each fits a model.
-_ORDINARY_COVARIATES = (
-    Audit("fold_change", n_reps=_FEW),
-    Audit("leaky_covariate", {"m": 3000}, n_reps=0),
-    Audit("covariate_by_block", n_reps=0, ordinary=("blocks",)),
-    Audit("covariate_by_block", {"signals": 0.05}, min_power=0.4, n_reps=10, ordinary=("blocks",)),
-    Audit("covariate_by_block", {"two_sided": True}, n_reps=0, ordinary=("blocks",)),
-    Audit("covariate_by_block", {"tell": True, "m": 2000}, n_reps=0, ordinary=("blocks",)),
-)
-
-LOCAL_FDR = Procedure(
-    name="fdr.local_fdr",
-    title="the local false discovery rate",
-    purpose="Give each test its chance of being null, under a theoretical or an empirical null.",
-    error_rate="FDR",
-    kind="model-based",
-    assumptions=(
-        STANDARD_NORMAL,
-        _TWO_GROUPS,
-        Assumption("fitted_density", "The fitted density is close to the true one."),
-    ),
-    source="Efron 2004",
-    references=(references.EMPIRICAL_NULL,),
-    call=call("z"),
-    claim="discoveries",
-    evidence="z",
-    dependence="independent",
-    aliases=("locfdr", "lfdr"),
-    audits=(
-        Audit("two_groups", min_power=0.4, n_reps=100, twin=Twin()),
-        Audit("two_groups", {"signals": 0}, n_reps=100),
-        Audit("two_groups", {"m": 200}, min_power=0.3, n_reps=0),
-        Audit("two_groups", {"m": 200, "signals": 0}, n_reps=0),
-        Audit("two_groups", {"as_p": True}, min_power=0.4, n_reps=100),
-        Audit("two_groups", {"as_p": True, "m": 200, "signals": 0}, n_reps=0),
-        Audit("two_groups", {"mean": 0.3, "sd": 1.3}, {"null": "mle"}, min_power=0.3, n_reps=_FEW),
-        Audit("two_groups", {"signals": 0, "m": 5000}, {"null": "mle"}, n_reps=0),
-        Audit("two_groups", {"signals": 0, "m": 1000}, {"null": "mle"}, n_reps=0),
-        Audit("two_groups", {}, {"null": "central_matching"}, min_power=0.3, n_reps=0),
-        Audit("two_groups", {"signals": 0, "m": 1000}, {"null": "central_matching"}, n_reps=0),
-        Audit("two_groups", {"mean": 0.3, "sd": 1.3}, covered=False),
-    ),
-)
-LFDR_STEP_UP = Procedure(
-    name="fdr.lfdr_step_up",
-    title="the average local fdr step-up rule",
-    purpose="Turn posterior probabilities of the null, from any model, into discoveries.",
-    error_rate="FDR",
-    kind="model-based",
-    assumptions=(
-        Assumption(
-            "posterior_probabilities",
-            "Each value is its test's probability of being null, given all the data.",
-        ),
-    ),
-    source="Sun and Cai 2007",
-    references=(references.SUN_CAI,),
-    not_ordinary=dict.fromkeys(
-        ("skew", "heavy tails", "unequal spreads", "unequal sizes", "blocks", "nonlinearity"),
-        "It sees only posterior probabilities, which no data could show to be wrong.",
-    ),
-    call=call("lfdr"),
-    claim="discoveries",
-    evidence="scores",
-    dependence="any",
-    audits=(
-        Audit("oracle_lfdr", min_power=0.5, twin=Twin()),
-        Audit("oracle_lfdr", {"m": 8, "step": 1.0}, ordinary=("ties", "small n")),
-    ),
-)
-COVARIATE_LFDR = Procedure(
-    name="fdr.covariate_lfdr",
-    title="the covariate-assisted local false discovery rate",
-    purpose="Give each test its chance of being null, using side information about it.",
-    error_rate="FDR",
-    kind="model-based",
-    assumptions=(
-        Assumption("uniform_given_covariates", "Null p-values are uniform given the covariates."),
-        Assumption("many_independent", "The tests are many and independent."),
-        Assumption(
-            "fitted_model",
-            "The share of nulls and the effects' strength follow the fitted smooth model.",
-        ),
-    ),
-    source="Scott, Kelly, Smith, Zhou and Kass 2015",
-    references=(references.FDR_REGRESSION,),
-    call=call("p", "covariates"),
-    claim="discoveries",
-    evidence="p",
-    dependence="independent",
-    needs=("covariate",),
-    audits=(
-        Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
-        Audit("with_covariate", {"signals": 0}, n_reps=0),
-        Audit("with_covariate", {"m": 200}, min_power=0.2, n_reps=0),
-        Audit("with_covariate", {"slope": 0}, min_power=0.2, n_reps=0),
-        Audit("with_covariate", {"slope": 0, "gain": 1.5}, min_power=0.3, n_reps=0),
-        *_ORDINARY_COVARIATES,
-    ),
-)
-BAYES_FDR = Procedure(
-    name="fdr.bayes_fdr",
-    title="the empirical Bayes estimate of a region's false discovery rate",
-    purpose="Estimate what share of the z-scores in a fixed region is null, and how precisely.",
-    error_rate="coverage",
-    kind="model-based",
-    assumptions=(
-        Assumption(
-            "mixture", "The tests are drawn independently from one mixture of nulls and effects."
-        ),
-        Assumption("known_null", "The null law is as given, and so is pi0 if it was set below 1."),
-        Assumption("fixed_region", "The region was fixed in advance."),
-    ),
-    source="Efron 2010 for the estimate; Clopper and Pearson 1934",
-    references=(references.LARGE_SCALE,),
-    call=call("z", "(3, float('inf'))"),
-    rank="narrow",
-    claim="intervals",
-    evidence="z",
-    dependence="independent",
-    audits=(
-        Audit("tail_region", min_power=0.9, twin=Twin()),
-        Audit("tail_region", {"m": 20}),
-        Audit("tail_region", _WEAK_EFFECTS, {"pi0": 1.0}, min_power=0.9, n_reps=100),
-    ),
-)
-PFDR = Procedure(
-    name="fdr.pfdr",
-    title="Storey's estimate of the positive false discovery rate",
-    purpose="Estimate what share of the p-values below a fixed cut-off is null.",
-    error_rate="coverage",
-    kind="model-based",
-    assumptions=(
-        Assumption(
-            "mixture", "The tests are drawn independently from one mixture of nulls and effects."
-        ),
-        VALID_PVALUES,
-        Assumption("fixed_cutoff", "The cut-off was fixed in advance."),
-    ),
-    source="Storey 2002 for the estimate; Clopper and Pearson 1934",
-    references=(references.PFDR,),
-    call=call("p", "0.01"),
-    rank="narrow",
-    claim="intervals",
-    evidence="p",
-    dependence="independent",
-    audits=(
-        Audit("tail_region", {"as_p": True}, min_power=0.9),
-        Audit("tail_region", {"as_p": True, **_WEAK_EFFECTS}, min_power=0.9, n_reps=100),
-        Audit("tail_region", {"as_p": True, "shift": 5}, n_reps=0, twin=Twin()),
-    ),
-)
-IHW = Procedure(
-    name="fdr.ihw",
-    default_for="covariate",
-    title="independent hypothesis weighting",
-    purpose="More discoveries than BH in a large screen, from one covariate such as read depth.",
-    error_rate="FDR",
-    kind="asymptotic",
-    assumptions=(VALID_GIVEN_COVARIATES, INDEPENDENCE),
-    source="Ignatiadis and Huber 2021",
-    references=(references.IHW, references.CROSS_WEIGHTING),
-    call=call("p", "covariate"),
-    variants=(
-        Variant(
-            {"correction": "bonferroni"},
-            error_rate="FWER",
-            kind="finite-sample",
-            purpose="More findings than Bonferroni in a large screen, from one covariate.",
-        ),
-    ),
-    claim="discoveries",
-    evidence="p",
-    dependence="independent",
-    needs=("covariate",),
-    rank="usual",
-    audits=(
-        Audit("with_covariate", min_power=0.4, n_reps=100, twin=Twin()),
-        Audit("with_covariate", {"signals": 0}, n_reps=100),
-        Audit(
-            "with_covariate", {"slope": 0, "signals": 0.02, "shift": 3.5}, min_power=0.4, n_reps=0
-        ),
-        Audit("with_covariate", {"categories": 8}, min_power=0.4, n_reps=0),
-        Audit("with_covariate", {}, {"censor": True}, min_power=0.35, n_reps=_FEW),
-        Audit("with_covariate", {"signals": 0}, {"censor": True}, n_reps=0),
-        Audit("with_covariate", {}, {"correction": "by"}, min_power=0.1, n_reps=0),
-        Audit("with_covariate", {}, {"correction": "bonferroni"}, min_power=0.08, n_reps=0),
-        Audit("with_covariate", {"signals": 0}, {"correction": "bonferroni"}, n_reps=0),
-        *_ORDINARY_COVARIATES,
-    ),
-)
-ADAPT = Procedure(
-    name="fdr.adapt",
-    default_for="covariates",
-    title="the AdaPT procedure",
-    purpose="More discoveries than BH from several covariates, with any model and a proof.",
-    error_rate="FDR",
-    assumptions=(
-        Assumption(
-            "nondecreasing_density",
-            "Given the covariates, each null p-value has a density that is flat or rises.",
-        ),
-        INDEPENDENCE,
-    ),
-    source="Lei and Fithian 2018; Chao and Fithian 2021",
-    references=(references.ADAPT, references.MASKING),
-    variants=(
-        Variant(
-            {"dependence": "positive"},
-            dependence="positive",
-            kind="asymptotic",
-            purpose="More discoveries than BH from several covariates, by cross-fitted weights.",
-        ),
-    ),
-    call=call("p", "covariates"),
-    claim="discoveries",
-    evidence="p",
-    dependence="independent",
-    needs=("covariate",),
-    audits=(
-        Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
-        Audit("with_covariate", {"signals": 0, "m": 100}, {"n_fits": 2}, n_reps=100),
-        Audit("with_covariate", {"m": 100}, {"n_fits": 3}, min_power=0.2, n_reps=0),
-        Audit("with_covariate", {"pile": 0.2}, min_power=0.4, n_reps=0),
-        Audit("with_covariate", {"null_shift": -1}, min_power=0.5, n_reps=0),
-        Audit("with_covariate", {}, {"masking": "mirror"}, min_power=0.3, n_reps=0),
-        *_ORDINARY_COVARIATES,
-    ),
-)
-DBH = Procedure(
-    name="fdr.dbh",
-    title="the dependence-adjusted Benjamini-Hochberg procedure",
-    purpose="About BH's power, with a proof, for z or t statistics of known correlation.",
-    error_rate="FDR",
-    assumptions=_KNOWN_CORRELATION,
-    source="Fithian and Lei 2022",
-    references=(references.DBH,),
-    call=call("z", "corr"),
-    claim="discoveries",
-    evidence="z",
-    dependence="known",
-    rank="usual",
-    audits=(
-        Audit("known_correlation", min_power=0.5, n_reps=100),
-        Audit("known_correlation", {"signals": 0}, n_reps=100),
-        Audit("known_correlation", {"df": 8}, min_power=0.3, n_reps=_FEW),
-        Audit("known_correlation", {"df": 8, "signals": 0}, n_reps=0),
-        Audit("known_correlation", {"signals": 0}, {"alternative": "greater"}, n_reps=0),
-        Audit("known_correlation", {"rho": 0.9, "signals": 0}, {"alternative": "less"}, n_reps=0),
-        Audit("known_correlation", {"m": 4, "signals": 0}, n_reps=0, twin=Twin()),
-    ),
-)
-DBY = Procedure(
-    name="fdr.dby",
-    title="the dependence-adjusted Benjamini-Yekutieli procedure",
-    purpose="All of BY's discoveries and more, with no random step, given the correlations.",
-    error_rate="FDR",
-    assumptions=_KNOWN_CORRELATION,
-    source="Fithian and Lei 2022",
-    references=(references.DBH,),
-    call=call("z", "corr"),
-    claim="discoveries",
-    evidence="z",
-    dependence="known",
-    audits=(
-        Audit("known_correlation", min_power=0.4, n_reps=_FEW),
-        Audit("known_correlation", {"signals": 0}, n_reps=0),
-        Audit("known_correlation", {"m": 2, "signals": 0}, n_reps=0, twin=Twin()),
-    ),
-)
-
+LOCAL_FDR = lfdr_entries.LOCAL_FDR
+LFDR_STEP_UP = lfdr_entries.LFDR_STEP_UP
+COVARIATE_LFDR = covariate_entries.COVARIATE_LFDR
+BAYES_FDR = lfdr_entries.BAYES_FDR
+PFDR = lfdr_entries.PFDR
+IHW = covariate_entries.IHW
+ADAPT = covariate_entries.ADAPT
+DBH = dbh_entries.DBH
+DBY = dbh_entries.DBY
 
 _BUDGET = {"sensitivity": 0.01, "epsilon": 1.0, "delta": 1e-6, "most": 10}
 PRIVATE_BH = Procedure(
@@ -578,32 +298,4 @@ PRIVATE_BH = Procedure(
         Audit("independent", {"m": 30}, {**_BUDGET, "most": 3}, min_power=0.2, n_reps=0),
     ),
 )
-ORDERED_LFDR = Procedure(
-    name="fdr.ordered_lfdr",
-    title="the local index of significance",
-    purpose="More discoveries than BH where effects come in runs, as along a chromosome.",
-    error_rate="FDR",
-    kind="model-based",
-    assumptions=(
-        STANDARD_NORMAL,
-        Assumption("markov_effects", "Which tests are real follows a Markov chain in their order."),
-        Assumption("autoregressive", "The noise depends on its past through the last test alone."),
-    ),
-    source="Sun and Cai 2009",
-    references=(references.HIDDEN_MARKOV,),
-    call=call("z"),
-    claim="discoveries",
-    evidence="z",
-    dependence="independent",
-    needs=("order",),
-    audits=(
-        Audit("runs", min_power=0.7, n_reps=_FEW, twin=Twin()),
-        Audit("runs", {"signals": 0}, n_reps=_FEW),
-        Audit("runs", {"length": 1, "shift": 3}, min_power=0.3, n_reps=0),
-        Audit("runs", {"m": 200}, n_reps=0, ordinary=("small n",)),
-        Audit("runs", {"rho": 0.5}, min_power=0.3, n_reps=0, ordinary=("blocks",)),
-        Audit("runs", {"rho": 0.5, "signals": 0}, n_reps=0, ordinary=("blocks",)),
-        Audit("runs", {"rho": 0.8, "block": 5, "signals": 0}, n_reps=0, ordinary=("blocks",)),
-        Audit("runs", {"rho": 0.6, "block": 50, "signals": 0}, n_reps=0, ordinary=("blocks",)),
-    ),
-)
+ORDERED_LFDR = lfdr_entries.ORDERED_LFDR

@@ -20,6 +20,7 @@ from soric.core.statements import Assumption, InputError, Note
 from soric.core.weighting import WeightedDiscoveries
 from soric.fdr import entries
 from soric.fdr.blocks import INDEPENDENT_BLOCKS, Blocks, find_blocks
+from soric.fdr.covariate_entries import VALID_GIVEN_COVARIATES
 from soric.fdr.covariates import check_covariate, counted_tests, fit_covariates, stratify
 from soric.fdr.ihw_weights import Budget, learn_weights
 
@@ -232,4 +233,4 @@ def _guarantee(
         return plain_ihw.replacing(INDEPENDENCE, INDEPENDENT_BLOCKS) if blocks else plain_ihw
     # A random split scatters dependent tests over the folds.
     between = _INDEPENDENT_FOLDS if blocks and correction != "bh" else INDEPENDENCE
-    return Guarantee(rate, alpha, "finite-sample", (entries.VALID_GIVEN_COVARIATES, between))
+    return Guarantee(rate, alpha, "finite-sample", (VALID_GIVEN_COVARIATES, between))
