@@ -40,15 +40,26 @@ def tier(case):
     return "misuse" if not case.covered else "ordinary" if case.ordinary else "textbook"
 
 
+def affordable(procedure, scenario, case, seconds):
+    """How many runs take `seconds` of CPU, from pilots that cost a few percent of it."""
+
+    def cost(n_reps):
+        started = time.process_time()
+        audit.simulate(procedure, scenario, n_reps=n_reps, rng=0, **case.options)
+        return time.process_time() - started
+
+    cost(n_reps := 2)  # The first run loads and compiles.
+    while (spent := cost(n_reps)) < seconds / 100:
+        n_reps *= 4
+    return round(n_reps * seconds / spent)
+
+
 def run_check(procedure, case, seconds=None):
     """One audit under the strict rule, in about `seconds` of CPU at most."""
     scenario = audit.scenarios[case.scenario].using(**case.settings)
     most = MOST_REPS if case.covered else MISUSE_REPS
     if seconds:
-        for _ in range(2):  # The first run loads and compiles.
-            started = time.process_time()
-            audit.simulate(procedure, scenario, n_reps=3, rng=0, **case.options)
-        most = min(most, max(FEWEST_REPS, round(3 * seconds / (time.process_time() - started))))
+        most = min(most, max(FEWEST_REPS, affordable(procedure, scenario, case, seconds)))
     found = audit.verify(
         procedure, scenario, risk=RISK / MOST_CHECKS, max_reps=most, rng=1000, **case.options
     )

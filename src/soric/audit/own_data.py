@@ -1,6 +1,5 @@
 """Audit a procedure on the user's own table or matrix."""
 
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, get_args
@@ -9,7 +8,7 @@ import numpy as np
 
 from soric.audit import planting
 from soric.audit.definition import Scenario
-from soric.audit.simulation import AuditResult, simulate
+from soric.audit.simulation import AuditResult, fields_of, simulate
 from soric.core.arrays import Array, Data
 from soric.core.calls import Given
 from soric.core.catalog import Procedure, catalog, lookup
@@ -203,11 +202,10 @@ def on_data(
         )
         for number, share in enumerate((0, check_alpha(signals, "signals")))
     )
-    fields = {name: getattr(planted, name) for name in inspect.signature(AuditResult).parameters}
     names = [f"{null.error_rate}, no effects", *planted.labels]
     changes: dict[str, Any] = {
         "scenario": scene.name,
         "seed": seed,
         "labels": np.array(names, dtype=object),
     }
-    return DataAudit(**(fields | changes), null=null)
+    return DataAudit(**(fields_of(planted) | changes), null=null)

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
@@ -133,6 +133,11 @@ class AuditResult(Result):
     def columns(self) -> dict[str, Array]:
         lower, upper = np.transpose([self.error_interval, self.power_interval])
         return {"estimate": np.array([self.error, self.power]), "lower": lower, "upper": upper}
+
+
+def fields_of(audit: AuditResult) -> dict[str, Any]:
+    """What a subclass takes over from a plain audit."""
+    return {each.name: getattr(audit, each.name) for each in fields(AuditResult)}
 
 
 def mean_interval(values: Floats, confidence: float) -> tuple[float, float, float]:

@@ -1,6 +1,5 @@
 """The strict rule: simulate until an excess over the level is either shown or ruled out."""
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from soric.audit.definition import Scenario
-from soric.audit.simulation import AuditResult, mean_interval, simulate
+from soric.audit.simulation import AuditResult, fields_of, mean_interval, simulate
 from soric.core.arrays import Floats
 from soric.core.catalog import Procedure, Twin, lookup
 from soric.core.checks import check_alpha, check_count, check_number
@@ -158,9 +157,7 @@ def verify(
         count = min(max(_FIRST_LOOK, round(done * (_GROWTH - 1))), max(max_reps - done, 2))
         parts.append(simulate(entry, scenario, n_reps=count, rng=seed + done, **settings))
         done += count
-        fields = {
-            name: getattr(parts[0], name) for name in inspect.signature(AuditResult).parameters
-        }
+        fields = fields_of(parts[0])
         for name in ("errors", "powers", "declined"):
             fields[name] = np.concatenate([getattr(part, name) for part in parts])
         found = StrictAudit(**fields, risk=risk, excess=excess)
