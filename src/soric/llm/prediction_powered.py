@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import stdtrit
@@ -47,6 +47,8 @@ class CorrectedMean(Intervals):
     judged_mean: float
     labels_alone: tuple[float, float]
     weights: Floats
+
+    plots: ClassVar[tuple[str, ...]] = ("llm.correction", "basic.forest")
 
     def claim(self) -> str:
         return (

@@ -60,6 +60,7 @@ def forest(result: Intervals, *, most: int = 40, ax: Axes | None = None) -> Figu
     ax.plot(estimates, lines[: len(estimates)], "o", color=MAIN, markersize=4)
     if left < 0 < right:
         ax.axvline(0, color=MUTED, linewidth=0.8)
+    ax.set_xlabel("Interval" if result.estimate is None else "Estimate and interval")
     return figure
 
 

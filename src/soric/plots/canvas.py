@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from soric.core.arrays import Ints
+from soric.core.arrays import Floats, Ints
 from soric.core.display import printable
 
 # Colours that people with the common colour deficiencies can tell apart (Okabe and Ito).
@@ -40,6 +40,19 @@ def literal(label: Any, longest: int = 32) -> str:
     if len(text) > longest:
         text = f"{text[: longest // 2 - 2]}...{text[1 - longest // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def name_points(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
+    """Label the first `count` points that would not cover an earlier label."""
+    ax.autoscale_view()
+    places = ax.transLimits.transform(np.column_stack([x, y]))
+    taken: list[Floats] = []
+    for place, point, name in zip(places, zip(x, y, strict=True), names, strict=True):
+        if len(taken) < count and not any((abs(place - at) < (0.2, 0.05)).all() for at in taken):
+            taken.append(place)
+            side = "left" if place[0] < 0.1 else "right" if place[0] > 0.9 else "center"
+            offset: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points"}
+            ax.annotate(literal(name), point, ha=side, fontsize=7, **offset)
 
 
 def thinned(count: int, most: int = 2000) -> Ints:

@@ -53,7 +53,7 @@ def histogram(result: Discoveries, *, bins: int = 40, ax: Axes | None = None) ->
     for values, colour, name in ((p, MUTED, "not rejected"), (p[rejected], FOUND, "rejected")):
         ax.stairs(*np.histogram(values, bins, (0, 1)), fill=True, color=colour, label=name)
     ax.axhline(result.m / bins, color=MAIN, label="if all were null")
-    ax.set(xlabel="p", ylabel="Tests", xlim=(0, 1))
+    ax.set(xlabel="p", ylabel="Tests", xlim=(0, 1), title=f"{result.method}: {result.guarantee}")
     ax.set_ylim(0, 1.15 * ax.get_ylim()[1])  # Room for the legend above a flat histogram.
     ax.legend(frameon=False, loc="upper right", ncols=3)
     return figure

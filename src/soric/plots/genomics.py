@@ -15,7 +15,7 @@ from soric.core.family import check_family
 from soric.core.scales import Scale, from_log, to_log
 from soric.genomics.control import inflation
 from soric.genomics.regions import Loci, check_loci
-from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, literal, thinned
+from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, literal, name_points, thinned
 
 if TYPE_CHECKING:
     from soric.genomics import AssociationDiscoveries, ExpressionDiscoveries
@@ -55,19 +55,6 @@ def points(ax: Axes, x: Floats, y: Floats, chosen: Bools, colour: str, **style: 
     rows = _visible(x, y, chosen)
     style = {"markersize": 4, "markeredgewidth": 0, "rasterized": len(rows) > 5000} | style
     ax.plot(x[rows], y[rows], "o", color=colour, **style)
-
-
-def name_points(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
-    """Label the first `count` points that would not cover an earlier label."""
-    ax.autoscale_view()
-    places = ax.transLimits.transform(np.column_stack([x, y]))
-    taken: list[Floats] = []
-    for place, point, name in zip(places, zip(x, y, strict=True), names, strict=True):
-        if len(taken) < count and not any((abs(place - at) < (0.2, 0.05)).all() for at in taken):
-            taken.append(place)
-            side = "left" if place[0] < 0.1 else "right" if place[0] > 0.9 else "center"
-            offset: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points"}
-            ax.annotate(literal(name), point, ha=side, fontsize=7, **offset)
 
 
 def draw_volcano(

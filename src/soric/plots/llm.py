@@ -10,7 +10,14 @@ from matplotlib.ticker import MaxNLocator
 
 from soric.core.checks import check_count
 from soric.core.statements import InputError
-from soric.llm import ArenaRanks, Contamination, JudgedScore, PairwiseDifferences, Ranks
+from soric.llm import (
+    ArenaRanks,
+    Contamination,
+    CorrectedMean,
+    JudgedScore,
+    PairwiseDifferences,
+    Ranks,
+)
 from soric.llm.factuality import Calibration, KeptClaims
 from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, literal
 
@@ -95,6 +102,20 @@ def strengths(result: ArenaRanks, *, most: int = 50, ax: Axes | None = None) -> 
     ax.set_yticks(lines, [literal(result.labels[row]) for row in rows])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Strength (log-odds) ± one standard error")
     ax.set_title("Orange: could be best", fontsize="medium")
+    return figure
+
+
+def correction(result: CorrectedMean, *, ax: Axes | None = None) -> Figure:
+    """The corrected interval, beside the judges' own mean and the interval of the labels alone."""
+    figure, ax = canvas(ax, size=(6.4, 2.4))
+    ax.plot(result.judged_mean, 0, "o", color=MUTED)
+    ax.hlines(1, *result.labels_alone, color=MUTED)
+    ax.hlines(2, result.lower, result.upper, color=MAIN)
+    ax.plot(np.ravel(result.estimate)[0], 2, "o", color=MAIN)
+    names = ["Judges alone", f"{result.n_labelled:,} labels alone", "Judges, corrected"]
+    ax.set_yticks(range(3), names)
+    ax.set(xlabel=f"Mean {literal(result.labels[0])}", ylim=(2.5, -0.5))
+    ax.set_title(str(result.guarantee), fontsize="medium")
     return figure
 
 
