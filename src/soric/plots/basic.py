@@ -31,6 +31,8 @@ def pvalues(result: Test, *, most: int = 30, ax: Axes | None = None) -> Figure:
     """
     rows = result.leading_rows(most)
     figure, ax = _rows_canvas(result, ax, rows, np.size(result.log_pvalue))
+    if np.size(result.log_pvalue) == 1 and result.labels is None:
+        ax.set_yticks([])
     heights = from_log(np.ravel(result.log_pvalue)[rows], "neglog10")
     level = -np.log10(result.alpha)
     ceiling = 1.1 * np.max(heights[np.isfinite(heights)], initial=2 * level)

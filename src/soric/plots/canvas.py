@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from soric.core.arrays import Floats, Ints
 from soric.core.display import printable
@@ -15,6 +16,8 @@ FOUND = "#D55E00"
 MAIN = "#0072B2"
 MUTED = "#8C8C8C"
 PALETTE = (MAIN, FOUND, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Keeps text legible where it lies over points.
+BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5}
 
 
 def panels(columns: int = 1, rows: int = 1, *, size: tuple[float, float] = (6.4, 4)) -> Any:
@@ -42,6 +45,15 @@ def literal(label: Any, longest: int = 32) -> str:
     return text.replace("$", r"\$")
 
 
+def rank_axis(ax: Axes, count: int) -> None:
+    """A logarithmic axis for ranks up to `count`, with plain numbers."""
+    ax.set(xscale="log", xlabel="Rank", xlim=(0.8, 1.2 * max(count, 2)))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if count <= 500 else (1,)))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    if count < 10**6:
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
 def name_points(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
     """Label the first `count` points that would not cover an earlier label."""
     ax.autoscale_view()
@@ -52,7 +64,7 @@ def name_points(ax: Axes, x: Floats, y: Floats, names: Any, count: int) -> None:
             taken.append(place)
             side = "left" if place[0] < 0.1 else "right" if place[0] > 0.9 else "center"
             offset: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points"}
-            ax.annotate(literal(name), point, ha=side, fontsize=7, **offset)
+            ax.annotate(literal(name), point, ha=side, fontsize=7, bbox=BACKING, **offset)
 
 
 def thinned(count: int, most: int = 2000) -> Ints:

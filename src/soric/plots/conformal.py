@@ -53,7 +53,7 @@ def over_time(result: AdaptiveIntervals, *, last: int = 300, output: Any = None)
     bottom.plot(times[judged], covered[judged].cumsum() / np.arange(1, judged.sum() + 1), c=MAIN)
     if shown.any() and len(times) > last:
         bottom.axvspan(*times[shown][[0, -1]], color="0.94", zorder=0, label="Shown above")
-        bottom.legend(frameon=False, loc="lower right")
+        bottom.legend(loc="lower right", framealpha=1)
     bottom.axhline(1 - result.alpha, color=MUTED, linestyle="--")
     bottom.set(xlabel="Time", ylabel="Coverage so far", ylim=(max(0, 1 - 3 * result.alpha), 1.01))
     return cast(Figure, figure)

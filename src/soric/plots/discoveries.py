@@ -9,7 +9,7 @@ from soric.core.checks import TOLERANCE
 from soric.core.discoveries import Discoveries
 from soric.core.scales import from_log, to_log
 from soric.core.statements import InputError
-from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, thinned
+from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, rank_axis, thinned
 
 
 def _observed(result: Discoveries, values: Floats | None, what: str) -> tuple[Floats, Bools]:
@@ -38,8 +38,8 @@ def ranks(result: Discoveries, *, ax: Axes | None = None) -> Figure:
     if result.p is not None and len(logs):
         ends = np.array([1, len(logs)])
         ax.plot(ends, -np.log10(ends / (result.m + 1)), color=MAIN, label="if all were null")
-    ax.set(xscale="log", xlabel="Rank", title=f"{result.method}: {result.guarantee}")
-    ax.set_xlim(0.8, 1.2 * max(len(logs), 2))
+    rank_axis(ax, len(logs))
+    ax.set_title(f"{result.method}: {result.guarantee}")
     ax.set_ylabel("-log10 adjusted value" if result.p is None else "-log10 p")
     ax.legend(frameon=False)
     return figure

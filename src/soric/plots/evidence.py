@@ -3,11 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from soric.core.scales import LN10, to_log
 from soric.evalues import EDiscoveries
-from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, thinned
+from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, rank_axis, thinned
 
 
 def boundary(result: EDiscoveries, *, ax: Axes | None = None) -> Figure:
@@ -32,10 +31,8 @@ def boundary(result: EDiscoveries, *, ax: Axes | None = None) -> Figure:
     if result.by is None and result.log_e.ndim == 1:  # Separate families have separate boundaries.
         ends = np.array([1, max(len(logs), 2)])
         ax.plot(ends, top - np.log10(ends), color=MAIN, label="e-BH boundary")
-    ax.set(xscale="log", xlabel="Rank", title=f"{result.method}: {result.guarantee}")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if len(logs) <= 500 else (1,)))
-    ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    rank_axis(ax, len(logs))
+    ax.set_title(f"{result.method}: {result.guarantee}")
     ax.set_ylabel("log10 e" if result.weights is None else "log10 weighted e")
     ax.legend(frameon=False)
     return figure

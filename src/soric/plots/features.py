@@ -28,8 +28,9 @@ def evidence(
             ax.barh(places, -np.log10(p[order[places]]), color=colour, label=name)
     names = order if result.labels is None else np.asarray(result.labels)[order]
     ax.set_yticks(range(len(order)), [literal(name) for name in names], fontsize=8)
-    ax.set_xscale("symlog", linthresh=1)
-    ax.xaxis.set_major_formatter("{x:g}")
+    if (p[order] < 1e-20).any():  # One huge effect would flatten the other bars.
+        ax.set_xscale("symlog", linthresh=1, subs=range(2, 10))
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.set(ylim=(len(order) - 0.4, -0.6), title=str(result.guarantee))
     ax.set_xlabel("-log10 p, given all the other features")
     ax.legend(frameon=False, loc="lower right")

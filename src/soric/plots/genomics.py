@@ -92,7 +92,7 @@ def volcano(
     unit = "log2 fold change" if result.options["counts"] else "Difference in means"
     ax.set(xlabel=f"{unit}, {literal(contrast, 60)}")
     ax.set_title(f"{result.chosen.method}: {result.guarantee}")
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(loc="lower right", fontsize="small")
     return figure
 
 

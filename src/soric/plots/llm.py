@@ -140,7 +140,7 @@ def resampled(result: Any, *, ax: Axes | None = None) -> Figure:
             "kind", "This test resampled nothing, so there is no distribution to draw."
         )
     figure, ax = canvas(ax)
-    ax.hist(result.null_statistics, bins=40, color=MUTED, label="Resampled")
+    ax.hist(result.null_statistics, bins=40, color=MUTED, label="Under the null, resampled")
     ax.axvline(result.statistic, color=FOUND, label=f"Observed (p = {result.pvalue:.3g})")
     ax.set(xlabel="Statistic", ylabel="Draws")
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
@@ -173,7 +173,8 @@ def factual_share(result: Calibration, *, ax: Axes | None = None) -> Figure:
     ax.step(steps, shares, where="post", color=MAIN)
     ax.axhline(1 - result.alpha, color=MUTED, linestyle=":", label="Target")
     _mark_threshold(ax, result.threshold)
-    ax.set(xlabel="Threshold", ylabel="Answers with nothing false", ylim=(0, 1.02))
+    ax.set(xlabel="Threshold", ylabel="Share of answers with nothing false", ylim=(0, 1.02))
+    ax.set_title(str(result.guarantee), fontsize="medium")
     return figure
 
 

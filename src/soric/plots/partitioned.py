@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from soric.core.scales import from_log, to_log
-from soric.plots.canvas import FOUND, MAIN, MUTED, canvas
+from soric.plots.canvas import FOUND, MAIN, MUTED, canvas, rank_axis
 
 if TYPE_CHECKING:
     from soric.partitioned import PartitionedDiscoveries
@@ -26,7 +26,8 @@ def counts(result: "PartitionedDiscoveries", *, ax: Axes | None = None) -> Figur
     if np.isfinite(threshold):
         label = f"last of {result.n_rejected:,} discoveries"
         ax.plot(result.n_rejected, threshold, "o", color=FOUND, label=label)
-    ax.set(xscale="log", xlabel="Rank", ylabel="-log10 p")
+    rank_axis(ax, ranks.max(initial=0))
+    ax.set_ylabel("-log10 p")
     ax.set_title(f"{result.method} on {result.m:,} tests: {result.guarantee}")
     ax.legend(frameon=False)
     return figure

@@ -1,6 +1,6 @@
 """Plots of inference after selection."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from soric.core.display import pvalue_text
 from soric.core.truncated import chi_log_density
 from soric.plots.basic import forest
-from soric.plots.canvas import FOUND, MAIN, MUTED, canvas
+from soric.plots.canvas import BACKING, FOUND, MAIN, MUTED, canvas
 
 if TYPE_CHECKING:
     from soric.selective import ChangeTest, ConditionalIntervals, SeparationTest, ShrunkIntervals
@@ -76,9 +76,17 @@ def segments(result: "ChangeTest", *, feature: int = 0, ax: Axes | None = None) 
         colour, where = FOUND if rejected else MUTED, ax.get_xaxis_transform()
         ax.axvline(position - 0.5, color=colour, linestyle="--", linewidth=1)
         text = f"p = {pvalue_text(log_pvalue)}"
-        ax.text(
-            position - 1, 1, text, color=colour, transform=where, rotation=90, va="top", ha="right"
+        place: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points", "va": "top"}
+        ax.annotate(
+            text,
+            (position - 0.5, 1),
+            xycoords=where,
+            color=colour,
+            rotation=90,
+            bbox=BACKING,
+            **place,
         )
-    ax.margins(y=0.3)
+    ax.margins(y=0.15)
     ax.set(xlabel="Position", ylabel="Value")
+    ax.set_title(f"{result.method}: {result.guarantee}", fontsize="medium")
     return figure

@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 
 from soric.core.display import smallest
 from soric.core.scales import from_log, to_log
-from soric.plots.canvas import FOUND, MUTED, canvas, literal, panels, thinned
+from soric.plots.canvas import FOUND, MUTED, canvas, literal, panels, rank_axis, thinned
 
 if TYPE_CHECKING:
     from soric.structured import DagDiscoveries, LayeredDiscoveries, Replicated
 
 _ACROSS = 4
+_MOST_NAMED = 12
 
 
 def layers(result: "LayeredDiscoveries") -> Figure:
@@ -28,13 +29,20 @@ def layers(result: "LayeredDiscoveries") -> Figure:
         for chosen, colour, name in ((False, MUTED, "not selected"), (True, FOUND, "selected")):
             ranks = np.flatnonzero(layer.selected[order] == chosen)
             ranks = ranks[thinned(len(ranks))]
-            ax.plot(ranks + 1, heights[ranks], ".", color=colour, label=name)
+            ax.plot(ranks + 1, heights[ranks], "o", ms=4, color=colour, label=name)
         ax.set_title(
             f"{literal(layer.name)}: {layer.n_selected:,} of {layer.m:,}\n"
             f"{layer.guarantee.error_rate} {layer.alpha:g}",
             fontsize="medium",
         )
-        ax.set(xscale="log", xlabel="Rank", xlim=(0.8, 1.2 * max(layer.m, 10)))
+        ax.set_ylim(0, 1.08 * heights.max(initial=1))
+        if layer.m > _MOST_NAMED:
+            rank_axis(ax, layer.m)
+        else:
+            names = [literal(layer.labels[group], 16) for group in order]
+            upright = any(len(name) > 2 for name in names)
+            ax.set_xticks(range(1, layer.m + 1), names, rotation=90 * upright)
+            ax.set_xlabel(f"{literal(layer.name)}, by rank")
     for ax in axes[count:]:
         ax.set_visible(False)
     axes[0].set_ylabel("-log10 p")
