@@ -8,7 +8,7 @@ import pytest
 
 import soric
 from soric import partitioned
-from soric.tables import pieces, read_table, text
+from soric.tables import pieces, read_table
 from tests.cli.runner import refusal, run_soric
 from tests.partitioned.families import assert_same, mixture, read_folder, write_parts
 
@@ -227,13 +227,20 @@ def test_columns_may_differ_in_order_and_letter_case(tmp_path, suffix):
         assert_same(partitioned.adjust(tmp_path, block_rows=block_rows, top=150), soric.adjust(P))
 
 
+def test_a_late_accent_in_windows_1252(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "HEAD_BYTES", 100)
+    source = tmp_path / "in.csv"
+    source.write_bytes((lines("g{i},{p}\n", "id,p\n") + "Müller,1e-30\n").encode("cp1252"))
+    assert partitioned.adjust(source, block_rows=50).strongest["id"][0] == "Müller"
+
+
 def test_a_long_preamble_and_a_long_line(tmp_path, monkeypatch):
     source = tmp_path / "in.gz"
     source.write_bytes(
         gzip.compress(("##contig=1\n" * 2000 + lines("{i},{p}\n", "id,p\n")).encode())
     )
     assert partitioned.adjust(source, block_rows=50).m == 150
-    monkeypatch.setattr(text, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("soric.tables.source.MAX_LINE_BYTES", 1000)
     source.write_bytes(gzip.compress(b"p\n" + b"0" * 1_000_000))
     with pytest.raises(ValueError, match=r"in\.gz has a line of over 1,000 bytes"):
         partitioned.adjust(source, block_rows=50)

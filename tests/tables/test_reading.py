@@ -86,12 +86,40 @@ def test_a_file_as_users_save_it_reads_like_the_clean_one(table_of, text):
     assert find_pvalues(table).values.tolist() == P
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_encodings(table_of, encoding, pack):
     table = table_of(pack(CLEAN.replace("B", "Müller \u2013 5µ€").encode(encoding)))
     assert table.columns == ["gene", "fold", "p"]
     assert table.labels("gene")[1] == "Müller \u2013 5µ€"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_in_a_later_chunk(table_of, monkeypatch, encoding):
+    monkeypatch.setattr("soric.tables.text.HEAD_BYTES", 0)
+    monkeypatch.setattr("soric.tables.text.CHUNK_BYTES", 100)
+    assert table_of(("id,p\n" + "a,0.5\n" * 50 + "é,1\n").encode(encoding)).labels("id")[-1] == "é"
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+def test_no_text_is_taken_for_another_encoding(text):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert source.as_utf8(text.encode(encoding), "f") == text.encode()
+    western = f"{text}é,".encode("cp1252", "ignore").lstrip(b"\xff\xfe")
+    assert source.as_utf8(western, "f") == western.decode("cp1252").encode()
+
+
+def test_utf16_with_no_mark_asks_for_its_encoding(save):
+    path = save(CLEAN.encode("utf-16-le"))
+    with pytest.raises(ValueError, match="name its encoding"):
+        read_table(path)
+    assert read_table(path, encoding="utf-16-le").labels("gene")[0] == "A"
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_first_label_that_starts_like_zlib(table_of, end):
+    assert table_of(f"term,p\nx^2,0.1\nx,0.2{end}").labels("term").tolist() == ["x^2", "x"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -136,7 +136,7 @@ def test_unparsed_lines_read_as_parsed_ones(odd, place, end):
             return str(error)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("soric.tables.reading.CHUNK_BYTES", 30)
+        patch.setattr(text, "CHUNK_BYTES", 30)
         quick = outcome()
         patch.setattr(lines, "_count_regular", lambda *_: None)
         assert quick == outcome()
@@ -159,5 +159,4 @@ def test_ragged_rows_are_caught_far_down(table_of, row):
 
 def test_a_block_ends_outside_quotes(table_of, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 7)
-    monkeypatch.setattr("soric.tables.reading.CHUNK_BYTES", 7)
     assert table_of("id,p\n" + '"a,1\nb",0.5\n' * 9).labels("id").tolist() == ["a,1\nb"] * 9

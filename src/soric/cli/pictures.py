@@ -6,7 +6,7 @@ from pathlib import Path
 from soric.cli.options import Output
 from soric.core.results import Result
 from soric.tables import replacing
-from soric.tables.writing import check_destination, format_of
+from soric.tables.writing import Destination, check_destination
 
 _PICTURES = ("png", "svg", "pdf")
 
@@ -25,7 +25,7 @@ def check_outputs(
         if path == "-":
             raise ValueError(f"{flag} needs a file name. --json prints the same rows.")
         if path:
-            format_of(path, None)
+            Destination.of(path)
     paths = list(filter(None, [*pictures.values(), *tables.values(), out.path, out.report]))
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise ValueError("Two outputs have the same name.")

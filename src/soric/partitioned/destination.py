@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -12,26 +11,17 @@ from soric.atomic import is_device
 from soric.core.statements import InputError
 from soric.partitioned.reading import first_rows
 from soric.partitioned.scratch import hidden_folder, load_bytes
-from soric.tables import Table, writing
+from soric.tables import Table
 from soric.tables.dialect import UNSTATED
 from soric.tables.pieces import split_file
 from soric.tables.source import STANDARD_STREAM
 from soric.tables.stamped import Source
 from soric.tables.stores import is_remote, store_of
+from soric.tables.writing import Destination, check_destination
 
 _PART = re.compile(r"(?:discoveries|rows)-\d+\.parquet")
 _COMPLETE = "/_SUCCESS"
 _SAMPLE_BLOCK = 2**16
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where the rows go. ``separator`` is empty unless they are delimited text."""
-
-    path: str
-    is_folder: bool
-    suffix: str
-    separator: str
 
 
 def is_stream(path: str) -> bool:
@@ -56,8 +46,7 @@ def check_output(path: str, sources: list[Source], sample: Table) -> Destination
     """Refuse, before any work, what could not be written."""
     target = Path(path)
     if not names_folder(path):
-        writing.check_destination(path, [source.path for source in sources])
-        destination = Destination(path, False, *writing.format_of(path, sample))
+        check_destination(path, [source.path for source in sources])
         # The shell turns `-o scans/*.csv` into an output that is the family's first file.
         if not is_stream(path) and _columns_of(path) == sample.columns:
             raise InputError(
@@ -65,24 +54,24 @@ def check_output(path: str, sources: list[Source], sample: Table) -> Destination
                 f"{path} has the columns of the inputs, so it looks like one of them and is not "
                 "overwritten. Use another name, or remove it first.",
             )
-        return destination
+        return Destination.of(path, sample)
     if any(is_inside(source.path, path) for source in sources):
         raise InputError("output", f"{path} holds an input, and inputs are never overwritten.")
     if is_remote(path):
         _remote_parts(path)
-        return Destination(path, True, ".parquet", "")
-    if not target.parent.is_dir():
+    elif not target.parent.is_dir():
         raise InputError(
             "output", f"Cannot write {path}: the folder {target.parent} does not exist."
         )
-    if target.resolve() == Path.cwd() or os.path.ismount(target.resolve()):
+    elif target.resolve() == Path.cwd() or os.path.ismount(target.resolve()):
         raise InputError(
             "output",
             f"The output replaces a whole folder, which {target} cannot be. Name a new folder "
             "inside it.",
         )
-    _check_replaceable(target)
-    return Destination(path, True, ".parquet", "")
+    else:
+        _check_replaceable(target)
+    return Destination(path, ".parquet", is_folder=True)
 
 
 def _columns_of(path: str) -> list[str] | None:

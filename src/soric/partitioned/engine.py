@@ -18,7 +18,7 @@ from soric.core.statements import InputError, Note, option
 from soric.partitioned import groups as grouping
 from soric.partitioned import stepping
 from soric.partitioned.bins import key_values
-from soric.partitioned.destination import Destination, check_output, is_inside, is_stream
+from soric.partitioned.destination import check_output, is_inside, is_stream
 from soric.partitioned.job import Job, Outcome
 from soric.partitioned.methods import Method, check_method
 from soric.partitioned.output import Writer, assemble, strongest
@@ -35,7 +35,7 @@ from soric.tables.pieces import split_file
 from soric.tables.reading import check_not_forked
 from soric.tables.stamped import Source
 from soric.tables.stores import is_remote
-from soric.tables.writing import renamed_note, uses_decimal_commas
+from soric.tables.writing import Destination, renamed_note
 
 BLOCK_ROWS = 2**20
 
@@ -156,17 +156,8 @@ def adjust(
         shortlists = groups is None and not every_row and (client is None or output is not None)
         reading = replace(reading, mean_weight=mean_weight)
         counts = survey(runner, pieces, reading, level, m, store if shortlists else None)
-        semicolons = destination is not None and destination.separator == ";"
-        writer = Writer(
-            counts.reading,
-            chosen.model.alpha,
-            destination,
-            store,
-            every_row,
-            several_files=len(sources) > 1,
-            decimal_commas=semicolons and sample.from_text and uses_decimal_commas(sample.head),
-            n_shown=top,
-        )
+        alpha, several = chosen.model.alpha, len(sources) > 1
+        writer = Writer(counts.reading, alpha, destination, store, every_row, several, top)
         job = Job(counts, pieces, runner, local, store, writer, block_rows, top)
         outcome = stepping.step(job, chosen) if groups is None else grouping.select(job, chosen)
         return _finish(job, chosen, outcome, sample, sources, notes)

@@ -107,7 +107,7 @@ class _Verdicts:
 def _write(writer: Writer, verdicts: _Verdicts, ceiling: float, piece: Piece) -> list[Part]:
     reading, parts = writer.reading, []
     for scored in reading.scan(piece, all_columns=True):
-        values, frame = scored.values, scored.block.table.frame
+        values, table = scored.values, scored.block.table
         rows = np.flatnonzero(values <= ceiling)
         codes = _codes(reading, verdicts.labels, scored, rows)
         rejected = np.zeros(len(values), dtype=bool)
@@ -117,16 +117,12 @@ def _write(writer: Writer, verdicts: _Verdicts, ceiling: float, piece: Piece) ->
             adjusted = np.full(len(values), np.nan)
             adjusted[rows] = verdicts.adjusted[codes]
             adjusted = adjusted if reading.log else np.exp(adjusted)
-        if not writer.every_row:
-            kept = np.flatnonzero(rejected)
-            frame, values, rejected = frame[kept], values[kept], rejected[kept]
-            adjusted = None if adjusted is None else adjusted[kept]
         selected = rejected
         if writer.every_row:
-            cells = scored.block.table.stripped(frame[str(reading.groups)])
+            cells = table.stripped(table.series(str(reading.groups)))
             selected = cells.is_in(verdicts.labels.gather(verdicts.selected).implode()).to_numpy()
             selected = selected if scored.in_family is None else selected & scored.in_family
-        parts.append(writer.write(frame, piece.source.name, values, adjusted, rejected, selected))
+        parts.append(writer.write(table.cells, table.name, values, adjusted, rejected, selected))
     return parts
 
 

@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,17 @@ import polars as pl
 from soric.core.arrays import Bools, Floats
 from soric.core.display import smallest
 from soric.core.scales import level_on
-from soric.core.statements import InputError
-from soric.partitioned.destination import Destination, as_folder, as_remote_folder
+from soric.partitioned.destination import as_folder, as_remote_folder
 from soric.partitioned.reading import Reading
 from soric.partitioned.runners import Runner
 from soric.partitioned.scratch import Store, StoredBytes, load_bytes, load_frame
 from soric.tables import Table, cells, writing
+from soric.tables.lines import Lines
 from soric.tables.pvalues import verdict_columns
 from soric.tables.retyping import typed
 from soric.tables.stamped import Source
 from soric.tables.stores import is_remote
 
-_EXCEL_ROWS = 2**20 - 1
 _WIDENING = (pl.Null(), pl.Int64(), pl.Float64(), pl.String())
 
 
@@ -37,7 +36,6 @@ class Part(NamedTuple):
     """
 
     written: StoredBytes | None
-    n_rows: int
     types: dict[str, pl.DataType]
     shown: StoredBytes | None
     strengths: Floats
@@ -55,11 +53,10 @@ class Writer:
 
     reading: Reading
     alpha: float
-    destination: Destination | None
+    destination: writing.Destination | None
     store: Store
     every_row: bool
     several_files: bool
-    decimal_commas: bool
     n_shown: int
     any_tiny: bool = False
     label: str = ""
@@ -89,7 +86,7 @@ class Writer:
 
     def write(
         self,
-        rows: pl.DataFrame,
+        rows: pl.DataFrame | Lines,
         source: str,
         values: Floats,
         adjusted: Floats | None,
@@ -101,24 +98,20 @@ class Writer:
         found = np.flatnonzero(rejected)
         best = found[smallest(values[found], self.n_shown)]
         shown = Store().keep_frame(rows[best].hstack(added[best])) if len(best) else None
-        if not self.every_row and len(found) < len(rows):
+        if not self.every_row and len(found) < rows.height:
             rows, added = rows[found], added[found]
-        if self.destination is None or rows.is_empty():
-            return Part(None, 0, {}, shown, values[best])
-        retyped = self.reading.from_text and not self.destination.separator
-        types = {column.name: _narrowest(column) for column in rows} if retyped else {}
-        return Part(self._keep(rows, added), len(rows), types, shown, values[best])
+        if self.destination is None or not rows.height:
+            return Part(None, {}, shown, values[best])
+        if self.destination.separator:
+            self.destination.write_text(text := io.BytesIO(), rows, added)
+            return Part(self.store.keep(text.getbuffer()), {}, shown, values[best])
+        rows = rows.frame if isinstance(rows, Lines) else rows
+        types = {each.name: _narrowest(each) for each in rows} if self.reading.from_text else {}
+        return Part(self.keep(rows.hstack(added)), types, shown, values[best])
 
-    def _keep(self, rows: pl.DataFrame, added: pl.DataFrame) -> StoredBytes:
-        assert self.destination is not None
-        if not self.destination.separator:
-            return self.store.keep_frame(rows.hstack(added), metadata={"soric": self.label})
-        added = writing.as_cells(added, decimal_commas=self.decimal_commas)
-        writing.check_flat(rows.schema)
-        buffer, path = io.BytesIO(), self.destination.path
-        with writing.packing(buffer, path) as stream, writing.naming_output(path):
-            writing.write_rows(rows.hstack(added), stream, self.destination.separator)
-        return self.store.keep(buffer.getvalue())
+    def keep(self, rows: pl.DataFrame) -> str:
+        """Keep some rows of the output as a part in Parquet."""
+        return str(self.store.keep_frame(rows, metadata={"soric": self.label}))
 
 
 def _narrowest(column: pl.Series) -> pl.DataType:
@@ -129,9 +122,8 @@ def _narrowest(column: pl.Series) -> pl.DataType:
     return dtype
 
 
-def _retype(writer: Writer, types: dict[str, pl.DataType], written: StoredBytes) -> StoredBytes:
-    frame = load_frame(written).cast(types, strict=False)  # type: ignore[arg-type]
-    return writer.store.keep_frame(writing.as_frame(frame), metadata={"soric": writer.label})
+def _retype(writer: Writer, types: Any, file: str) -> str:
+    return writer.keep(writing.as_frame(load_frame(file).cast(types, strict=False)))
 
 
 def _with_common_types(runner: Runner, writer: Writer, parts: list[Part]) -> list[str]:
@@ -142,7 +134,7 @@ def _with_common_types(runner: Runner, writer: Writer, parts: list[Part]) -> lis
         for name in parts[0].types
     }
     if numeric := {name: dtype for name, dtype in widest.items() if dtype.is_numeric()}:
-        return list(map(str, runner.map(partial(_retype, writer, numeric), files, "Writing")))
+        return list(runner.map(partial(_retype, writer, numeric), files, "Writing"))
     return files
 
 
@@ -158,12 +150,8 @@ def assemble(
     destination = writer.destination
     assert destination is not None
     parts = [part for part in parts if part.written is not None]
-    if parts:
-        files = _with_common_types(runner, writer, parts)
-    elif destination.separator:
-        files = []
-    else:
-        files = [str(writer.store.keep_frame(nothing, metadata={"soric": writer.label}))]
+    files = _with_common_types(runner, writer, parts) if parts else []
+    files = files if files or destination.separator else [writer.keep(nothing)]
     for source in sources:
         source.check_unchanged()
     if destination.is_folder:
@@ -171,22 +159,12 @@ def assemble(
         names = [f"{stem}-{number:0{digits}}.parquet" for number in range(len(files))]
         place = as_remote_folder if is_remote(destination.path) else as_folder
         return place(files, destination.path, names)
-    if destination.suffix == ".xlsx":
-        if (n_rows := sum(part.n_rows for part in parts)) > _EXCEL_ROWS:
-            raise InputError(
-                "output", f"{n_rows:,} rows do not fit a sheet. Write .parquet or .csv instead."
-            )
-        return writing.write_frame(pl.concat(map(load_frame, files)), destination.path)
-    with writing.replacing(destination.path) as stream, writing.naming_output(destination.path):
+    header = writing.header_of(sample, nothing.columns[len(sample.columns) :])
+    with writing.replacing(destination.path) as stream:
         if not destination.separator:
-            joined = pl.scan_parquet(files, glob=False, hive_partitioning=False)
-            if destination.suffix in (".arrow", ".feather"):
-                return joined.sink_ipc(stream)
-            joined.sink_parquet(stream, metadata={"soric": writer.label})
-            return None
-        added = nothing.columns[len(sample.columns) :]
-        with writing.packing(stream, destination.path) as packed:
-            writing.send(writing.header_line(sample, added, destination.separator), packed)
+            rows = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+            return destination.write_typed(stream, rows, header, metadata={"soric": writer.label})
+        destination.write_text(stream, nothing, pl.DataFrame(), header)
         for file in files:
             writing.send(load_bytes(file), stream)
     return None

@@ -80,7 +80,7 @@ def _write_all(writer: Writer, limit: float, ceiling: float, verdicts: _Verdicts
     parts = []
     blocks = writer.reading.scan(verdicts.piece, all_columns=True)
     for scored, (_, lookup) in zip(blocks, verdicts.blocks, strict=True):
-        values, rows = scored.values, scored.block.table.frame
+        values, rows = scored.values, scored.block.table.cells
         adjusted = np.where(np.isnan(values), np.nan, np.inf)
         ranked = values <= ceiling
         adjusted[ranked] = lookup.adjusted(values[ranked])

@@ -5,7 +5,7 @@ import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,10 @@ from soric.tables.reading import read_content
 from soric.tables.source import Content, opened
 from soric.tables.stamped import ROW, guarded, parquet_scan
 from soric.tables.table import Table
-from soric.tables.text import CHUNK_BYTES, rest_of_line
+from soric.tables.text import CHUNK_BYTES, MAX_CELL_LINES
 
 _Outcome = TypeVar("_Outcome")
 
-_MOST_HEADINGS = 1000
 _ROW_GROUP = 2**17  # The rows in a small row group of Parquet.
 
 
@@ -59,8 +58,8 @@ def read_blocks(
                 return
             table = read_content(content, piece.dialect)
             if table.separator is not None and not content.is_packed:
-                content.seek(max(content.size - 4, 0))
-            yield _arranged(_last_block(table, content, content.read(4)), like)
+                content.stream.seek(max(content.size - 4, 0))
+            yield _arranged(_block(table, content, content.read(4)), like)
 
 
 def _arranged(block: Block, like: Sequence[str]) -> Block:
@@ -130,51 +129,47 @@ def _boundary(piece: Piece, content: Content, offset: int) -> int:
     assert piece.form is not None
     if not offset:
         return 0
-    offset = content.seek(offset) + len(rest_of_line(content, content.name))
-    for _ in range(_MOST_HEADINGS):
-        offset += len(line := rest_of_line(content, content.name))
-        if not line or piece.form.holds_results(line.decode(errors="replace")):
+    offset = content.stream.seek(offset) + len(content.rest_of_line())
+    for _ in range(MAX_CELL_LINES):
+        offset += len(line := content.rest_of_line())
+        if not line or piece.form.holds_results(line):
             break
     return offset
 
 
 def _text_blocks(piece: Piece, content: Content) -> Iterator[Block]:
     assert piece.form is not None
-    form = piece.form
-    stream: Any = content
-    start = _boundary(piece, content, piece.start)
+    form, start = piece.form, _boundary(piece, content, piece.start)
     if piece.stop is not None:
         size = max(_boundary(piece, content, piece.stop) - start, 0)
-        content.seek(start)
-        stream = io.BytesIO(content.read(size))
+        content.stream.seek(start)
+        content = replace(content, stream=io.BytesIO(content.read(size)))
     lines_before = (piece.lines_before or 0) if start else form.layout.skip_lines
     n_chunks = -(-piece.step // CHUNK_BYTES)
-    with contextlib.closing(form.chunks(stream, piece.step // n_chunks, top=not start)) as chunks:
-        texts = list(itertools.islice(chunks, n_chunks))
-        while True:
-            following = list(itertools.islice(chunks, n_chunks))
-            if piece.stop is None and 2 * sum(map(len, following)) < piece.step:
-                texts, following = [*texts, *following, *chunks], []  # Footnotes need rows above.
-            is_last = piece.stop is None and not following
-            table = form.block(texts, lines_before, is_last=is_last)
-            n_lines = len(table) if table.is_unparsed else sum(t.count(b"\n") for t in texts)
-            if late := set(used_columns(table)) - set(piece.kept):
-                raise InputError(
-                    "column",
-                    f"{form.name}: column {min(late) + 1} has no name and starts empty, but has "
-                    "content further down. Give it a name.",
-                )
-            table = with_columns_at(table, piece.kept)
-            end = texts[-1] if is_last and texts else b""
-            yield _last_block(table, content, end) if end else Block(table, table.schema)
-            lines_before += n_lines
-            if not (texts := following):
-                return
+    chunks = form.chunks(content, piece.step // n_chunks, top=not start)
+    texts = list(itertools.islice(chunks, n_chunks))
+    while True:
+        following = list(itertools.islice(chunks, n_chunks))
+        if piece.stop is None and 2 * sum(map(len, following)) < piece.step:
+            texts, following = [*texts, *following, *chunks], []  # Footnotes need rows above.
+        is_last = piece.stop is None and not following
+        table = form.block(texts, lines_before, is_last=is_last)
+        lines_before += len(table) if table.is_unparsed else sum(t.count(b"\n") for t in texts)
+        if late := set(used_columns(table)) - set(piece.kept):
+            raise InputError(
+                "column",
+                f"{form.name}: column {min(late) + 1} has no name and starts empty, but has "
+                "content further down. Give it a name.",
+            )
+        end = texts[-1] if is_last and texts else b""
+        yield _block(with_columns_at(table, piece.kept), content, end)
+        if not (texts := following):
+            return
 
 
-def _last_block(table: Table, content: Content, end: bytes) -> Block:
-    """The block at the `end` of a file."""
-    if table.separator is None or not len(table) or content.is_packed:
+def _block(table: Table, content: Content, end: bytes) -> Block:
+    """The block, which is a file's last if its `end` is given."""
+    if not end or table.separator is None or not len(table) or content.is_packed:
         return Block(table, table.schema)
     is_closed = end[-4:].rstrip(b"\0").endswith((b"\n", b"\r"))
     return Block(table, table.schema, "closed" if is_closed else "open")
@@ -188,7 +183,7 @@ def with_true_lines(work: Callable[[Piece], _Outcome], piece: Piece) -> _Outcome
         return work(piece)
     with guarded(piece.source), opened(piece.source.path, piece.source.name) as content:
         start = _boundary(piece, content, piece.start)
-        content.seek(0)
+        content.stream.seek(0)
         sizes = (min(2**24, start - done) for done in range(0, start, 2**24))
         lines_before = sum(content.read(size).count(b"\n") for size in sizes)
     return work(replace(piece, lines_before=lines_before))

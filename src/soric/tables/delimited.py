@@ -9,40 +9,24 @@ from soric.core.display import counted
 from soric.core.statements import InputError, option
 from soric.tables.cells import COMMENT, FOOTNOTE, is_word, looks_numeric, starts_footnote
 from soric.tables.columns import header_key, quoted, unique_names
-from soric.tables.layout import ALIGNED, ALIGNED_FIELD, ONE_COLUMN, Layout, records
+from soric.tables.layout import ALIGNED, ALIGNED_FIELD, Layout, records
+from soric.tables.lines import parse, whole_lines
 
 
-def read_rows(data: bytes, layout: Layout, name: str, lines_before: int = 0) -> pl.DataFrame:
-    """One row of text cells for each record of UTF-8 `data` below the header, blank or not.
-
-    `lines_before` counts the file's lines that precede `data`, for messages.
-    """
+def read_rows(data: bytes, layout: Layout, name: str, first: int) -> pl.DataFrame:
+    """One row of text cells for each record of UTF-8 `data`, which starts at line `first`."""
     names = unique_names(layout.header)
-    first = lines_before + layout.skip_lines + 1
     try:
         if layout.separator == ALIGNED:
             return _read_aligned(data, layout, names, name, first)
         if layout.padded_quotes:
             return _read_irregular(data, layout, names, name, first)
-        frame = _read_regular(data, layout.separator, layout.skip_lines, names, '"')
+        frame = parse(data, layout.separator, dict.fromkeys(names, pl.String))
         return _without_short_rows(frame, data, layout, name, first)
     except pl.exceptions.NoDataError:
         return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
     except pl.exceptions.PolarsError:
         return _read_irregular(data, layout, names, name, first)
-
-
-def _read_regular(
-    data: bytes, separator: str, skip_lines: int, names: list[str], quote: str | None
-) -> pl.DataFrame:
-    return pl.read_csv(
-        data,
-        has_header=False,
-        separator=separator,
-        quote_char=quote,
-        skip_lines=skip_lines,
-        schema=dict.fromkeys(names, pl.String),
-    )
 
 
 def _named_width(layout: Layout) -> int:
@@ -58,7 +42,7 @@ def _without_short_rows(
     width = min(_named_width(layout), frame.width)
     if width == 1 or not frame.to_series(width - 1).has_nulls():
         return frame
-    lines = _read_regular(data, ONE_COLUMN, layout.skip_lines, ["line"], None)
+    lines = whole_lines(data)
     if lines.height != frame.height:  # Some cell holds a line break.
         return _read_irregular(data, layout, frame.columns, name, first)
     line = pl.col("line")
@@ -128,7 +112,7 @@ def _read_aligned(
     data: bytes, layout: Layout, names: list[str], name: str, first: int
 ) -> pl.DataFrame:
     line = pl.col("line")
-    lines = _read_regular(data, ONE_COLUMN, layout.skip_lines, ["line"], None).lazy()
+    lines = whole_lines(data).lazy()
     uncommented = pl.when(~line.str.contains(COMMENT)).then(line)
     fields = lines.select(split_aligned(uncommented, quotes=layout.quoted)).collect(
         engine="streaming"
@@ -162,7 +146,7 @@ def _read_irregular(
     data: bytes, layout: Layout, names: list[str], name: str, first: int
 ) -> pl.DataFrame:
     """Read what Polars refuses (stray quotes, spare separators), or name the line at fault."""
-    lines = io.StringIO(data.decode(), newline="\n").readlines()[layout.skip_lines :]
+    lines = io.StringIO(data.decode(), newline="\n").readlines()
     separator = " " if layout.separator == ALIGNED else layout.separator
     rows, short = [], []
     start, line, width = 0, first, _named_width(layout)

@@ -50,4 +50,9 @@ def dialect_for(source: StrPath, given: Dialect = UNSTATED) -> Dialect:
             )
     if options["skip_rows"] is not None:
         check_count(options["skip_rows"], "skip_rows", least=0)
+    try:
+        "".encode(options["encoding"] or "utf-8")
+    except LookupError:
+        stated = option("encoding", options["encoding"])
+        raise InputError("encoding", f"{stated} is no encoding that Python knows.") from None
     return Dialect(**options)

@@ -81,7 +81,7 @@ def _bed_table(text: bytes, name: str) -> Table:
     rows = [line for line in lines if line.strip()]
     if rows and re.match(r"[^\t]*(?:\t\d+(?:[,.\u00a0\u202f ]\d{3})*){2}(?:\t|$)", rows[0]):
         layout = Layout("\t", ("",) * (rows[0].count("\t") + 1), False, 0)
-        frame = read_rows("\n".join(lines).encode(), layout, name)
+        frame = read_rows("\n".join(lines).encode(), layout, name, 1)
         numbered = range(1, frame.height + 1)
         table = Table(frame, layout.header, name, numbered, separator="\t", has_header=False)
         return without_clutter_rows(table)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from soric.core.display import counted
 from soric.core.statements import InputError, Note
 from soric.tables.cells import looks_numeric
 from soric.tables.columns import is_adjusted_name, is_pvalue_name
@@ -183,16 +184,18 @@ def sniff_layout(text: bytes, name: str, dialect: Dialect) -> Layout:
         shape = find_shape(rows, width, from_top=dialect.skip_rows is not None)
         if separator == "," and _splits_decimal_commas(rows, shape):
             shape = dataclasses.replace(shape, header=shape.header[1:])
+        n_titles = sum(1 for row in rows[: shape.top] if n_filled(row))
+        titles = Note("titles", f"Skipped {counted(n_titles, 'line')} of text above the table.")
         layout = Layout(
             separator,
             shape.header,
             shape.has_header,
             n_preamble + (ends[shape.first_row - 1] if shape.first_row else 0),
-            sum(1 for row in rows[: shape.top] if n_filled(row)),
+            n_titles,
             quoted=any('"' in line for line in lines),
             padded_quotes=_has_padded_quotes(lines, separator),
             numeric=shape.numeric,
-            notes=shape.notes,
+            notes=(titles,) * bool(n_titles) + shape.notes,
         )
         doubt = shape.doubt and (n_preamble + ends[shape.doubt[0]], shape.doubt[1])
         readings.append((_merit(layout, shape, rows, width), layout, doubt))

@@ -4,8 +4,9 @@ Most of a large table passes from input to output untouched, so parsing it would
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,138 +14,119 @@ from numpy.typing import NDArray
 
 from soric.core.arrays import Floats, Ints
 from soric.core.compiled import in_threads
-from soric.tables.columns import header_key, unique_names
+from soric.tables.columns import header_key, pvalue_candidates, unique_names
 from soric.tables.layout import ALIGNED, ONE_COLUMN, Layout
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 _MOST_SCANS = 6  # After so many single columns, parsing all costs less.
 _MOST_SUSPECTS = 2000
 _Bytes = NDArray[np.uint8]
-Text = bytes | memoryview
 
 
-class Chunk(NamedTuple):
-    """Whole lines, with their number if all are regular rows, and perhaps one column's numbers."""
+def parse(data: bytes, separator: str, schema: dict[str, Any], **options: Any) -> pl.DataFrame:
+    """Rows of text with no header."""
+    # Polars would take a text that starts like "x^2" for zlib's, and try to unpack it.
+    guard = int(data.startswith(b"x"))
+    options = {"quote_char": '"' if b'"' in data else None, "skip_lines": guard, **options}
+    return pl.read_csv(
+        b"\n" * guard + data, has_header=False, separator=separator, schema=schema, **options
+    )
 
-    data: Text
-    n_rows: int | None
-    floats: Floats | None = None
+
+def whole_lines(data: bytes) -> pl.DataFrame:
+    """A text as the one column "line"."""
+    return parse(data, ONE_COLUMN, {"line": pl.String}, quote_char=None)
 
 
 class Lines:
-    """The rows of a table as they stand in its file: one to a line, each with every field."""
+    """Chunks of text. If `is_regular`, each line is a row with every field, and this is a frame.
 
-    def __init__(self, chunks: list[Chunk], layout: Layout, early: str | None) -> None:
-        self._chunks, self._layout, self._early = chunks, layout, early
-        self._ends = np.cumsum([chunk.n_rows or 0 for chunk in chunks])
-        self._columns: dict[str, pl.Series] = {}
+    Each chunk is checked as it arrives, and its p-values are read while it is in cache.
+    """
+
+    def __init__(self, texts: Iterable[bytes], layout: Layout) -> None:
+        self.separator, self.columns = layout.separator, unique_names(layout.header)
+        self.schema: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.String())
+        early = next(iter(pvalue_candidates(self.columns)), "")
+
+        def check(text: bytes) -> tuple[bytes, int, Floats | None]:
+            n_rows = _count_regular(text, layout) or 0
+            return text, n_rows, self._floats(early, text) if n_rows and early else None
+
+        checked = in_threads(check, texts)
+        self._texts = [text for text, _, _ in checked]
+        self._starts = np.cumsum([0, *(n_rows for _, n_rows, _ in checked)])
+        self._early = {early: [floats for _, _, floats in checked]}
+        self._series: dict[str, pl.Series] = {}
         self._n_scans = 0
-        self.columns = unique_names(layout.header)
-        self.height = int(self._ends[-1])
+        self.height = int(self._starts[-1])
+        self.is_regular = self.height > 0 and bool(np.diff(self._starts).all())
+
+    def release(self) -> bytes:
+        """All the text, which is then no longer held here."""
+        texts, self._texts, self._early = self._texts, [], {}
+        return b"".join(texts)
+
+    def _cells(self, text: bytes, **options: Any) -> pl.DataFrame:
+        return parse(text, self.separator, self.schema, **options)
 
     @cached_property
     def frame(self) -> pl.DataFrame:
         """All cells."""
-        return pl.concat(in_threads(self.parse, (chunk.data for chunk in self._chunks)))
-
-    def parse(self, data: Text, column: str | None = None, **options: Any) -> pl.DataFrame:
-        """The cells in some of the lines."""
-        return _parse(bytes(data), self._layout, self.columns, column, pl.String(), **options)
+        return pl.concat(in_threads(self._cells, self._texts))
 
     def _scans_again(self) -> bool:
         self._n_scans += 1
         return self._n_scans <= _MOST_SCANS and "frame" not in vars(self)
 
-    def column(self, name: str) -> pl.Series:
+    def get_column(self, name: str) -> pl.Series:
         """One column's cells."""
-        if name not in self._columns:
+        if name not in self._series:
             if not self._scans_again():
                 return self.frame[name]
-            parts = in_threads(lambda chunk: self.parse(chunk.data, name), self._chunks)
-            self._columns[name] = pl.concat(parts).to_series()
-        return self._columns[name]
+            only = [self.columns.index(name)]
+            parts = in_threads(lambda text: self._cells(text, columns=only), self._texts)
+            self._series[name] = pl.concat(parts).to_series()
+        return self._series[name]
+
+    def _floats(self, name: str, text: bytes) -> Floats | None:
+        schema, only = self.schema | {name: pl.Float64()}, [self.columns.index(name)]
+        try:
+            frame = parse(text, self.separator, schema, columns=only, null_values=["NA", ""])
+        except pl.exceptions.PolarsError:
+            return None
+        return frame.to_series().to_numpy()
 
     def floats(self, name: str) -> Floats | None:
         """One column's numbers, unless some are unusually spelled or the cells are at hand."""
-        if name == self._early:
-            parts = [chunk.floats for chunk in self._chunks]
-            self._chunks = [chunk._replace(floats=None) for chunk in self._chunks]
-            self._early = None
-        elif name in self._columns or not self._scans_again():
-            return None
-        else:
-            read = partial(_floats, self._layout, self.columns, name)
-            parts = in_threads(read, (chunk.data for chunk in self._chunks))
+        if (parts := self._early.pop(name, None)) is None:
+            if name in self._series or not self._scans_again():
+                return None
+            parts = in_threads(lambda text: self._floats(name, text), self._texts)
         found = [part for part in parts if part is not None]
         return np.concatenate(found) if len(found) == len(parts) else None
 
-    def take(self, rows: Ints) -> pl.DataFrame:
-        """The cells of some rows."""
+    def __getitem__(self, rows: Ints) -> pl.DataFrame:
         if "frame" in vars(self) or 4 * len(rows) > self.height:
             return self.frame[rows]
         order = np.argsort(rows, kind="stable")
-        owners = self._ends.searchsorted(rows[order], "right")
+        owners = self._starts.searchsorted(rows[order], "right") - 1
         found = []
         for owner in dict.fromkeys(owners.tolist()):
-            data, n_rows, _ = self._chunks[owner]
-            own = rows[order[owners == owner]] - (self._ends[owner] - n_rows)
-            ends = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE) + 1]
-            found += [
-                data[start:stop] for start, stop in zip(ends[own], ends[own + 1], strict=True)
-            ]
-        return self.parse(b"".join(found), raise_if_empty=False)[np.argsort(order)]
+            text, own = self._texts[owner], rows[order[owners == owner]] - self._starts[owner]
+            ends = np.r_[0, np.flatnonzero(np.frombuffer(text, np.uint8) == _NEWLINE) + 1]
+            found += [text[a:b] for a, b in zip(ends[own], ends[own + 1], strict=True)]
+        return self._cells(b"".join(found), raise_if_empty=False)[np.argsort(order)]
 
-    def spans(self) -> Iterator[tuple[Text, slice]]:
-        """Each chunk's text, and which rows it holds."""
-        for chunk, end in zip(self._chunks, self._ends.tolist(), strict=True):
-            yield chunk.data, slice(end - (chunk.n_rows or 0), end)
-
-
-def whole_lines(data: Text) -> pl.DataFrame:
-    """A text as one column of lines."""
-    schema = {"line": pl.String}
-    return pl.read_csv(
-        bytes(data), has_header=False, separator=ONE_COLUMN, quote_char=None, schema=schema
-    )
-
-
-def _parse(
-    data: bytes,
-    layout: Layout,
-    names: list[str],
-    column: str | None,
-    dtype: pl.DataType,
-    **options: Any,
-) -> pl.DataFrame:
-    return pl.read_csv(
-        data,
-        has_header=False,
-        separator=layout.separator,
-        quote_char='"' if b'"' in data else None,
-        schema={name: dtype if name == column else pl.String() for name in names},
-        columns=None if column is None else [names.index(column)],
-        **options,
-    )
-
-
-def _floats(layout: Layout, names: list[str], column: str, data: Text) -> Floats | None:
-    try:
-        frame = _parse(bytes(data), layout, names, column, pl.Float64(), null_values=["NA", ""])
-    except pl.exceptions.PolarsError:
-        return None
-    return frame.to_series().to_numpy()
-
-
-def checked(texts: Iterable[Text], layout: Layout, early: str | None) -> list[Chunk]:
-    """Check each text as it arrives, and while it is in cache read the column `early`."""
-    names = unique_names(layout.header)
-
-    def check(text: Text) -> Chunk:
-        if (n_rows := _count_regular(data := bytes(text), layout)) is None or early is None:
-            return Chunk(text, n_rows)
-        return Chunk(text, n_rows, _floats(layout, names, early, data))
-
-    return in_threads(check, texts)
+    def frames(self, *, split: bool) -> Iterator[pl.DataFrame]:
+        """Each chunk's cells or, unless `split`, its lines. The next is made while one is used."""
+        read = self._cells if split else whole_lines
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(read, self._texts[0])
+            for text in self._texts[1:]:
+                ready, coming = coming, pool.submit(read, text)
+                yield ready.result()
+            yield coming.result()
 
 
 def _count_regular(data: bytes, layout: Layout) -> int | None:

@@ -13,7 +13,7 @@ from soric.tables.reading import check_not_forked, kind_of
 from soric.tables.source import HEAD_BYTES, opened
 from soric.tables.stamped import Source, guarded, parquet_scan
 from soric.tables.stores import is_remote
-from soric.tables.text import TextForm
+from soric.tables.text import TextForm, can_be_cut
 
 LARGE_TEXT_BYTES = 2 * 10**9
 LARGE_PARQUET_CELLS = 10**8
@@ -34,7 +34,7 @@ def is_large(path: str) -> bool:
     if not is_remote(path) and not os.path.isfile(path):
         return False
     with opened(path) as content:
-        if content.is_packed or kind_of(content.read(4096)) != "Parquet":
+        if content.is_packed or kind_of(content.head(4096)) != "Parquet":
             return content.size * (_USUAL_PACKING if content.is_packed else 1) >= LARGE_TEXT_BYTES
     source = Source.of(path)
     with guarded(source):
@@ -95,7 +95,7 @@ def split_file(source: Source, block_rows: int, dialect: Dialect) -> list[Piece]
     """The pieces of a file, for blocks that take about as much memory as `block_rows` rows."""
     check_not_forked()
     with guarded(source), opened(source.path, source.name, bounded=False) as content:
-        kind = kind_of(content.read(4096))
+        kind = kind_of(content.head(4096))
         if kind == "Parquet" and not content.is_packed:
             scan = parquet_scan(source)
             width = max(len(scan.collect_schema()), _CELLS_PER_ROW)
@@ -105,18 +105,15 @@ def split_file(source: Source, block_rows: int, dialect: Dialect) -> list[Piece]
                 Piece(source, "parquet", start, min(start + span, n_rows), step)
                 for start in range(0, max(n_rows, 1), span)
             ]
-        content.seek(0)
-        step = block_rows * _BYTES_PER_ROW
-        if kind != "text" or len(head := content.read(HEAD_BYTES)) < min(step, HEAD_BYTES):
+        step, head = block_rows * _BYTES_PER_ROW, content.head()
+        if kind != "text" or len(head) < min(step, HEAD_BYTES) or not can_be_cut(head):
             return [Piece(source, "whole", dialect=dialect)]
-        content.seek(0)
         form = TextForm.of(head, source.name, dialect)
-        layout, chunks = form.layout, form.chunks(content, _SAMPLE_BYTES)
-        kept = tuple(used_columns(form.block([next(chunks, b"")], layout.skip_lines)))
-        chunks.close()
+        layout, sample = form.layout, next(form.chunks(content, _SAMPLE_BYTES), b"")
+        kept = tuple(used_columns(form.block([sample], layout.skip_lines)))
     whole = Piece(source, "text", 0, None, step, form, kept)
     # Only a reader that starts at the top knows whether a line break lies inside quotes.
-    if content.is_packed or layout.quoted or form.bare_returns or b"\0" in head[:4096]:
+    if content.is_packed or layout.quoted:
         return [whole]
     top, span = len(head) - len(head.split(b"\n", layout.skip_lines)[-1]), step * BLOCKS_PER_PIECE
     cuts = list(range(top + span, content.size - step, span))  # The last piece has a whole block.

@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,23 +17,12 @@ from soric.tables.clutter import used_columns, with_columns_at, without_clutter_
 from soric.tables.columns import unique_names
 from soric.tables.dialect import Dialect, dialect_for
 from soric.tables.layout import ONE_COLUMN
-from soric.tables.lines import Text
-from soric.tables.producers import PRODUCERS
-from soric.tables.source import (
-    HEAD_BYTES,
-    STANDARD_STREAM,
-    Content,
-    check_expansion,
-    encoding_of,
-    opened,
-)
+from soric.tables.source import STANDARD_STREAM, Content, check_expansion, opened
 from soric.tables.table import Table
-from soric.tables.text import CHUNK_BYTES, TextForm
+from soric.tables.text import read_delimited
 
 Kind = Literal["text", "Parquet", "Arrow", "workbook"]
 
-# Numbers as Python, JSON or R print them.
-_BRACKETED_LIST = re.compile(rb"\s*(?:\[|c\()([-+.,\deE\sNAanul]*)[\])]\s*")
 _first_reader: list[int] = []
 
 
@@ -64,7 +53,7 @@ def read_table(
         sheet: The sheet of a workbook, by name or position, if several could be the one meant.
         separator: The character between cells, "tab" or "space". By default the content tells.
         skip_rows: The number of lines above the header, likewise.
-        encoding: The encoding of text. By default UTF-8, UTF-16 or Windows-1252 is detected.
+        encoding: The encoding of text. By default UTF-8, UTF-16 or Windows-1252.
 
     Returns:
         The table, with every cell as typed.
@@ -88,10 +77,9 @@ def read_table(
     return replace(table, path=None if source == STANDARD_STREAM else Path(source))
 
 
-def parse_table(data: bytes, name: str) -> Table:
-    """The table in a file's content."""
-    with opened(data, name) as content:
-        return read_content(content, Dialect())
+def parse_table(text: bytes, name: str) -> Table:
+    """The table in a text."""
+    return read_content(Content(io.BytesIO(text), name), Dialect())
 
 
 def as_table(data: Any) -> Table:
@@ -162,36 +150,21 @@ def naming_damage(name: str, kind: str = "Parquet") -> Iterator[None]:
 
 def read_content(content: Content, dialect: Dialect) -> Table:
     """All rows of an open file."""
-    name, data = content.name, content.read()
-    if (kind := kind_of(data)) == "workbook":
+    name, head = content.name, content.head()
+    if (kind := kind_of(head)) == "workbook":
         from soric.tables.workbook import read_workbook
 
-        table = without_clutter_rows(read_workbook(data, name, dialect))
+        table = without_clutter_rows(read_workbook(content.read(), name, dialect))
         return without_margin(with_columns_at(table, used_columns(table)))
     if dialect.sheet is not None:
         raise InputError(
             "sheet", f"{name} is not a workbook, so it has no sheets. Leave out {option('sheet')}."
         )
     if kind != "text":
-        return _read_typed(data, kind, content)
-    encoding = encoding_of(data, dialect.encoding)
-    if (inner := _inner_table(data, encoding)) is not None:
-        data, encoding = inner, "utf-8"
-    form = TextForm.of(data[:HEAD_BYTES], name, replace(dialect, encoding=encoding))
-    chunks = _as_views(form.chunks(io.BytesIO(data), CHUNK_BYTES), data)
-    table = form.block(chunks, form.layout.skip_lines)
+        return _read_typed(content.read(), kind, content)
+    table = read_delimited(content, head, dialect)
     table = with_columns_at(table, used_columns(table))
     return table if table.has_header else _as_column(table)
-
-
-def _as_views(chunks: Iterable[bytes], data: bytes) -> Iterator[Text]:
-    """The chunks. Those that decoding left as they are in `data` take no memory of their own."""
-    end = 0
-    for chunk in chunks:
-        start = data.find(chunk[:1000], end, end + HEAD_BYTES)
-        is_same = start >= 0 and data.startswith(chunk, start)
-        end = start + len(chunk) if is_same else end
-        yield memoryview(data)[start:end] if is_same else chunk
 
 
 def _read_typed(data: bytes, kind: Kind, content: Content) -> Table:
@@ -203,21 +176,6 @@ def _read_typed(data: bytes, kind: Kind, content: Content) -> Table:
         n_cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
         check_expansion(content.size, 8 * n_cells, name)
         return _typed_table(scan.collect(), name)
-
-
-def _inner_table(data: bytes, encoding: str) -> bytes | None:
-    """The numbers of a bracketed list, or the table in a report on the lines that it had."""
-    start = data[:4096].decode(encoding, "replace").lstrip("\ufeff \r\n")
-    if not start.startswith(("[", "c(")) and len(data) > CHUNK_BYTES:
-        return None
-    text = data.decode(encoding, "replace").removeprefix("\ufeff").encode()
-    if listed := _BRACKETED_LIST.fullmatch(text):
-        return b"\n".join(listed[1].replace(b",", b" ").split())
-    for producer in PRODUCERS:
-        if producer.table and (found := re.match(producer.table, text)):
-            rows = re.sub(rb"(?m)^-{5,}\r?$", b"", found[1])
-            return b"\n" * text.count(b"\n", 0, found.start(1)) + rows
-    return None
 
 
 def _as_column(table: Table) -> Table:

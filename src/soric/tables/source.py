@@ -1,13 +1,13 @@
 """A file, an address in a store or standard input, as bytes and as text."""
 
-import codecs
 import contextlib
 import io
 import os
 import shutil
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import IO, Any
 
 from soric.atomic import StrPath
@@ -16,11 +16,14 @@ from soric.tables.columns import listed
 from soric.tables.stores import is_remote, store_of
 
 STANDARD_STREAM = "-"
-HEAD_BYTES = 2**23  # What is read of a file to learn its layout, and in passes its encoding.
+HEAD_BYTES = 2**23  # What is read of a file to learn its layout.
 # Real tables shrink 3 to 30 times. Past both limits, an archive is taken for a bomb.
 MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 128 * 2**20
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+MAX_LINE_BYTES = 2**26
+# The first encoding that fits. With an empty sample, nothing is guessed from the letters.
+_DECODING: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"]}
+_DECODING |= {"steps": 1, "chunk_size": 0, "preemptive_behaviour": False}
 _BGZIP_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _BOOK_PARTS = {"[Content_Types].xml", "mimetype", "header.json"}
 
@@ -40,44 +43,53 @@ def check_expansion(packed: int, unpacked: int, name: str) -> None:
         )
 
 
-class Content(io.BufferedIOBase):
+@dataclass(frozen=True)
+class Content:
     """A file's content with any compression undone. Damage is reported under the file's name.
 
     Attributes:
         size: The size of the file itself.
         is_packed: Whether it is compressed. Its format then shows that it is whole.
+        bounded: Whether a bomb is refused.
     """
 
-    def __init__(self, stream: IO[bytes], name: str, size: int, is_packed: bool, bounded: bool):
-        self._stream, self._bounded = stream, bounded
-        self.name, self.size, self.is_packed = name, size, is_packed
+    stream: IO[bytes]
+    name: str
+    size: int = 0
+    is_packed: bool = False
+    bounded: bool = False
 
-    def readable(self) -> bool:
-        return True
+    def read(self, size: int = -1) -> bytes:
+        """So many bytes, or all that are left."""
+        if size >= 0:
+            return self._checked(self.stream.read, size)
+        # A buffered stream's own read of everything would hold it all twice.
+        shutil.copyfileobj(self, whole := io.BytesIO(), HEAD_BYTES // 2)
+        return whole.getvalue()
 
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            # A buffered stream's own read of everything would hold it all twice.
-            shutil.copyfileobj(self, whole := io.BytesIO(), HEAD_BYTES // 2)
-            return whole.getvalue()
-        if not self.is_packed:
-            return self._stream.read(size)
-        try:
-            data = self._stream.read(size)
-        except Exception as error:  # Each format has errors of its own.
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            raise _damaged(self.name, error) from None
-        check_expansion(self.size, self._stream.tell() * self._bounded, self.name)
+    def head(self, size: int = HEAD_BYTES) -> bytes:
+        """The first bytes, which are then read again."""
+        data = self.read(size)
+        self.stream.seek(0)
         return data
 
-    read1 = read
+    def rest_of_line(self) -> bytes:
+        """What is left of the line, which must end within the limit."""
+        if len(line := self._checked(self.stream.readline, MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+            problem = f"has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit"
+            raise InputError("too_large", f"{self.name} {problem}.")
+        return line
 
-    def readline(self, size: int | None = -1) -> bytes:
-        return self._stream.readline(-1 if size is None else size)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._stream.seek(offset, whence)
+    def _checked(self, read: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            data = read(size)
+        except Exception as error:  # Each format has errors of its own.
+            if not self.is_packed or isinstance(error, MemoryError) or getattr(error, "errno", 0):
+                raise
+            raise _damaged(self.name, error) from None
+        if self.is_packed and self.bounded:
+            check_expansion(self.size, self.stream.tell(), self.name)
+        return data
 
 
 def _damaged(name: str, cause: object) -> InputError:
@@ -85,29 +97,22 @@ def _damaged(name: str, cause: object) -> InputError:
 
 
 @contextlib.contextmanager
-def opened(
-    source: StrPath | bytes, name: str | None = None, *, bounded: bool = True
-) -> Iterator[Content]:
+def opened(source: StrPath, name: str = "", *, bounded: bool = True) -> Iterator[Content]:
     """The content of a file, whatever its extension. With `bounded`, a bomb is refused."""
     import xopen
 
+    name = name or source_name(source)
     with contextlib.ExitStack() as stack:
         raw: Any
-        if isinstance(source, bytes):
-            raw, name = io.BytesIO(source), name or "The data"
+        if is_remote(source):
+            remote = stack.enter_context(store_of(source)).open(source, block_size=HEAD_BYTES)
+            raw = stack.enter_context(io.BufferedReader(remote))
+        elif source == STANDARD_STREAM:
+            raw = io.BytesIO(sys.stdin.buffer.read())
         else:
-            name = name or source_name(source)
-            if is_remote(source):
-                store = stack.enter_context(store_of(source))
-                raw = stack.enter_context(
-                    io.BufferedReader(store.open(source, block_size=HEAD_BYTES))
-                )
-            elif source == STANDARD_STREAM:
-                raw = io.BytesIO(sys.stdin.buffer.read())
-            else:
-                file = stack.enter_context(open(source, "rb"))
-                # xopen would go by the name of a file that has one.
-                raw = stack.enter_context(open(file.fileno(), "rb", closefd=False))
+            file = stack.enter_context(open(source, "rb"))
+            # xopen would go by the name of a file that has one.
+            raw = stack.enter_context(open(file.fileno(), "rb", closefd=False))
         raw = raw if raw.seekable() else io.BytesIO(raw.read())
         start, size = raw.read(14), raw.seek(0, os.SEEK_END)
         if start[:4] == _BGZIP_END[:4] and start[12:] == b"BC":
@@ -148,43 +153,26 @@ def read_bytes(source: StrPath) -> bytes:
         return content.read()
 
 
-def encoding_of(data: bytes, stated: str | None = None) -> str:
-    """The encoding that the user stated, or else that of this text."""
-    if stated is not None:
-        try:
-            "".encode(stated)
-        except LookupError:
-            raise InputError(
-                "encoding", f"{option('encoding', stated)} is no encoding that Python knows."
-            ) from None
-        return codecs.lookup(stated).name
-    import chardet
+def as_utf8(data: bytes, name: str, encoding: str | None = None) -> bytes:
+    """Text as UTF-8 with no byte-order mark, from `encoding` or else one of the usual ones."""
+    from charset_normalizer import from_bytes
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    if encoding is not None:
+        with contextlib.suppress(UnicodeError):
+            return data.decode(encoding).removeprefix("\ufeff").encode()
+    elif (text := from_bytes(data, **_DECODING).best()) is not None:
+        return text.output()
+    raise not_text(name, encoding)
 
 
-def undecodable(name: str, error: UnicodeError) -> InputError:
-    """The error for text that is not in the encoding that it was read in."""
-    place = ""
-    if isinstance(error, UnicodeDecodeError):
-        start = max(error.object.rfind(b"\n", 0, error.start) + 1, error.start - 30)
-        place = f" at {error.object[start : error.end]!r}".replace(" b", " ", 1)
+def not_text(name: str, encoding: str | None) -> InputError:
+    """The error for content that is not text, or not in this encoding."""
     return InputError(
         "encoding",
-        f"{name} is not text in the encoding that it was read in{place}. Save it as UTF-8, or "
-        f"name its encoding, as in {option('encoding', 'cp1252')}.",
+        f"{name} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, and not a table in "
+        f"Parquet, Arrow or xlsx. Save it as UTF-8, or name its encoding with {option('encoding')}"
+        ", such as cp1251 or utf-16-le.",
     )
-
-
-def as_utf8(data: bytes, name: str) -> bytes:
-    """Text in UTF-8, UTF-16 or Windows-1252 as UTF-8 with no byte-order mark."""
-    try:
-        return data.decode(encoding_of(data)).removeprefix("\ufeff").encode()
-    except UnicodeError:
-        raise InputError(
-            "encoding", f"{name} is not text in UTF-8, UTF-16 or Windows-1252."
-        ) from None
 
 
 def read_text(source: StrPath) -> str:

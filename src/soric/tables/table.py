@@ -71,14 +71,11 @@ class Table:
     @property
     def schema(self) -> dict[str, pl.DataType]:
         """Each column's type."""
-        if isinstance(self.cells, Lines):
-            return dict.fromkeys(self.columns, pl.String())
         return dict(self.cells.schema)
 
     def take(self, rows: Any) -> pl.DataFrame:
         """The cells of the `rows` at these positions."""
-        rows = np.asarray(rows, np.intp)
-        return self.cells.take(rows) if isinstance(self.cells, Lines) else self.cells[rows]
+        return self.cells[np.asarray(rows, np.intp)]
 
     @cached_property
     def head(self) -> pl.DataFrame:
@@ -134,8 +131,7 @@ class Table:
 
     def series(self, name: str) -> pl.Series:
         """The cells of the column `name`."""
-        name = name if name in self.columns else self.column(name)
-        return self.cells.column(name) if isinstance(self.cells, Lines) else self.cells[name]
+        return self.cells.get_column(name if name in self.columns else self.column(name))
 
     def plain_numbers(self, name: str) -> NDArray[np.float64] | None:
         """The column `name` as floats, where that needs no parsing of its cells as text."""

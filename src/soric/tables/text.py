@@ -3,146 +3,133 @@
 A table in memory is one block of all its chunks.
 """
 
-import contextlib
 import io
 import re
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass, replace
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import polars as pl
 
-from soric.core.display import counted
-from soric.core.statements import InputError, Note
 from soric.tables import lines
 from soric.tables.cells import looks_numeric
 from soric.tables.clutter import has_margin, without_clutter_rows, without_margin
-from soric.tables.columns import pvalue_candidates, unique_names
 from soric.tables.delimited import read_rows
 from soric.tables.dialect import Dialect
 from soric.tables.layout import ALIGNED, Layout, sniff_layout
-from soric.tables.source import Content, encoding_of, undecodable
+from soric.tables.producers import PRODUCERS
+from soric.tables.source import HEAD_BYTES, Content, as_utf8, not_text
 from soric.tables.table import Table
 
-CHUNK_BYTES = 2**21
-MAX_LINE_BYTES = 2**26
-_MAX_CELL_LINES = 1000
+CHUNK_BYTES = 2**22
+MAX_CELL_LINES = 1000
+# Numbers as Python, JSON or R print them.
+_BRACKETED_LIST = re.compile(rb"\s*(?:\[|c\()([-+.,\deE\sNAanul]*)(?:[\])]\s*)?")
+
+
+def can_be_cut(head: bytes) -> bool:
+    """Whether the text that starts so can be cut at its line feeds before it is decoded."""
+    is_wide = b"\0" in head[:4096]
+    is_list = _BRACKETED_LIST.fullmatch(head[:4096].removeprefix(b"\xef\xbb\xbf"))
+    return b"\n" in head and not (is_wide or is_list or _has_bare_returns(head))
+
+
+def _has_bare_returns(text: bytes) -> bool:
+    return b"\r" in text[: 2**16].replace(b"\r\n", b"")[:-1]
+
+
+def _as_lines(text: bytes) -> bytes:
+    """A whole text with line feeds. Of a bracketed list or a report, only the table is left."""
+    text = re.sub(rb"\r\r?\n?", b"\n", text) if _has_bare_returns(text) else text
+    if (listed := _BRACKETED_LIST.fullmatch(text)) and listed.end(1) < len(text):
+        return b"\n".join(listed[1].replace(b",", b" ").split())
+    for producer in PRODUCERS:
+        if producer.table and (found := re.match(producer.table, text)):
+            rows = re.sub(rb"(?m)^-{5,}\r?$", b"", found[1])
+            return b"\n" * text.count(b"\n", 0, found.start(1)) + rows
+    return text
+
+
+def read_delimited(content: Content, head: bytes, dialect: Dialect) -> Table:
+    """All rows of the text that starts with `head`."""
+    if len(head) < HEAD_BYTES or not can_be_cut(head):
+        data = head if len(head) < HEAD_BYTES else content.read()
+        head = _as_lines(as_utf8(data, content.name, dialect.encoding))
+        form = TextForm(content.name, "utf-8", _layout(head, content.name, dialect))
+        content = Content(io.BytesIO(head), content.name)
+    else:
+        form = TextForm.of(head, content.name, dialect)
+    return form.block(form.chunks(content, CHUNK_BYTES), form.layout.skip_lines)
+
+
+def _layout(text: bytes, name: str, dialect: Dialect) -> Layout:
+    start = text[: 2**16]
+    if start.count(b"\0") > start.count(b"\n") or b"\0" in start.partition(b"\n")[0]:
+        raise not_text(name, dialect.encoding)
+    return sniff_layout(text, name, dialect)
 
 
 @dataclass(frozen=True)
 class TextForm:
-    """How a file's bytes become rows, as its head shows.
-
-    Attributes:
-        bare_returns: Whether a return with no line feed ends a line.
-    """
+    """How a file's bytes become rows, as its head shows. `encoding` is one that was stated."""
 
     name: str
-    encoding: str
-    bare_returns: bool
+    encoding: str | None
     layout: Layout
 
     @classmethod
     def of(cls, head: bytes, name: str, dialect: Dialect) -> "TextForm":
-        """The form of the file that starts with `head`."""
-        encoding = encoding_of(head, dialect.encoding)
-        text = head.decode(encoding, "replace").removeprefix("\ufeff").encode()
-        start = text[: 2**16]
-        if start.count(b"\0") > start.count(b"\n") or b"\0" in start.partition(b"\n")[0]:
-            raise InputError(
-                "format", f"{name} is not a table in delimited text, Parquet, Arrow or xlsx."
-            )
-        bare_returns = b"\r" in start.replace(b"\r\n", b"")[:-1]
-        layout = sniff_layout(_with_line_feeds(text) if bare_returns else text, name, dialect)
-        return cls(name, encoding, bare_returns, layout)
+        """The form of the file that starts with `head`, which `can_be_cut`."""
+        text = as_utf8(head[: head.rfind(b"\n") + 1], name, dialect.encoding)
+        return cls(name, dialect.encoding, _layout(text, name, dialect))
 
-    def chunks(self, stream: Any, size: int, *, top: bool = True) -> Generator[bytes, None, None]:
-        """The rows as UTF-8, about `size` characters at a time. `top` has the header to skip."""
-        text = io.TextIOWrapper(stream, self.encoding, newline="" if self.bare_returns else "\n")
-        n_skipped = self.layout.skip_lines if top else 0
-        try:
-            while chunk := self._next_lines(text, size):
-                data = (chunk.removeprefix("\ufeff") if top else chunk).encode()
-                data, top = _with_line_feeds(data) if self.bare_returns else data, False
-                if n_skipped:
-                    *skipped, data = data.split(b"\n", n_skipped)
-                    n_skipped -= len(skipped)
-                if data and not n_skipped:
-                    yield data
-        except UnicodeError as error:
-            raise undecodable(self.name, error) from None
-        finally:
-            with contextlib.suppress(ValueError):  # The stream is not ours to close.
-                text.detach()
+    def chunks(self, content: Content, size: int, *, top: bool = True) -> Iterator[bytes]:
+        """The rows as UTF-8, about `size` bytes at a time. `top` has the header to skip.
 
-    def _next_lines(self, text: IO[str], size: int) -> str:
-        """Whole lines that end outside quotes, unless a quote is stray.
-
-        They end with a row of results, so that a heading stays with the lines around it.
+        A chunk ends outside quotes, unless one is stray; and with a row of results, so that a
+        heading stays with the lines around it.
         """
-        parts = [text.read(size)]
-        quotes = parts[0].count('"') if '"' in parts[0] else 0
-        line = parts[0][parts[0].rfind("\n", 0, -1) + 1 :]
-        while parts[-1] and len(parts) < _MAX_CELL_LINES:
-            if quotes % 2 == 0 and line.endswith("\n") and self.holds_results(line):
-                break
-            parts.append(rest_of_line(text, self.name))
-            quotes += parts[-1].count('"')
-            line = parts[-1] if line.endswith(("\n", "\r")) else line + parts[-1]
-        return "".join(parts)
+        for _ in range(self.layout.skip_lines if top else 0):
+            content.rest_of_line()
+        while data := content.read(size):
+            parts, quotes = [data], data.count(b'"') if b'"' in data else 0
+            line = data[data.rfind(b"\n", 0, -1) + 1 :]
+            while parts[-1] and len(parts) < MAX_CELL_LINES:
+                if quotes % 2 == 0 and line.endswith(b"\n") and self.holds_results(line):
+                    break
+                parts.append(content.rest_of_line())
+                quotes += parts[-1].count(b'"')
+                line = parts[-1] if line.endswith(b"\n") else line + parts[-1]
+            yield as_utf8(b"".join(parts), self.name, self.encoding)
 
-    def holds_results(self, line: str) -> bool:
+    def holds_results(self, line: bytes) -> bool:
         """Whether a line has a number and something beside it."""
         separator = None if self.layout.separator == ALIGNED else self.layout.separator
-        filled = list(filter(None, (cell.strip('" \r\n') for cell in line.split(separator))))
+        cells = line.decode(errors="replace").split(separator)
+        filled = list(filter(None, (cell.strip('" \r\n') for cell in cells)))
         return len(self.layout.header) == 1 or (len(filled) > 1 and any(map(looks_numeric, filled)))
 
-    def block(
-        self, texts: Iterable[lines.Text], lines_before: int, *, is_last: bool = True
-    ) -> Table:
+    def block(self, texts: Iterable[bytes], lines_before: int, *, is_last: bool = True) -> Table:
         """The rows in consecutive chunks, less clutter and, at the file's end, less footnotes."""
         layout = self.layout
-        early = next(iter(pvalue_candidates(unique_names(layout.header))), None)
-        chunks = lines.checked(filter(None, texts), layout, early)
-        if chunks and all(chunk.n_rows for chunk in chunks):
-            table = self._table(lines.Lines(chunks, layout, early), lines_before)
+        held = lines.Lines(filter(None, texts), layout)
+        if held.is_regular:
+            table = self._table(held, lines_before)
             if not (is_last and has_margin(table)):
                 return table
-        data = b"".join(chunk.data for chunk in chunks)
-        del chunks
-        frame = read_rows(data, replace(layout, skip_lines=0), self.name, lines_before)
-        table, at_top = self._table(frame, lines_before), lines_before == layout.skip_lines
+        data = held.release()
+        table = self._table(read_rows(data, layout, self.name, lines_before + 1), lines_before)
+        at_top = lines_before == layout.skip_lines
         table = without_clutter_rows(table, data, layout.n_titles, at_top=at_top)
         return without_margin(table) if is_last else table
 
     def _table(self, cells: pl.DataFrame | lines.Lines, lines_before: int) -> Table:
-        layout = self.layout
+        layout, first = self.layout, lines_before + 1
         return Table(
             cells,
             layout.header,
             self.name,
-            range(lines_before + 1, lines_before + 1 + cells.height),
+            range(first, first + cells.height),
             separator=layout.separator,
             has_header=layout.has_header,
-            notes=title_notes(layout.n_titles) + layout.notes,
+            notes=layout.notes,
         )
-
-
-def title_notes(n_titles: int) -> tuple[Note, ...]:
-    """The note on lines of text above a table, if there were any."""
-    note = Note("titles", f"Skipped {counted(n_titles, 'line')} of text above the table.")
-    return (note,) * bool(n_titles)
-
-
-def rest_of_line(stream: IO[str] | Content, name: str) -> Any:
-    """What is left of the line, which must end within the limit."""
-    line = stream.readline(MAX_LINE_BYTES)
-    if len(line) == MAX_LINE_BYTES:
-        raise InputError(
-            "too_large", f"{name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit."
-        )
-    return line
-
-
-def _with_line_feeds(data: bytes) -> bytes:
-    return re.sub(rb"\r\r?\n?", b"\n", data)

@@ -177,10 +177,13 @@ def _choose_sheet(book: _Workbook, name: str) -> str:
     return likely[0]
 
 
-def write_workbook(frame: pl.DataFrame, header: Sequence[str], stream: IO[bytes]) -> None:
-    """Write one sheet. Text is stored as text, so a cell like ``=A1`` never runs."""
+def write_workbook(
+    rows: pl.DataFrame | pl.LazyFrame, header: Sequence[str], stream: IO[bytes]
+) -> None:
+    """Write one sheet. Text is stored as text, so a cell like `=A1` never runs."""
     from xlsxwriter.exceptions import XlsxFileError
 
+    frame = rows if isinstance(rows, pl.DataFrame) else rows.head(MAX_ROWS).collect()
     _check_fits(frame, header)
     packed = io.BytesIO()
     try:
@@ -231,7 +234,7 @@ def _check_fits(frame: pl.DataFrame, header: Sequence[str]) -> None:
         raise InputError(
             "too_large",
             f"An xlsx sheet holds {MAX_ROWS - 1:,} rows and {MAX_COLUMNS:,} columns, and this "
-            f"table has {frame.height:,} and {frame.width:,}. {remedy}",
+            f"table does not fit. {remedy}",
         )
     for name, column in zip(header, frame, strict=True):
         too_long = (

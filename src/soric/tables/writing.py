@@ -8,17 +8,17 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
 from soric.atomic import StrPath, whole_file
-from soric.core.compiled import spans
 from soric.core.display import printable
 from soric.core.statements import InputError, Note
 from soric.tables.layout import ALIGNED, ONE_COLUMN
-from soric.tables.lines import Lines, whole_lines
+from soric.tables.lines import Lines
 from soric.tables.reading import as_table, check_not_forked
 from soric.tables.retyping import spreadsheet_cells, typed
 from soric.tables.source import STANDARD_STREAM
@@ -26,9 +26,11 @@ from soric.tables.stores import is_remote, store_of
 from soric.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
-BINARY = (".parquet", ".pq", ".xlsx", ".arrow", ".feather")
+_TYPED = (".parquet", ".pq", ".xlsx", ".arrow", ".feather")
 _PACKED = re.compile(r"\.(gz|zst|bz2|xz)$", re.IGNORECASE)
 _CELLS_PER_BLOCK = 2**20
+_DECIMAL_COMMA = r"^[\s<-]*\d+,\d+(?:[eE][-+]?\d+)?\s*$"
+_FRACTION = r"^(-?\d+)\.(\d+(?:e[-+]?\d+)?)$"
 # A spreadsheet runs a cell that starts so, unless it is a number or a sign alone.
 _FORMULA = r"^(?:[=@\t\r]|[-+].)"
 _SIGNED_NUMBER = r"^[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?|inf)$"
@@ -150,19 +152,15 @@ def write_table(
             "columns", f"{added.height} new values do not fit a table of {len(table)} rows."
         )
     added.columns = names = fresh_names(table.columns, added.columns)
-    suffix, separator = format_of(destination, table)
+    target, header = Destination.of(destination, table), header_of(table, names)
     inputs = [STANDARD_STREAM] if table.path is None else [table.path, table.name]
-    if separator:
-        commas = separator == ";" and table.from_text and uses_decimal_commas(table.head)
-        added = as_cells(added, decimal_commas=commas)
-        with _text_output(destination, inputs, table.schema | dict(added.schema)) as stream:
-            send(header_line(table, names, separator), stream)
-            _write_joined(table, added, stream, separator)
-        return names
-    frame = table.frame
-    if table.from_text:
-        frame = pl.DataFrame(map(spreadsheet_cells if suffix == ".xlsx" else typed, frame))
-    _write_binary(frame.hstack(added), _header(table, names), destination, suffix, inputs)
+    with replacing(destination, inputs=inputs) as out:
+        if target.separator:
+            target.write_text(out, table.cells, added, header)
+            return names
+        frame, retype = table.frame, spreadsheet_cells if target.suffix == ".xlsx" else typed
+        frame = pl.DataFrame(map(retype, frame)) if table.from_text else frame
+        target.write_typed(out, frame.hstack(added), [*header[: frame.width], *names])
     return names
 
 
@@ -190,35 +188,17 @@ def write_frame(
     """
     check_not_forked()
     frame = as_frame(columns if isinstance(columns, Mapping) else as_table(columns).frame)
-    suffix, separator = format_of(destination, None)
-    if not separator:
-        return _write_binary(frame, frame.columns, destination, suffix, inputs)
-    names = [name if name in as_typed else _inert(name) for name in frame.columns]
-    with _text_output(destination, inputs, frame.schema) as stream:
-        send(_line(names, separator), stream)
-        return write_rows(as_cells(frame, as_typed=as_typed), stream, separator)
+    target = Destination.of(destination)
+    with replacing(destination, inputs=inputs) as stream:
+        if not target.separator:
+            return target.write_typed(stream, frame, frame.columns)
+        header = [name if name in as_typed else _inert(name) for name in frame.columns]
+        return target.write_text(stream, _inert_cells(frame, as_typed), pl.DataFrame(), header)
 
 
-def format_of(destination: StrPath, table: Table | None) -> tuple[str, str]:
-    """The destination's extension, compression aside, and its separator if it is text."""
-    name = Path(destination).name.lower()
-    suffix = Path(_PACKED.sub("", name)).suffix
-    own = table.separator if table is not None else None
-    own = {None: ",", ONE_COLUMN: ",", " ": "\t", ALIGNED: "\t"}.get(own, own) or ","
-    if suffix in _SEPARATORS:
-        # Spreadsheets in much of the world save, and expect, a .csv with semicolons.
-        return suffix, ";" if (suffix, own) == (".csv", ";") else _SEPARATORS[suffix]
-    if suffix in BINARY and not _PACKED.search(name):
-        return suffix, ""
-    is_text = table is not None and table.separator is not None
-    like_input = is_text and table and table.path and suffix in table.path.name.lower()
-    if not suffix or (like_input and suffix not in (*BINARY, ".vcf", ".xls", ".zip")):
-        return "", own
-    raise InputError(
-        "output",
-        f"Cannot tell which format {os.fspath(destination)} should have. End its name with "
-        ".csv, .tsv or .txt (each may be followed by .gz or .zst), .parquet, .arrow or .xlsx.",
-    )
+def header_of(table: Table, added: Sequence[str]) -> list[str]:
+    """The table's header as typed, and the `added` names."""
+    return [*(table.header if table.has_header else table.columns), *map(_inert, added)]
 
 
 def inert(column: pl.Series) -> pl.Series:
@@ -232,128 +212,128 @@ def _inert(name: str) -> str:
     return f"'{name}" if re.match(_FORMULA, name) and not re.match(_SIGNED_NUMBER, name) else name
 
 
-def as_cells(
-    frame: pl.DataFrame, *, decimal_commas: bool = False, as_typed: Collection[str] = ()
-) -> pl.DataFrame:
-    """Columns of our own, ready for delimited text."""
+def _inert_cells(frame: pl.DataFrame, as_typed: Collection[str] = ()) -> pl.DataFrame:
     texts = (c for c in frame if c.dtype in (pl.String, pl.Categorical, pl.Enum))
-    frame = frame.with_columns(inert(column) for column in texts if column.name not in as_typed)
-    if not decimal_commas:
-        return frame
-    fractions = pl.col(pl.Float32, pl.Float64, pl.String).cast(pl.String)
-    return frame.with_columns(fractions.str.replace(r"^(-?\d+)\.(\d+(?:e[-+]?\d+)?)$", "${1},${2}"))
+    return frame.with_columns(inert(column) for column in texts if column.name not in as_typed)
 
 
-def uses_decimal_commas(frame: pl.DataFrame) -> bool:
-    """Whether the first rows of text cells hold a number like `0,05`."""
-    pattern = r"^[\s<-]*\d+,\d+(?:[eE][-+]?\d+)?\s*$"
-    return any(column.str.contains(pattern).any() for column in frame.head(1000))
+@dataclass(frozen=True)
+class Destination:
+    """The one writer: of a whole table, or of one block of it.
 
+    Attributes:
+        suffix: The extension, compression aside.
+        separator: Empty unless the format is delimited text.
+        decimal_commas: Whether new numbers get them, as the table's own have.
+    """
 
-def _header(table: Table, added: Sequence[str]) -> list[str]:
-    return [*(table.header if table.has_header else table.columns), *added]
+    path: str
+    suffix: str
+    separator: str = ""
+    decimal_commas: bool = False
+    is_folder: bool = False
 
+    @classmethod
+    def of(cls, destination: StrPath, table: Table | None = None) -> "Destination":
+        """The format that a name asks for, and where it is silent that of the `table`."""
+        path, name = os.fspath(destination), Path(destination).name.lower()
+        suffix, own = Path(_PACKED.sub("", name)).suffix, ","
+        if suffix in _TYPED and not _PACKED.search(name):
+            return cls(path, suffix)
+        is_known, commas = not suffix or suffix in _SEPARATORS, False
+        if table is not None and table.separator is not None:
+            own = {ONE_COLUMN: ",", " ": "\t", ALIGNED: "\t"}.get(table.separator, table.separator)
+            commas = own == ";" and any(c.str.contains(_DECIMAL_COMMA).any() for c in table.head)
+            like_input = table.path is not None and suffix in table.path.name.lower()
+            is_known |= like_input and suffix not in (*_TYPED, ".vcf", ".xls", ".zip")
+        if not is_known:
+            raise InputError(
+                "output",
+                f"Cannot tell which format {path} should have. End its name with .csv, .tsv or "
+                ".txt (each may be followed by .gz or .zst), .parquet, .arrow or .xlsx.",
+            )
+        # Spreadsheets in much of the world save, and expect, a .csv with semicolons.
+        separator = own if (suffix, own) == (".csv", ";") else _SEPARATORS.get(suffix, own)
+        return cls(path, suffix, separator, commas and separator == ";")
 
-def header_line(table: Table, added: Sequence[str], separator: str) -> bytes:
-    """The table's header as typed, and the `added` names."""
-    return _line(_header(table, list(map(_inert, added))), separator)
+    @contextlib.contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except pl.exceptions.PolarsError as error:
+            raise OSError(None, str(error).partition("\n")[0], self.path) from None
 
+    def write_typed(
+        self, stream: IO[bytes], rows: pl.DataFrame | pl.LazyFrame, header: Sequence[str], **to: Any
+    ) -> None:
+        """Write xlsx, Arrow, or Parquet with the options `to`."""
+        with self._naming_failures():
+            if self.suffix == ".xlsx":
+                from soric.tables.workbook import write_workbook
 
-def _line(names: Sequence[str], separator: str) -> bytes:
-    # Polars cannot write a header whose names are blank or repeat.
-    line = io.StringIO()
-    csv.writer(line, delimiter=separator, lineterminator="\n").writerow(names)
-    return line.getvalue().encode()
+                write_workbook(rows, header, stream)
+            elif self.suffix in (".arrow", ".feather"):
+                rows.lazy().sink_ipc(stream)
+            else:  # Snappy, as Arrow and Spark write it.
+                rows.lazy().sink_parquet(stream, compression="snappy", **to)
 
+    def write_text(
+        self,
+        stream: IO[bytes],
+        cells: pl.DataFrame | Lines,
+        added: pl.DataFrame,
+        header: Sequence[str] = (),
+    ) -> None:
+        """Write each row with its new cells. Compressed outputs may be joined end to end."""
+        schema = {**cells.schema, **added.schema}
+        if nested := [name for name, dtype in schema.items() if dtype.is_nested()]:
+            raise InputError(
+                "output", f"Column {nested[0]!r} holds lists or records. Write .parquet instead."
+            )
+        added = _inert_cells(added).rename(lambda name: ONE_COLUMN + name)
+        if self.decimal_commas:
+            text = pl.col(pl.Float32, pl.Float64, pl.String).cast(pl.String)
+            added = added.with_columns(text.str.replace(_FRACTION, "${1},${2}"))
+        # Unparsed lines pass through whole, if nothing needs quotes.
+        special = rf'["\r\n\x{{{ord(self.separator):x}}}]'
+        as_is = isinstance(cells, Lines) and cells.separator == self.separator
+        as_is &= not any(c.str.contains(special).any() for c in added if c.dtype == pl.String)
+        if isinstance(cells, Lines):
+            frames: Iterable[pl.DataFrame] = cells.frames(split=not as_is)
+        else:
+            frames = cells.iter_slices(max(1, _CELLS_PER_BLOCK // max(cells.width, 1)))
+        with self._packed(stream) as out, self._naming_failures():
+            if header:  # Polars cannot write one whose names are blank or repeat.
+                line = io.StringIO()
+                csv.writer(line, delimiter=self.separator, lineterminator="\n").writerow(header)
+                send(line.getvalue().encode(), out)
+            start = 0
+            for own in frames:
+                rows = own.hstack(added.slice(start, own.height).get_columns())
+                self._write_rows(rows, out, quote_style="never" if as_is else "necessary")
+                start += own.height
 
-def check_flat(schema: Mapping[str, pl.DataType]) -> None:
-    """Refuse columns that delimited text cannot hold."""
-    if nested := [name for name, dtype in schema.items() if dtype.is_nested()]:
-        raise InputError(
-            "output", f"Column {nested[0]!r} holds lists or records. Write .parquet instead."
-        )
-
-
-def write_rows(frame: pl.DataFrame, stream: IO[bytes], separator: str, **options: Any) -> None:
-    """Write the rows as delimited text."""
-    # Polars writes a plain file by its descriptor, which takes half the time.
-    is_file = isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable()
-    options |= {"include_header": False, "separator": separator}
-    for rows in spans(frame.height, max(1, _CELLS_PER_BLOCK // max(frame.width, 1))):
+    def _write_rows(self, rows: pl.DataFrame, stream: IO[bytes], **options: Any) -> None:
+        options |= {"include_header": False, "separator": self.separator}
+        # Polars writes a plain file by its descriptor, which takes half the time.
+        is_file = isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable()
         if is_file and not stream.isatty():
             stream.flush()
-            frame[rows].write_csv(stream, **options)
+            rows.write_csv(stream, **options)
+            if hasattr(os, "posix_fadvise"):  # The disk starts now, and not at the last sync.
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         else:
-            frame[rows].write_csv(buffer := io.BytesIO(), **options)
+            rows.write_csv(buffer := io.BytesIO(), **options)
             send(buffer.getvalue(), stream)
 
+    def _packed(self, stream: IO[bytes]) -> contextlib.AbstractContextManager[Any]:
+        if (packed := _PACKED.search(self.path)) is None:
+            return contextlib.nullcontext(stream)
+        import xopen
 
-def _write_joined(table: Table, added: pl.DataFrame, stream: IO[bytes], separator: str) -> None:
-    """Write each row with its new cells. Unparsed lines pass through whole."""
-    if not isinstance(lines := table.cells, Lines):
-        return write_rows(lines.hstack(added), stream, separator)
-    special = rf'["\r\n\x{{{ord(separator):x}}}]'
-    texts = (column for column in added if column.dtype == pl.String)
-    as_is = separator == table.separator and not any(c.str.contains(special).any() for c in texts)
-    for data, rows in lines.spans():
-        own = whole_lines(data).rename({"line": table.columns[0]}) if as_is else lines.parse(data)
-        quoting = "never" if as_is else "necessary"
-        write_rows(own.hstack(added[rows]), stream, separator, quote_style=quoting)
-    return None
-
-
-@contextlib.contextmanager
-def packing(stream: IO[bytes], destination: StrPath) -> Iterator[Any]:
-    """The stream, compressed as the name asks. Such streams may be joined end to end."""
-    if (packed := _PACKED.search(os.fspath(destination))) is None:
-        yield stream
-        return
-    import xopen
-
-    kind: Any = packed[1].lower()
-    level = 2 if kind == "gz" else None
-    with xopen.xopen(stream, "wb", compresslevel=level, threads=0, format=kind) as inner:
-        yield inner
-
-
-@contextlib.contextmanager
-def naming_output(destination: StrPath) -> Iterator[None]:
-    """Turn a failure of Polars into a message on the output."""
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        raise OSError(None, str(error).partition("\n")[0], os.fspath(destination)) from None
-
-
-@contextlib.contextmanager
-def _text_output(
-    destination: StrPath, inputs: Iterable[StrPath], schema: Mapping[str, pl.DataType]
-) -> Iterator[IO[bytes]]:
-    check_flat(schema)
-    with (
-        replacing(destination, inputs=inputs) as raw,
-        packing(raw, destination) as stream,
-        naming_output(destination),
-    ):
-        yield stream
-
-
-def _write_binary(
-    frame: pl.DataFrame,
-    header: Sequence[str],
-    destination: StrPath,
-    suffix: str,
-    inputs: Iterable[StrPath],
-) -> None:
-    with replacing(destination, inputs=inputs) as stream, naming_output(destination):
-        if suffix == ".xlsx":
-            from soric.tables.workbook import write_workbook
-
-            write_workbook(frame, header, stream)
-        elif suffix in (".arrow", ".feather"):
-            frame.write_ipc(stream)
-        else:
-            frame.write_parquet(stream, compression="snappy")  # As Arrow and Spark write it.
+        kind: Any = packed[1].lower()
+        level = 2 if kind == "gz" else None
+        return xopen.xopen(stream, "wb", compresslevel=level, threads=0, format=kind)
 
 
 def send(text: bytes, stream: IO[bytes]) -> None:
