@@ -91,8 +91,9 @@ def scene_call(entry, scene):
     function = partial(entry.function, **options)
     if scene.apply:
         return partial(scene.apply, function, sample, alpha, rng)
-    seeded = {"rng": 0} if "rng" in inspect.signature(entry.function).parameters else {}
-    return partial(function, *sample.args, **seeded, **sample.options)
+    taken = inspect.signature(entry.function).parameters
+    offered = {name: value for name, value in (("alpha", alpha), ("rng", 0)) if name in taken}
+    return partial(function, *sample.args, **offered | dict(sample.options))
 
 
 def grown(entry, enough):
@@ -106,11 +107,11 @@ def grown(entry, enough):
     while size.max() <= LARGEST:
         start = time.process_time()
         try:
-            with within(10):
+            with within(5):
                 work = scene_call(entry, scene.using(**{name: size.tolist()}))
                 drawing = time.process_time() - start
                 now = warm(work)
-        except soric.InputError:  # Past a stated limit.
+        except ValueError:  # Past a limit of the procedure, or of the scene.
             break
         except TimeoutError:
             return f"{name} = {size.tolist()}", math.inf, math.inf

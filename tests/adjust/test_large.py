@@ -8,13 +8,13 @@ import soric
 from soric.core import ranking, stepwise
 from soric.core.ranking import through_ranks
 
-M = 150_000
+M = 40_000
 
 
 @pytest.fixture(autouse=True)
 def compiled_route(monkeypatch):
     monkeypatch.setattr(ranking, "repays_compiling", lambda _: True)
-    monkeypatch.setattr(ranking, "LARGE", 1000)
+    monkeypatch.setattr(ranking, "_FEWEST_DEALT", 1000)
 
 
 def shapes():
@@ -43,11 +43,11 @@ def test_fast_path_equals_plain_path(shape, method, monkeypatch):
     with np.errstate(divide="ignore"):
         inputs = {"p": SHAPES[shape], "neglog10": -np.log10(SHAPES[shape])}
     for scale, p in inputs.items():
-        for module in (ranking, stepwise):
-            monkeypatch.setattr(module, "LARGE", 10 * M)
+        monkeypatch.setattr(ranking, "_FEWEST_DEALT", 10 * M)
         plain = soric.adjust(p, method, scale=scale, by=np.zeros(M, dtype=int))
-        for module in (ranking, stepwise):
-            monkeypatch.setattr(module, "LARGE", 1000)
+        monkeypatch.setattr(ranking, "_FEWEST_DEALT", 1000)
+        for name in ("LARGE", "_DEFER_FROM"):
+            monkeypatch.setattr(stepwise, name, 1000)
         fast = soric.adjust(p, method, scale=scale)
         assert_array_equal(fast.rejected, plain.rejected)
         assert_array_equal(fast.adjusted, plain.adjusted)

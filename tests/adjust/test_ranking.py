@@ -1,32 +1,81 @@
 """Ranking without Numba gives what a plain sort gives."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import soric
-from soric.core import ranking, steps, stepwise
+from soric.core import ranking, steps
 
 RANDOM = np.random.default_rng(0).random(20_000)
 
 
-@pytest.mark.parametrize("method", ["bh", "holm"])
+@pytest.mark.parametrize("method", ["bh", "holm", "sidak", "hochberg"])
 @pytest.mark.parametrize("scale", ["p", "log"])
-@pytest.mark.parametrize("p", [RANDOM, 0.6 + RANDOM * 1e-11, RANDOM.round(2).clip(0.01)])
-def test_the_plain_route_equals_the_small_one(monkeypatch, method, scale, p):
+@pytest.mark.parametrize("p", [RANDOM, 0.6 + RANDOM * 1e-11, RANDOM.round(2).clip(0.01), RANDOM**9])
+def test_one_family_equals_a_row_of_many(monkeypatch, method, scale, p):
     p = np.r_[p, 1e-9, 1] if scale == "p" else np.log(np.r_[p, 1e-9, 1])
-    with monkeypatch.context() as plain:
-        plain.setattr(ranking, "_FEWEST_PACKED", 10**6)
-        expected = soric.adjust(p, method, scale=scale).adjusted
-    for module in (steps, stepwise):
-        monkeypatch.setattr(module, "LARGE", 1000)
-    monkeypatch.setattr(steps, "BLOCK", 3000)
-    monkeypatch.setattr(steps, "sys", SimpleNamespace(modules={}))
-    monkeypatch.setattr(ranking, "repays_compiling", lambda _: False)
+    expected = soric.adjust([p, p], method, scale=scale, axis=1).adjusted[0]
     np.testing.assert_array_equal(soric.adjust(p, method, scale=scale).adjusted, expected)
+    monkeypatch.setattr(ranking, "LARGE", 1000)
+    for module in (ranking, steps):
+        monkeypatch.setattr(module, "BLOCK", 3000)
+    monkeypatch.setattr(steps, "_SCORED_AT_ONCE", 4099)
+    monkeypatch.setattr(ranking, "n_threads", lambda: 3)
+    np.testing.assert_array_equal(soric.adjust(p, method, scale=scale).adjusted, expected)
+
+
+@pytest.mark.parametrize("up", [True, False])
+@pytest.mark.parametrize("count", [33, 63, 64, 65, 97, 1000])
+def test_windows_give_the_running_extreme(up, count):
+    scores, found = RANDOM[:count] + np.arange(count) / 50, np.empty(count)
+    expected = np.minimum.accumulate(scores[::-1])[::-1] if up else np.maximum.accumulate(scores)
+    steps._by_windows(scores, up, found)
+    np.testing.assert_array_equal(found, expected)
+
+
+def hommel_by_definition(p, m):
+    """The largest Simes p-value of each test with the j largest others; absent tests are 1."""
+    padded = np.r_[np.sort(p), np.ones(m - len(p))]
+    adjusted = p.copy()
+    for size in range(2, m + 1):
+        rest = np.min(size * padded[m - size + 1 :] / np.arange(2, size + 1))
+        adjusted = np.maximum(adjusted, np.minimum(size * np.minimum(p, padded[m - size]), rest))
+    return adjusted
+
+
+SOME = RANDOM[:4500]
+
+
+@pytest.mark.parametrize("absent", [0, 3])
+@pytest.mark.parametrize(
+    "p",
+    [
+        SOME**3,
+        np.r_[SOME[1:] / 1e4, 0.9],
+        np.linspace(1e-3, 1, 4500) ** 2,
+        np.where(SOME < 0.3, 0, SOME**4),
+        np.ceil(SOME**2 * 1e4) / 1e4,
+        np.where(SOME < 0.5, np.exp(-1400 * SOME), 0.7),
+    ],
+)
+def test_hommel_on_a_large_family(p, absent):
+    m = len(p) + absent
+    expected = hommel_by_definition(p, m)
+    found = soric.fwer.hommel(np.r_[np.nan, p], m=m).adjusted
+    np.testing.assert_allclose(found, np.r_[np.nan, expected], rtol=1e-11)
+    with np.errstate(divide="ignore"):
+        logs = soric.fwer.hommel(np.log(p), m=m, scale="log").adjusted
+    np.testing.assert_allclose(np.exp(logs), expected, rtol=1e-11)
+
+
+def test_hommel_below_the_range_of_floats():
+    logs = np.log(SOME**3)
+    shifted = soric.fwer.hommel(logs - 2000, scale="log", m=len(logs)).adjusted
+    np.testing.assert_allclose(
+        shifted + 2000, np.log(soric.fwer.hommel(SOME**3).adjusted), atol=1e-9
+    )
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=12), st.integers(0, 99))

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -80,9 +79,20 @@ def n_threads() -> int:
 
 def in_threads(work: Callable[[_Item], _Out], items: Iterable[_Item]) -> list[_Out]:
     """`work(item)` for each item, in order. It pays only where `work` releases the GIL."""
-    pool = ThreadPoolExecutor(n_threads())
+    items = list(items)
+    if len(items) < 2 or (threads := n_threads()) == 1:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(threads - 1)
     try:
-        return list(pool.map(work, items))
+        # This thread works too, from the far end, so that little waits for a thread to wake.
+        futures = [pool.submit(work, item) for item in items[:-1]]
+        own = [work(items.pop())]
+        while futures and futures[-1].cancel():
+            futures.pop()
+            own.append(work(items.pop()))
+        return [future.result() for future in futures] + own[::-1]
     finally:
         pool.shutdown(cancel_futures=True)  # So that Ctrl-C does not wait for the queue.
 

@@ -14,6 +14,7 @@ from soric.core.checks import check_choice, check_count, check_length, check_num
 from soric.core.compiled import in_threads, spans
 from soric.core.inputs import as_groups, as_numbers, as_weights, pvalues_of
 from soric.core.labels import aligned, row_labels, same_labels, square_labels
+from soric.core.memory import fresh
 from soric.core.scales import SCALES, Scale, level_on, to_log
 from soric.core.statements import InputError, Note, option
 
@@ -289,12 +290,12 @@ def _raise_zeros(given: Floats, scale: Scale, tolerance: float) -> tuple[int, fl
 
 def _copy_with_range(numbers: Floats) -> tuple[Floats, float, float]:
     """A C-ordered copy, with its smallest and largest values (NaN if any is NaN)."""
-    if numbers.size < 8 * _COPY_BLOCK or numbers.ndim != 1:
+    if numbers.size < 2 * _COPY_BLOCK or numbers.ndim != 1:
         copy = numbers.copy()
         if not copy.size:
             return copy, math.nan, math.nan
         return copy, copy.item(copy.argmin()), copy.item(copy.argmax())
-    copy = np.empty(numbers.shape)
+    copy = fresh(len(numbers))
 
     def copy_span(span: slice) -> Floats:
         source, target = numbers[span], copy[span]
@@ -304,7 +305,7 @@ def _copy_with_range(numbers: Floats) -> tuple[Floats, float, float]:
             ends += [target[block].min(), target[block].max()]
         return np.array(ends)
 
-    ends = np.concatenate(in_threads(copy_span, spans(len(copy), 4 * _COPY_BLOCK)))
+    ends = np.concatenate(in_threads(copy_span, spans(len(copy), 16 * _COPY_BLOCK)))
     return copy, float(ends.min()), float(ends.max())
 
 

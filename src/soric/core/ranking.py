@@ -1,8 +1,9 @@
 """Apply a function of the sorted values to an array, and restore the input's order.
 
-A large argsort and its random scatter spend their time waiting for memory. So those values are
-dealt, by their leading bits, into parts that fit the cache. Each part is sorted on its own, and
-the deal is then undone in one sequential pass.
+NumPy sorts integers far faster than it finds an order, so `ranked` sorts keys that hold both a
+value and its position. Beyond the cache, fetching and scattering by position wait for memory.
+There the values are dealt, by their leading bits, into parts that fit it. Each part is sorted
+on its own, and the deal is then undone in one sequential pass.
 """
 
 from collections.abc import Callable
@@ -12,9 +13,12 @@ import numpy as np
 
 from soric.core.arrays import Floats, Ints
 from soric.core.compiled import in_threads, kernel, n_threads, repays_compiling, spans
-from soric.core.steps import LARGE
+from soric.core.memory import fresh
+from soric.core.steps import BLOCK, LARGE
 
 _FEWEST_PACKED = 400
+_FEWEST_DEALT = 4_000_000
+_POSITIONS = np.arange(BLOCK)
 _SHIFT = 44  # Keeps the sign, the exponent and 8 bits of the mantissa.
 _N_BINS = 1 << (64 - _SHIFT)
 _PART_SIZE = 1 << 13
@@ -141,12 +145,20 @@ def _plan(counts: list[Ints], size: int) -> tuple[Ints, Ints, list[slice]]:
 
 def through_ranks(values: Floats, transform: Callable[[Floats], None]) -> Floats:
     """Sort `values` (1-D, float64, no NaN), let `transform` overwrite them, and unsort."""
-    if len(values) < LARGE or not repays_compiling(len(values)):
-        ascending, origins = ranked(values)
-        transform(ascending)
-        out = np.empty(len(values))
+    if len(values) >= _FEWEST_DEALT and repays_compiling(len(values)):
+        return _through_parts(values, transform)
+    ascending, origins = ranked(values)
+    transform(ascending)
+    out = fresh(len(values))
+    if len(values) < LARGE:
         out[origins] = ascending
-        return out
+    else:
+        blocks = spans(len(values), BLOCK)
+        in_threads(lambda block: out.__setitem__(origins[block], ascending[block]), blocks)
+    return out
+
+
+def _through_parts(values: Floats, transform: Callable[[Floats], None]) -> Floats:
     values = np.ascontiguousarray(values)
     bits = values.view(np.int64)
     threads = n_threads()
@@ -154,7 +166,7 @@ def through_ranks(values: Floats, transform: Callable[[Floats], None]) -> Floats
     counts = in_threads(lambda chunk: _count_bins(bits[chunk]), chunks)
     part_of_bin, cursors, parts = _plan(counts, len(values))
     del counts
-    dealt, out = np.empty(len(values)), np.empty(len(values))
+    dealt, out = fresh(len(values)), fresh(len(values))
     order = out.view(np.int64)  # Needed only until the output is written.
     shares = [parts[first :: 4 * threads] for first in range(4 * threads)]
 
@@ -180,35 +192,66 @@ def through_ranks(values: Floats, transform: Callable[[Floats], None]) -> Floats
 
 
 def ranked(values: Floats) -> tuple[Floats, Ints]:
-    """The sorted values (1-D, no NaN), and where each came from.
+    """The sorted values (1-D, float64, no NaN), and where each came from.
 
-    NumPy sorts values far faster than it finds an order. So each value's position takes the
-    place of its last bits, and near ties are sorted again.
+    Each value's position takes the place of its last bits, and near ties are sorted again.
     """
     count = len(values)
     if count < _FEWEST_PACKED:
         order = values.argsort()
         return values[order], order
     low = (1 << count.bit_length()) - 1
-    for finite in (False, True):  # An infinity with a position in its last bits is NaN.
-        bits = (np.nan_to_num(values) if finite else values).view(np.int64) & ~low
-        bits |= np.arange(count)
-        keys = bits.view(np.float64)
-        keys.sort()
-        if keys[-1] == keys[-1]:
-            break
-    order = bits & low
-    ascending = values.take(order, mode="clip")
-    if (swapped := ascending[1:] < ascending[:-1]).any():
-        bits &= ~low
-        tied = keys[1:][swapped]
-        tied = tied[np.append(True, tied[1:] != tied[:-1])]
-        starts = keys.searchsorted(tied)
-        sizes = keys.searchsorted(tied, "right") - starts
-        places = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        mended = places[ascending[places].argsort()]
-        order[places], ascending[places] = order[mended], ascending[mended]
+    bits = values.view(np.int64)
+    if count <= BLOCK:
+        order = bits & ~low
+        order |= _POSITIONS[:count]
+        ascending = _fetch_sorted(values, order, low)
+    else:
+        ascending, order = np.split(fresh(2 * count), 2)
+        order = order.view(np.int64)
+        for block in spans(count, BLOCK):
+            keys = np.bitwise_and(bits[block], ~low, out=order[block])
+            keys += _POSITIONS[: len(keys)]
+            keys += block.start
+        pieces = _partition(order, 0, count, n_threads() if count >= LARGE else 1)
+        in_threads(lambda at: _fetch_sorted(values, order[at], low, ascending[at]), pieces)
+    if ascending.item(0) <= 0:  # As integers, the negative floats come first but in reverse.
+        negative = slice(ascending.view(np.int64).searchsorted(0))
+        ascending[negative], order[negative] = ascending[negative][::-1], order[negative][::-1]
+    swapped = (ascending[1:] < ascending[:-1]).nonzero()[0]
+    if len(swapped):
+        _sort_near_ties(ascending, order, ascending[swapped].view(np.int64), low)
     return ascending, order
+
+
+def _fetch_sorted(values: Floats, keys: Ints, low: int, out: Floats | None = None) -> Floats:
+    """Sort the keys, leave only their positions, and give the values there."""
+    keys.sort()
+    keys &= low
+    return values.take(keys, None, out, "wrap")  # The default mode would buffer `out`.
+
+
+def _partition(keys: Ints, start: int, stop: int, count: int) -> list[slice]:
+    """Move a stretch of keys into `count` pieces that can be sorted apart."""
+    if count == 1:
+        return [slice(start, stop)]
+    half = count // 2
+    middle = start + (stop - start) * half // count
+    keys[start:stop].partition(middle - start)
+    return _partition(keys, start, middle, half) + _partition(keys, middle, stop, count - half)
+
+
+def _sort_near_ties(ascending: Floats, order: Ints, bits: Ints, low: int) -> None:
+    """Sort the runs of values that differ from one of `bits` only in the `low` bits."""
+    ends = (bits & ~low).view(np.float64), (bits | low).view(np.float64)
+    starts = ascending.searchsorted(np.minimum(*ends))
+    stops = np.maximum.accumulate(ascending.searchsorted(np.maximum(*ends), "right"))
+    starts[1:] = np.maximum(starts[1:], stops[:-1])  # A run may be named twice.
+    sizes = stops - starts
+    places = np.repeat(stops - sizes.cumsum(), sizes)
+    places += np.arange(len(places))
+    mended = places[ascending[places].argsort()]
+    order[places], ascending[places] = order[mended], ascending[mended]
 
 
 def count_below(ascending: Floats, limits: Floats, *, inclusive: bool) -> Ints:

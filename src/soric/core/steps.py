@@ -1,25 +1,23 @@
 """Step rules: how sorted p-values become adjusted ones."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from soric.core.arrays import Floats
-from soric.core.compiled import in_threads, kernel, spans
+from soric.core.compiled import in_threads, spans
 from soric.core.scales import at_least_one, multiply
 
-LARGE = 1_000_000  # From here on, compiled loops and threads repay their start-up.
-
-
-_MOST_REMEMBERED = 100_000
-DEFER_FROM = 5_000  # Below this, adjusting costs little more than deciding.
-
-
+LARGE = 500_000  # From here on, threads repay their start-up.
 BLOCK = 1 << 17
+
+_SCORED_AT_ONCE = 1 << 15
+_WINDOW = 32  # An odd power of 2, so that the last doubling writes to the output.
+_FEWEST_BY_WINDOWS = 4000
 
 
 class Rule(Protocol):
@@ -55,34 +53,22 @@ class Steps:
     def __call__(self, ascending: Floats, m: Any, log: bool) -> None:
         """As a `Rule`. One family may also be a 1-D array, on which NumPy's calls are cheaper."""
         count = ascending.shape[-1]
-        if count >= LARGE and ascending.size == count:
+        if count > BLOCK and ascending.size == count:
             return self._in_blocks(np.atleast_2d(ascending)[0], np.asarray(m).item(), log)
-        factors = (
-            _remembered_factors if type(m) is float and count <= _MOST_REMEMBERED else _factors
-        )
+        factors = _remembered_factors if type(m) is float else _factors
         scores = self.combine(ascending, factors(self.factor, count, m), log=log)
-        if self.up:  # With no NaN, fmin is minimum but faster.
-            np.fmin.accumulate(scores[..., ::-1], -1, None, ascending[..., ::-1])
-        else:
-            np.fmax.accumulate(scores, -1, None, ascending)
-        return None
+        return _running_extreme(scores, self.up, ascending)
 
     def _in_blocks(self, ascending: Floats, m: float, log: bool) -> None:
-        blocks = spans(len(ascending), BLOCK)
-        keep, direction = (np.minimum, -1) if self.up else (np.maximum, 1)
-
-        def score(block: slice) -> float:
+        def score(block: slice) -> None:
             ranks = np.arange(block.start + 1.0, block.stop + 1)
             scores = self.combine(ascending[block], self.factor(ranks, m), log=log)
-            if "numba" in sys.modules:
-                return _running_extreme(scores, self.up, ascending[block])
-            return float(
-                keep.accumulate(scores[::direction], out=ascending[block][::direction])[-1]
-            )
+            _running_extreme(scores, self.up, ascending[block])
 
-        extremes = in_threads(score, blocks)
-        carried = keep.accumulate(extremes[::direction])
-        for block, carry in zip(blocks[::direction][1:], carried, strict=False):
+        blocks = spans(len(ascending), _SCORED_AT_ONCE)
+        in_threads(score, blocks)
+        for earlier, block in pairwise(blocks[::-1] if self.up else blocks):
+            carry = ascending[earlier.start if self.up else earlier.stop - 1]
             _carry_into(ascending[block], carry, self.up)
 
 
@@ -93,18 +79,36 @@ def _factors(factor: Callable[[Floats, Any], Any], count: int, m: Any) -> Any:
 _remembered_factors = lru_cache(16)(_factors)  # Simulations repeat one small size many times.
 
 
-@kernel
-def _running_extreme(scores: Floats, up: bool, out: Floats) -> float:
-    extreme = np.inf if up else -np.inf
-    if up:
-        for i in range(len(scores) - 1, -1, -1):
-            extreme = min(extreme, scores[np.uint64(i)])
-            out[np.uint64(i)] = extreme
+def _running_extreme(scores: Floats, up: bool, out: Floats) -> None:
+    """Each row's minimum from the right (up) or maximum from the left. `scores` is spoilt."""
+    count = scores.shape[-1]
+    if count >= _FEWEST_BY_WINDOWS and scores.size == count:
+        _by_windows(scores.reshape(-1), up, out if out.ndim == 1 else out[0])
+    elif up:  # With no NaN, fmin is minimum but faster.
+        np.fmin.accumulate(scores[..., ::-1], -1, None, out[..., ::-1])
     else:
-        for i in range(len(scores)):
-            extreme = max(extreme, scores[i])
-            out[i] = extreme
-    return extreme
+        np.fmax.accumulate(scores, -1, None, out)
+
+
+def _by_windows(scores: Floats, up: bool, out: Floats) -> None:
+    """`accumulate` has no vector instructions, so it is left only one value of each window.
+
+    Doubling first gives every place the extreme of the window that starts (or ends) there.
+    """
+    keep = np.minimum if up else np.maximum
+    source, target, reach = scores, out, 1
+    while reach < _WINDOW:
+        made, rest = (np.s_[:-reach], np.s_[-reach:]) if up else (np.s_[reach:], np.s_[:reach])
+        keep(source[:-reach], source[reach:], out=target[made])
+        target[rest] = source[rest]
+        source, target, reach = target, source, 2 * reach
+    covered = (len(out) - 1) // _WINDOW * _WINDOW  # The others' windows reach the end.
+    if up:
+        rows, beyond = out[:covered], keep.accumulate(out[covered:0:-_WINDOW])[::-1]
+    else:
+        rows, beyond = out[-covered:], keep.accumulate(out[-covered - 1 : -1 : _WINDOW])
+    rows = rows.reshape(-1, _WINDOW)
+    keep(rows, beyond[:, None], out=rows)
 
 
 def _carry_into(block: Floats, carry: float, up: bool) -> None:

@@ -16,14 +16,18 @@ from soric.core.compiled import in_threads, spans
 from soric.core.discoveries import Discoveries
 from soric.core.family import Family
 from soric.core.guarantee import Guarantee
+from soric.core.memory import fresh
 from soric.core.ranking import through_ranks
 from soric.core.scales import from_log, level_on, multiply, reachable
 from soric.core.statements import Assumption, Note
-from soric.core.steps import BLOCK, DEFER_FROM, LARGE, Rule, Steps
+from soric.core.steps import BLOCK, LARGE, Rule, Steps
 
 SEPARATE_FAMILIES = Assumption(
     "separate_families", "The level holds within each family separately, not over all of them."
 )
+
+_FEWEST_SCREENED = 1000
+_DEFER_FROM = 4_000_000  # From here on, adjusted values wait until they are read.
 
 _Found = TypeVar("_Found", bound=Discoveries)
 
@@ -51,7 +55,7 @@ def adjust_values(values: Floats, rule: Rule, m: Any = None, *, log: bool = Fals
 def _apply(rule: Rule, m: float, log: bool, ascending: Floats) -> None:
     rule(ascending if type(rule) is Steps else ascending[None], m, log)
     top = 0.0 if log else 1.0
-    if ascending[-1] > top:
+    if ascending.item(-1) > top:
         ascending[ascending.searchsorted(top) :] = top
 
 
@@ -63,7 +67,7 @@ def decide_values(
     The rule must have `prefix_decides`. NaN is never rejected.
     """
     if len(values) < LARGE:
-        candidates = values[values <= limit]
+        candidates = values.compress(values <= limit)
     else:
         blocks = [values[block] for block in spans(len(values), 4 * BLOCK)]
         cutoff = limit
@@ -143,14 +147,25 @@ def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: flo
 
     While they are sorted, one search finds those that met alpha only by tolerance.
     """
-    return through_ranks(values, partial(_apply_at_level, rule, m, alpha, limit))
 
+    def apply(ascending: Floats) -> None:
+        _apply(rule, m, False, ascending)
+        count = ascending.searchsorted(limit, "right")
+        if count and ascending.item(count - 1) > alpha:
+            ascending[ascending.searchsorted(alpha) : count] = alpha
 
-def _apply_at_level(rule: Rule, m: float, alpha: float, limit: float, ascending: Floats) -> None:
-    _apply(rule, m, False, ascending)
-    count = int(ascending.searchsorted(limit, "right"))
-    if count and ascending[count - 1] > alpha:
-        ascending[ascending.searchsorted(alpha) : count] = alpha
+    if len(values) >= _FEWEST_SCREENED and type(rule) is Steps and not rule.up:
+        # A step-down rule reaches 1 early, and the values beyond that need no order.
+        cutoff = min(50 / m, 1.0)
+        small = np.flatnonzero(values <= cutoff)
+        beyond = rule.factor(np.array([len(small) + 1.0]), m)
+        if len(small) < len(values) and rule.combine(np.array([cutoff]), beyond, log=False) >= 1:
+            adjusted = fresh(len(values))
+            adjusted[:] = 1
+            if len(small):
+                adjusted[small] = through_ranks(values[small], apply)
+            return adjusted
+    return through_ranks(values, apply)
 
 
 def _adjust_later(
@@ -191,7 +206,7 @@ def discover(
     ranked = family.values if values is None else values
     count = len(ranked) if family.codes is None else 0  # Of a single family.
     plain = count > 0 and not (family.log or family.n_missing)
-    if count >= DEFER_FROM and callable(rule) and rule.prefix_decides:
+    if count >= _DEFER_FROM and callable(rule) and rule.prefix_decides:
         m = float(family.sizes[0])
         rejected = decide_values(ranked, rule, m, limit, log=family.log)
         family.given.flags.writeable = False  # Adjusted values are yet to be computed from it.

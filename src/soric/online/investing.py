@@ -7,6 +7,9 @@ import math
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
+from soric.core.arrays import Floats
 from soric.core.checks import check_alpha, check_choice, check_number
 from soric.core.docstrings import documented
 from soric.core.state import in_turn
@@ -17,6 +20,8 @@ from soric.online.payouts import NEAR, Payouts
 from soric.online.rule import OnlineRule
 
 _MOST_CREDIT = 8.0  # So that a stream which turns discrete soon pays again.
+_FEWEST_SKIMMED = 200
+_MOST_SKIMMED = 1 << 15
 
 
 class Investing(OnlineRule):
@@ -88,12 +93,73 @@ class Investing(OnlineRule):
                     if not tick % NEAR:
                         payouts.settle(tick)
                 if found:
-                    payouts.earn(tick, self.alpha if self.n_rejected else self.alpha - self.w0)
-                    self.n_rejected += 1
+                    self._reward(tick)
                 add_level(level)
                 add_decision(found)
         finally:
             self._tick, self._atom, self._owed = tick, atom, owed
+
+    def _reward(self, tick: int) -> None:
+        self._payouts.earn(tick, self.alpha if self.n_rejected else self.alpha - self.w0)
+        self.n_rejected += 1
+
+    def _run_many(self, evidence: Floats, slack: float) -> None:
+        if self._pays_odds or self._up_to < 1 or len(evidence) < _FEWEST_SKIMMED:
+            return super()._run_many(evidence, slack)
+        self._payouts.reserve(self._tick + len(evidence))
+        while len(evidence):
+            evidence = evidence[self._skim(evidence[:_MOST_SKIMMED], slack) :]
+        return None
+
+    def _skim(self, evidence: Floats, slack: float) -> int:
+        """`_run` where each p-value alone says whether it pays, visiting only the small ones.
+
+        Levels rise only with a reward. It stops if they pass its bound, and counts the tests made.
+        """
+        payouts, cap, share = self._payouts, self._cap, self._share
+        due: Any = payouts.due.data
+        bound = max(self.alpha, 2 * share * due[self._tick])
+        ticks = np.append(self._tick, evidence > self._above * slack).cumsum()
+        small = np.flatnonzero(evidence <= bound * slack * 1.001)
+        stalls, settled = self._above > 0, self._tick - self._tick % NEAR
+
+        def settle_to(tick: int) -> None:
+            nonlocal settled
+            while tick >= settled + NEAR:
+                settled += NEAR
+                payouts.settle(settled)
+
+        made, found, due_before = 0, [], []
+        try:
+            for made, p, tick in zip(
+                small.tolist(), evidence[small].tolist(), ticks[small].tolist(), strict=True
+            ):
+                if tick >= settled + NEAR:
+                    settle_to(tick)
+                level = share * due[tick]
+                if p <= level * slack and p <= cap * slack and level > 0:
+                    found.append(made)
+                    due_before.append(due[tick])
+                    made += 1
+                    if not stalls and (tick := tick + 1) == settled + NEAR:
+                        settle_to(tick)
+                    self._reward(tick)
+                    if share * due[tick] > bound:
+                        break
+            else:
+                made = len(evidence)
+        finally:
+            self._tick = int(ticks[made])
+            settle_to(self._tick)
+            payout, rejected = payouts.due[ticks[:made]], np.zeros(made, dtype=bool)
+            rejected[found] = True
+            if stalls and found:  # A reward has since raised what was due at its own tick.
+                following = np.repeat(np.arange(len(found)), np.diff(found, prepend=-1))
+                raised = np.flatnonzero(ticks[found][following] == ticks[: len(following)])
+                payout[raised] = np.take(due_before, following[raised])
+            self._levels.frombytes(np.minimum(share * payout, cap).tobytes())
+            self._rejected.frombytes(rejected.tobytes())
+        return made
 
 
 @documented(entries.LORD, SHARED)

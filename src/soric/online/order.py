@@ -36,8 +36,10 @@ def _split_at_a_cutoff(p: Floats) -> bool:
 
     Strong effects may all come first, but then the least of the rest is in no crowd.
     """
-    highest, lowest = np.maximum.accumulate(p)[:-1], np.minimum.accumulate(p[::-1])[-2::-1]
-    cuts = np.flatnonzero((highest < lowest) & (highest <= 0.2))
+    leading = int(np.append(p[:-1] > 0.2, True).argmax())  # No cutoff is above 0.2.
+    after = np.append(p[1:leading], p[leading:].min())[:leading]
+    highest, lowest = np.maximum.accumulate(p[:leading]), np.minimum.accumulate(after[::-1])[::-1]
+    cuts = np.flatnonzero(highest < lowest)
     if not len(cuts) or cuts[-1] < 2:
         return False
     rest = p[cuts[-1] + 1 :]
@@ -52,7 +54,12 @@ def refuse_sorted(p: Floats) -> None:
     """
     if len(p) < _FEWEST:
         return
-    if _runs_one_way(p) or _trend(p[p > 0.05]) > 0.15 or _trend(p) > 0.9 or _split_at_a_cutoff(p):
+    if (
+        _runs_one_way(p)
+        or _trend(p.compress(p > 0.05)) > 0.15
+        or _trend(p) > 0.9
+        or _split_at_a_cutoff(p)
+    ):
         raise Declined(
             "sorted",
             "The tests are sorted by their results, or nearly, which voids the guarantee of every "

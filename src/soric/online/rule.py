@@ -121,6 +121,10 @@ class OnlineRule(Stateful):
         """Make `count` tests, and append each one's level and decision to the history."""
         raise NotImplementedError
 
+    def _run_many(self, evidence: Floats, slack: float) -> None:
+        """`_run` on an array."""
+        self._run(_as_python_floats(evidence), len(evidence), slack)
+
     def _read(self, values: Data, scale: str) -> tuple[Floats, float]:
         """Checked evidence as plain p-values, and the tolerance due to its type."""
         family = check_family(values, scale=scale, whole=True)  # type: ignore[arg-type]
@@ -153,7 +157,7 @@ class OnlineRule(Stateful):
         """Make these tests, and give the position of the first in the history."""
         start = len(self._levels)
         try:
-            self._run(_as_python_floats(evidence), len(evidence), 1 + tolerance)
+            self._run_many(evidence, 1 + tolerance)
         finally:  # After Ctrl-C, the history holds the tests that were made.
             self._evidence.frombytes(evidence[: len(self._levels) - start].tobytes())
         return start
@@ -191,7 +195,8 @@ class OnlineRule(Stateful):
             refuse_sorted(present)
         start = self._extend(present, tolerance)
         levels, rejected = np.full(len(evidence), np.nan), np.zeros(len(evidence), dtype=bool)
-        levels[~absent], rejected[~absent] = self._levels[start:], self._rejected[start:]
+        levels[~absent] = np.frombuffer(self._levels[start:])
+        rejected[~absent] = np.frombuffer(self._rejected[start:], bool)
         whole = f"The guarantee is for the whole stream, with its {start:,} earlier tests."
         notes = [Note("earlier_tests", whole)] if start else []
         given = as_numbers(values, "values")[0].copy()
