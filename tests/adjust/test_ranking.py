@@ -18,7 +18,6 @@ def test_one_family_equals_a_row_of_many(monkeypatch, method, scale, p):
     p = np.r_[p, 1e-9, 1] if scale == "p" else np.log(np.r_[p, 1e-9, 1])
     expected = soric.adjust([p, p], method, scale=scale, axis=1).adjusted[0]
     np.testing.assert_array_equal(soric.adjust(p, method, scale=scale).adjusted, expected)
-    monkeypatch.setattr(ranking, "LARGE", 1000)
     for module in (ranking, steps):
         monkeypatch.setattr(module, "BLOCK", 3000)
     monkeypatch.setattr(steps, "_SCORED_AT_ONCE", 4099)
@@ -71,11 +70,9 @@ def test_hommel_on_a_large_family(p, absent):
 
 
 def test_hommel_below_the_range_of_floats():
-    logs = np.log(SOME**3)
+    logs, expected = np.log(SOME**3), soric.fwer.hommel(SOME**3).adjusted
     shifted = soric.fwer.hommel(logs - 2000, scale="log", m=len(logs)).adjusted
-    np.testing.assert_allclose(
-        shifted + 2000, np.log(soric.fwer.hommel(SOME**3).adjusted), atol=1e-9
-    )
+    np.testing.assert_allclose(shifted + 2000, np.log(expected), atol=1e-9)
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=12), st.integers(0, 99))

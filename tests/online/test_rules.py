@@ -14,6 +14,8 @@ from scipy.special import ndtr, zeta
 
 from soric import Declined, audit
 from soric.online import ADDIS, ELOND, LOND, LORD, SAFFRON, AlphaInvesting
+from soric.online.checkpoint import Resumable
+from soric.online.payouts import Payouts
 from tests.support import CONFIDENCE, reference_cases
 
 INVESTING = [LORD, SAFFRON, ADDIS, AlphaInvesting]
@@ -85,6 +87,52 @@ def test_levels_stay_accurate_long_after_a_burst():
     levels = SAFFRON().test_many(np.append(np.tile([1e-12, 0.9], 50), np.full(300_000, 0.9))).levels
     ages = 300_050 - np.arange(50.0)
     assert levels[-1] == pytest.approx(0.5 * 0.05 * np.sum(ages**-1.6) / zeta(1.6), rel=1e-11)
+
+
+def test_lags_beyond_the_first_block_size_match_the_definition():
+    p = stream(140_000, 0.02)
+    found = LORD().test_many(p)
+    earned = np.flatnonzero(found.rejected)
+    for test in (32_767, 32_768, 40_000, 65_536, 66_000, 139_999):
+        rewards = np.where(earned == earned[0], 0.045, 0.05)[earned < test]
+        expected = 0.005 * log_gamma(test + 1) + rewards @ log_gamma(test - earned[earned < test])
+        assert found.levels[test] == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("rule", [LORD, SAFFRON])
+def test_a_batch_follows_levels_that_rise_far_above_alpha(rule):
+    rng = np.random.default_rng(3)
+    p = rng.random(3000) ** np.where(np.arange(3000) % 1000 < 300, 12, 1)
+    found, single = rule().test_many(p, check_order=False), rule()
+    assert found.levels.max() > (0.2 if rule is SAFFRON else 0.01)
+    assert found.rejected.tolist() == [single.test(value) for value in p.tolist()]
+    np.testing.assert_array_equal(found.levels, single.result().levels)
+
+
+@pytest.mark.parametrize("rule", [LORD, SAFFRON])
+def test_an_interrupted_batch_keeps_the_tests_that_it_made(rule, monkeypatch):
+    p, stopped, settle = stream(9000), rule(), Payouts.settle
+
+    def settle_then_stop(payouts, tick):
+        settle(payouts, tick)
+        if tick == 2048:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Payouts, "settle", settle_then_stop)
+        stopped.test_many(p)
+    assert 2000 < stopped.n_tests < 9000
+    stopped.test_many(p[stopped.n_tests :])
+    np.testing.assert_array_equal(stopped.result().levels, rule().test_many(p).levels)
+
+
+def test_a_checkpoint_goes_on_to_the_last_bit():
+    p, first, second = stream(70_000), Resumable(LORD()), Resumable(LORD())
+    first.test(p[:65_000].tolist(), "p", False)
+    counters, due, rewards = first.checkpoint()
+    second.resume(counters, due.copy(), lambda: rewards)
+    rest = p[65_000:].tolist()
+    assert second.test(rest, "p", False) == first.test(rest, "p", False)
 
 
 def test_a_finite_gamma_runs_out_to_exactly_zero():

@@ -7,6 +7,7 @@ on its own, and the deal is then undone in one sequential pass.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -14,11 +15,10 @@ import numpy as np
 from soric.core.arrays import Floats, Ints
 from soric.core.compiled import in_threads, kernel, n_threads, repays_compiling, spans
 from soric.core.memory import fresh
-from soric.core.steps import BLOCK, LARGE
+from soric.core.steps import BLOCK
 
 _FEWEST_PACKED = 400
 _FEWEST_DEALT = 4_000_000
-_POSITIONS = np.arange(BLOCK)
 _SHIFT = 44  # Keeps the sign, the exponent and 8 bits of the mantissa.
 _N_BINS = 1 << (64 - _SHIFT)
 _PART_SIZE = 1 << 13
@@ -150,7 +150,7 @@ def through_ranks(values: Floats, transform: Callable[[Floats], None]) -> Floats
     ascending, origins = ranked(values)
     transform(ascending)
     out = fresh(len(values))
-    if len(values) < LARGE:
+    if len(values) <= BLOCK:
         out[origins] = ascending
     else:
         blocks = spans(len(values), BLOCK)
@@ -200,21 +200,31 @@ def ranked(values: Floats) -> tuple[Floats, Ints]:
     if count < _FEWEST_PACKED:
         order = values.argsort()
         return values[order], order
-    low = (1 << count.bit_length()) - 1
+    low, high, positions = _layout(count)
     bits = values.view(np.int64)
     if count <= BLOCK:
-        order = bits & ~low
-        order |= _POSITIONS[:count]
-        ascending = _fetch_sorted(values, order, low)
+        order = bits & high
+        order |= positions
+        order.sort()
+        order &= low
+        ascending = values.take(order, None, None, "wrap")
     else:
         ascending, order = np.split(fresh(2 * count), 2)
         order = order.view(np.int64)
-        for block in spans(count, BLOCK):
-            keys = np.bitwise_and(bits[block], ~low, out=order[block])
-            keys += _POSITIONS[: len(keys)]
+
+        def pack(block: slice) -> None:
+            keys = np.bitwise_and(bits[block], high, out=order[block])
+            keys += positions[: len(keys)]
             keys += block.start
-        pieces = _partition(order, 0, count, n_threads() if count >= LARGE else 1)
-        in_threads(lambda at: _fetch_sorted(values, order[at], low, ascending[at]), pieces)
+
+        def sort_and_fetch(piece: slice) -> None:
+            keys = order[piece]
+            keys.sort()
+            keys &= low
+            values.take(keys, None, ascending[piece], "wrap")  # The default mode would buffer.
+
+        in_threads(pack, spans(count, BLOCK))
+        in_threads(sort_and_fetch, _partition(order, 0, count, n_threads()))
     if ascending.item(0) <= 0:  # As integers, the negative floats come first but in reverse.
         negative = slice(ascending.view(np.int64).searchsorted(0))
         ascending[negative], order[negative] = ascending[negative][::-1], order[negative][::-1]
@@ -224,11 +234,14 @@ def ranked(values: Floats) -> tuple[Floats, Ints]:
     return ascending, order
 
 
-def _fetch_sorted(values: Floats, keys: Ints, low: int, out: Floats | None = None) -> Floats:
-    """Sort the keys, leave only their positions, and give the values there."""
-    keys.sort()
-    keys &= low
-    return values.take(keys, None, out, "wrap")  # The default mode would buffer `out`.
+@lru_cache(16)
+def _layout(count: int) -> tuple[Ints, Ints, Ints]:
+    """Masks for a key's position and value, and the positions in a block.
+
+    NumPy takes longer to convert a Python integer than to mask a thousand values with it.
+    """
+    low = (1 << count.bit_length()) - 1
+    return np.array(low), np.array(~low), np.arange(min(count, BLOCK))
 
 
 def _partition(keys: Ints, start: int, stop: int, count: int) -> list[slice]:
@@ -241,7 +254,7 @@ def _partition(keys: Ints, start: int, stop: int, count: int) -> list[slice]:
     return _partition(keys, start, middle, half) + _partition(keys, middle, stop, count - half)
 
 
-def _sort_near_ties(ascending: Floats, order: Ints, bits: Ints, low: int) -> None:
+def _sort_near_ties(ascending: Floats, order: Ints, bits: Ints, low: Ints) -> None:
     """Sort the runs of values that differ from one of `bits` only in the `low` bits."""
     ends = (bits & ~low).view(np.float64), (bits | low).view(np.float64)
     starts = ascending.searchsorted(np.minimum(*ends))

@@ -15,7 +15,7 @@ from soric.core.scales import at_least_one, multiply
 LARGE = 500_000  # From here on, threads repay their start-up.
 BLOCK = 1 << 17
 
-_SCORED_AT_ONCE = 1 << 15
+_SCORED_AT_ONCE = 1 << 16
 _WINDOW = 32  # An odd power of 2, so that the last doubling writes to the output.
 _FEWEST_BY_WINDOWS = 4000
 

@@ -27,7 +27,7 @@ SEPARATE_FAMILIES = Assumption(
 )
 
 _FEWEST_SCREENED = 1000
-_DEFER_FROM = 4_000_000  # From here on, adjusted values wait until they are read.
+_DEFER_FROM = 20_000_000  # From here on, adjusted values wait until they are read.
 
 _Found = TypeVar("_Found", bound=Discoveries)
 

@@ -66,6 +66,7 @@ class Payouts:
         log = np.append(earlier, self.earned).reshape(-1, 2)
         ticks, rewards = log[:, 0].astype(np.intp), log[:, 1]
         self._rewards[:] = np.bincount(ticks, rewards, len(self._rewards))
+        paid = self.block(now - 1).copy()  # A batch in progress has yet to read its levels.
         self.due[:] = 0
         for size in _block_sizes(now):
             if now % size:
@@ -73,6 +74,7 @@ class Payouts:
         recent = ticks >= now - NEAR
         for tick, reward in zip(ticks[recent].tolist(), rewards[recent].tolist(), strict=True):
             self.due[tick : tick + NEAR] += reward * self._near
+        self.block(now - 1)[:] = paid
 
     def reserve(self, tick: int) -> None:
         """Make room, and check the terms of gamma, for every tick up to this one."""
@@ -92,7 +94,7 @@ class Payouts:
         ahead += self._last_near
 
     def settle(self, tick: int) -> None:
-        """Book the long lags of the blocks that begin as the clock reaches this multiple of NEAR."""
+        """Book the long lags of the blocks that begin at this multiple of NEAR."""
         if self._recall is not None:
             self._rebuild(tick, self._recall())
             self._recall = None
