@@ -12,7 +12,7 @@ from soric.core import reporting
 from soric.core.arrays import Array, Bools, Data, Floats, Ints, Labels
 from soric.core.checks import check_choice, check_count, check_length, check_number, refuse
 from soric.core.compiled import in_threads, spans
-from soric.core.inputs import as_groups, as_numbers, as_weights, pvalues_of
+from soric.core.inputs import as_floats, as_groups, as_numbers, as_weights, pvalues_of
 from soric.core.labels import aligned, row_labels, same_labels, square_labels
 from soric.core.memory import fresh
 from soric.core.scales import SCALES, Scale, level_on, to_log
@@ -193,16 +193,20 @@ def check_family(
     *,
     whole: bool = False,
     exact: bool = False,
+    flat: bool = False,
 ) -> Family:
     """Check p-values and the options of `soric.adjust` that say how they form families.
 
     A procedure with no `m` of its own leaves it out. `whole` says that no rows can have been
     dropped, as with planned hypotheses. With `exact`, a 0 is 0 even among rounded values.
+    `flat` is for a procedure with no `axis`: it refuses a matrix, unless that is one column.
     """
     check_choice(scale, "scale", SCALES)
     check_choice(missing, "missing", ("omit", "count", "raise"))
     numbers, tolerance = as_numbers(pvalues_of(p), name, allow_boolean=False)
     labels = row_labels(p)
+    if flat and numbers.ndim > 1:
+        numbers = as_floats(numbers, name, allow_missing=True, allow_infinite=True)
     if numbers.ndim == 2 and axis is None and by is None and is_pairwise(numbers):
         numbers, labels = _one_triangle(numbers, square_labels(p, name))
     given, lowest, highest = _copy_with_range(numbers)

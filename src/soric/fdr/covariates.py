@@ -12,7 +12,7 @@ from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.checks import check_length
 from soric.core.display import printable
 from soric.core.family import Family, Missing, check_family
-from soric.core.inputs import as_floats, as_groups, is_missing, pvalues_of
+from soric.core.inputs import as_floats, as_groups, is_missing
 from soric.core.labels import aligned, column_labels
 from soric.core.scales import Scale, to_log
 from soric.core.statements import InputError, Note
@@ -50,10 +50,7 @@ class Covariate:
 
 def counted_tests(p: Data, scale: Scale, missing: Missing) -> tuple[Family, Ints | slice, Floats]:
     """One family, the positions of the tests that count in m, and their log p-values."""
-    p = pvalues_of(p)
-    if np.ndim(p) > 1:
-        as_floats(p, "p")  # Refuses the shape.
-    family = check_family(p, scale=scale, missing=missing)
+    family = check_family(p, scale=scale, missing=missing, flat=True)
     log_p = to_log(family.given, scale)
     if not family.n_missing:
         return family, slice(None), log_p

@@ -14,7 +14,6 @@ from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
 from soric.core.family import Family, Missing, check_family
 from soric.core.guarantee import Guarantee
-from soric.core.inputs import pvalues_of
 from soric.core.progress import track
 from soric.core.results import Test, result_type
 from soric.core.scales import Scale, to_log
@@ -53,10 +52,7 @@ class ClosedDiscoveries(Discoveries):
 
 def check_list(p: Data, scale: Scale, missing: Missing) -> Family:
     """One family of p-values."""
-    p = pvalues_of(p)
-    if np.ndim(p) > 1:
-        raise InputError("p", f"p has shape {np.shape(p)}; give one p-value per hypothesis.")
-    return check_family(p, scale=scale, missing=missing, whole=True)
+    return check_family(p, scale=scale, missing=missing, whole=True, flat=True)
 
 
 def filled(family: Family) -> Floats:

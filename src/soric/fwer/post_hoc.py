@@ -12,7 +12,6 @@ from soric.core.checks import check_alpha, check_choice, check_number
 from soric.core.docstrings import documented
 from soric.core.family import Missing, check_family
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE
-from soric.core.inputs import pvalues_of
 from soric.core.labels import as_subset
 from soric.core.results import Result, result_type
 from soric.core.scales import Scale, to_log
@@ -176,9 +175,7 @@ def true_discoveries(
     """
     alpha = check_alpha(alpha)
     robust = check_choice(dependence, "dependence", ("positive", "any")) == "any"
-    if np.ndim(pvalues_of(p)) > 1:
-        raise InputError("p", "p has several dimensions; flatten it to one family.")
-    family = check_family(p, m, None, scale, missing)
+    family = check_family(p, m, None, scale, missing, flat=True)
     level = alpha * (1 + family.tolerance)
     values = np.exp(family.values) if family.log else family.values
     ascending = values.compress(values <= level)

@@ -14,7 +14,6 @@ from soric.core.checks import check_alpha, check_choice, check_count, check_leng
 from soric.core.docstrings import documented
 from soric.core.family import check_family
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE
-from soric.core.inputs import as_floats, pvalues_of
 from soric.core.labels import aligned
 from soric.core.scales import Scale, from_log, level_on, to_log
 from soric.core.statements import InputError, Note, option
@@ -189,9 +188,7 @@ def gwas(
     if window is not None:
         window = check_count(window, "distance" if as_loci else "window", most=LONGEST_CHROMOSOME)
     labels = aligned(p=p, chromosome=chromosome, position=position, ids=ids)
-    if np.ndim(p := pvalues_of(p)) > 1:
-        p = as_floats(p, "p", allow_missing=True, allow_infinite=True)
-    family = check_family(p, m=m, scale=scale)
+    family = check_family(p, m=m, scale=scale, flat=True)
     input_notes = family.notes()
     for name, values in (("chromosome", chromosome), ("position", position), ("ids", ids)):
         if values is not None:

@@ -8,14 +8,13 @@ from soric.core.arrays import Array, Bools, Data, Floats, Ints, Labels
 from soric.core.checks import check_alpha, check_choice
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
-from soric.core.family import Missing
+from soric.core.family import Missing, check_family
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE
 from soric.core.labels import as_positions
 from soric.core.results import result_type
 from soric.core.scales import Scale, to_log
 from soric.core.statements import InputError
 from soric.structured import entries
-from soric.structured.tree import check_flat
 
 
 @result_type
@@ -49,8 +48,10 @@ def _check_edges(edges: Data, size: int, labels: Labels) -> tuple[Ints, Ints]:
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError("edges", f"edges has shape {pairs.shape}; give (parent, child) pairs.")
     ends = as_positions(pairs.ravel(), "edges", size, labels, "p").reshape(-1, 2)
-    parents, children = np.divmod(np.unique(ends[:, 0] * size + ends[:, 1]), max(size, 1))
-    return parents, children
+    width = size.bit_length()
+    keys = np.sort(ends[:, 0] << width | ends[:, 1])  # np.unique would hash, which is slower.
+    keys = keys.compress(np.diff(keys, prepend=-1))
+    return keys >> width, keys & ((1 << width) - 1)
 
 
 def _levels(parents: Ints, children: Ints, size: int, labels: Labels) -> list[tuple[Ints, Ints]]:
@@ -116,7 +117,8 @@ def dag(
 
     alpha = check_alpha(alpha)
     reshaped = check_choice(dependence, "dependence", ("positive", "any")) == "any"
-    family = check_flat(p, scale, "raise" if missing == "raise" else "count")
+    counting: Missing = "raise" if missing == "raise" else "count"
+    family = check_family(p, scale=scale, missing=counting, flat=True)
     size, values = len(family.values), np.exp(to_log(family.given, scale))
     parents, children = _check_edges(edges, size, family.labels)
     levels = _levels(parents, children, size, family.labels)

@@ -10,14 +10,13 @@ import numpy as np
 from soric.core import steps, stepwise
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.docstrings import documented
-from soric.core.family import Family, Missing
+from soric.core.family import Family, Missing, check_family
 from soric.core.guarantee import FIXED_WEIGHTS
 from soric.core.scales import Scale, reachable
 from soric.structured import aggregation, entries
 from soric.structured.aggregation import Combine, Dependence, Evidence
 from soric.structured.layers import Layer, LayeredDiscoveries, layered_result
 from soric.structured.partitions import Partition, check_layers, per_layer
-from soric.structured.tree import check_flat
 
 
 @documented(entries.P_FILTER)
@@ -58,7 +57,7 @@ def p_filter(
         3
     """
     combine = aggregation.check_combination(combine, dependence, aggregation.BY_SMALLEST)
-    family = check_flat(p, scale, missing)
+    family = check_family(p, scale=scale, missing=missing, flat=True)
     partitions, levels = check_layers(layers, alpha, family, p, weights, padded=False)
     divided, units = aggregation.weighted(family, weights, combine)
     limits = [min(reachable(level, family.tolerance, log=True), -1e-300) for level in levels]

@@ -12,7 +12,6 @@ from soric.core.checks import check_alpha
 from soric.core.docstrings import documented
 from soric.core.family import Family, Missing, check_family
 from soric.core.guarantee import FIXED_WEIGHTS, POSITIVE_DEPENDENCE, VALID_PVALUES, Guarantee
-from soric.core.inputs import as_floats, pvalues_of
 from soric.core.labels import aligned
 from soric.core.scales import Scale, from_log, level_on, reachable
 from soric.core.statements import Assumption, Note
@@ -22,14 +21,6 @@ from soric.structured.layers import Layer, LayeredDiscoveries, layered_result
 from soric.structured.partitions import Partition, check_layers, leaves, parents_of, partition
 
 _ALL_INDEPENDENT = Assumption("independent_tests", "The tests are independent.")
-
-
-def check_flat(p: Data, scale: Scale, missing: Missing) -> Family:
-    """One family of p-values in a 1-D array."""
-    p = pvalues_of(p)
-    if np.ndim(p) > 1:
-        as_floats(p, "p")  # Refuses the shape.
-    return check_family(p, scale=scale, missing=missing)
 
 
 @dataclass(frozen=True)
@@ -202,7 +193,7 @@ def tree_bh(
         [2, 3]
     """
     combine = aggregation.check_combination(combine, dependence)
-    family = check_flat(p, scale, missing)
+    family = check_family(p, scale=scale, missing=missing, flat=True)
     partitions, levels = check_layers(layers, alpha, family, p, weights, padded=True)
     divided, units = aggregation.weighted(family, weights, combine)
     tree = _Tree.grow(divided, partitions, combine, units)
@@ -254,7 +245,7 @@ def group_bh(
     levels = [check_alpha(alpha)]
     if within is not False:
         levels.append(levels[0] if within is True else check_alpha(within, "within"))
-    family = check_flat(p, scale, missing)
+    family = check_family(p, scale=scale, missing=missing, flat=True)
     aligned(p=p, groups=groups, weights=weights)
     divided, units = aggregation.weighted(family, weights, combine)
     notes: tuple[Note, ...] = ()
