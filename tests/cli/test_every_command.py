@@ -141,7 +141,9 @@ def test_help_alone(name):
     assert ("--report" in outcome.out) == (name not in NO_ANALYSIS)
 
 
-@pytest.mark.parametrize("name", [name for name, (_, option) in USES.items() if option])
+@pytest.mark.parametrize(
+    "name", [name for name, (_, option) in USES.items() if option] + ["contamination", "markers"]
+)
 def test_the_input_options_reach_the_table(name):
     file = re.search("{(.*)}", USES[name][0])[1]
     Path(file).write_text("skipped,0.5\n" + Path(file).read_text().replace(",", ":"), "utf-32")
@@ -150,6 +152,19 @@ def test_the_input_options_reach_the_table(name):
         outcome = run_soric(*line(name), *options)
         assert outcome.status == 0, outcome.err
     assert "no encoding" in refusal(*line(name), "--encoding", "klingon")
+
+
+@pytest.mark.parametrize("file", ["ids.txt", "ids.csv"])
+def test_the_input_options_reach_a_watermarked_text(file):
+    top, options = ("", ()) if file == "ids.txt" else ("title\ntext\n", ("--skip-rows", 1))
+    Path(file).write_text(top + TEXTS["ids.txt"], "utf-16-be")
+    words = ("watermark", "detect", file, "--ids", "--secret-file", "my.secret", *options)
+    assert run_soric(*words).status == 2
+    assert run_soric(*words, "--encoding", "utf-16-be").status == 0
+
+
+def test_a_separator_does_not_join_examples():
+    assert "--join" in refusal("contamination", "ids.txt", "--model", "none", "--separator", " ")
 
 
 @pytest.mark.parametrize("name", [name for name, (_, option) in USES.items() if option])

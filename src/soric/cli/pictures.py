@@ -33,7 +33,7 @@ def check_outputs(
         check_destination(path, inputs)
 
 
-def draw(result: Result, kind: str, path: str) -> None:
+def draw(result: Result, kind: str | None, path: str) -> None:
     """Write one of the result's plots."""
     import matplotlib
 

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from soric.core.statements import InputError, option
@@ -42,6 +43,7 @@ _TRANSFORMED = re.compile(
 _MAX_LISTED = 25
 
 
+@lru_cache(2**16)
 def name_key(name: str) -> str:
     """`name` without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -128,7 +130,8 @@ def match_column(names: Sequence[str], wanted: str, source: str) -> str:
 
 def first_usual(names: Sequence[str], usual: Iterable[str], source: str) -> str | None:
     """The column that has the earliest of the `usual` names, if any has one."""
-    present = (wanted for wanted in usual if _matches(names, wanted))
+    keys = set(map(name_key, names))
+    present = (each for each in usual if name_key(each) in keys and _matches(names, each))
     return next((match_column(names, wanted, source) for wanted in present), None)
 
 

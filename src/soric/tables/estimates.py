@@ -7,9 +7,9 @@ import numpy as np
 
 from soric.core.arrays import Floats
 from soric.core.statements import InputError, Note, option
-from soric.tables.columns import name_key, quoted
+from soric.tables.columns import quoted
 from soric.tables.evidence import candidate_columns
-from soric.tables.producers import RATIOS, ROLES, producer_of
+from soric.tables.producers import has_role, producer_of
 from soric.tables.pvalues import find_pvalues
 from soric.tables.table import Table
 
@@ -33,7 +33,7 @@ def find_estimates(
 ) -> Estimates:
     """Find and read the estimates. Each argument names a column, and `df` may be a number."""
     is_stated = estimate is not None and se is not None
-    estimate = table.choose(estimate, (*ROLES["estimate"], *RATIOS), option=option("estimate"))
+    estimate = table.choose(estimate, "estimate or ratio", option=option("estimate"))
     values, statistic = table.numbers(estimate), _statistic(table)
     table.refuse(estimate, np.isinf(values), "but an estimate must be finite.")
     derived = se is None and table.role("se") is None and producer_of(table.columns).moderated
@@ -45,7 +45,7 @@ def find_estimates(
         errors[(values == 0) | (statistic == 0)] = np.finfo(np.float32).max
         description = f"column {quoted(estimate)}, with standard errors from {quoted(se)}"
     else:
-        se = table.choose(se, ROLES["se"], option=option("se"))
+        se = table.choose(se, "se", option=option("se"))
         errors, description = _positive(table, se), f"columns {quoted(estimate)} and {quoted(se)}"
     if estimate == se:
         both = f"{option('estimate')} and {option('se')}"
@@ -60,7 +60,7 @@ def find_estimates(
         logs = np.log(values)
     p = _pvalues(table, values / errors if statistic is None else statistic)
     fits = _agrees(values / errors, statistic, p)
-    doubted = fits is False or name_key(estimate) in RATIOS
+    doubted = fits is False or has_role(estimate, "ratio")
     ratios = ratios or (
         doubted and not (values <= 0).any() and bool(_agrees(logs / errors, statistic, p))
     )
@@ -71,7 +71,7 @@ def find_estimates(
             "logarithms. Intervals are for the ratios, but in JSON for the logarithms."
         )
         notes.append(Note("ratios", note))
-    elif name_key(estimate) in RATIOS:
+    elif has_role(estimate, "ratio"):
         raise InputError(
             "ratios",
             f"Column {quoted(estimate)} holds ratios, whose null value is 1, not 0. "
@@ -138,7 +138,7 @@ def _degrees_of_freedom(
     """Those stated, or in a column, or else implied by the table's t and p; and their source."""
     if df is not None and df.replace(".", "", 1).isdecimal():
         return float(df), ""
-    if (column := table.role("df") if df is None else table.column(df)) is not None:
+    if (column := table.role("df", df)) is not None:
         if np.isnan(freedom := _positive(table, column)).all():
             remedy = f"Drop it, or give {option('df')} a number."
             raise InputError("df", f"The column {quoted(column)} is empty. {remedy}")

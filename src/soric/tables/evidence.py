@@ -81,7 +81,8 @@ def read_cells(table: Table, column: str | None, scale: FileScale | None) -> Cel
     ruled = producer.scale if name_key(name) in map(name_key, producer.p) else None
     stated = scale or ruled or scale_of_name(name)
     unusual = pl.Series(dtype=pl.String)
-    values = table.plain_numbers(name) if series is None else None
+    plain = table.plain_numbers(name) if series is None else None
+    values = None if plain is None else plain[:, 0]
     # How a 0 was typed matters, so that needs the text.
     if values is None or (stated == "p" and (values < cells.SMALLEST_NORMAL).any()):
         series = table.series(name) if series is None else series

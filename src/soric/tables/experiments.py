@@ -12,25 +12,14 @@ from soric.core.arrays import Floats
 from soric.core.statements import InputError, Note, option
 from soric.experiments import Ratio
 from soric.experiments.frames import user_column
-from soric.tables.columns import listed, name_key, spelling_key
-from soric.tables.table import Table
+from soric.tables.columns import listed, name_key
+from soric.tables.producers import ROLES
+from soric.tables.table import Table, one_spelling
 
-_LABELS = {
-    "experiment": ("experiment", "experiment_id", "experiment_name", "test", "test_id", "name"),
-    "metric": ("metric", "metric_id", "metric_name"),
-    "day": ("day", "date", "look", "period", "week", "time", "timestamp", "time_since_start"),
-    "arm": ("arm", "variant", "variation", "group", "bucket", "variant_id", "variation_id"),
-}
-_NUMBERS = {
-    "n": ("n", "users", "trials", "visitors", "units", "exposures", "count", "total"),
-    "mean": ("mean", "average", "avg"),
-    "variance": ("variance", "var"),
-    "sd": ("sd", "std", "stddev", "stdev"),
-    "successes": ("successes", "conversions", "converted", "events", "clicks", "x"),
-}
-_MORE_SUCCESSES = ("purchases", "signups", "buyers")
-_CONTROL = ("control", "ctrl", "baseline", "original", "a", "0", "c")
-_TREATED = ("treatment", "treated", "variant", "test", "b", "1", "t")
+_LABELS = {"experiment": "experiment", "metric": "experiment metric", "day": "day"}
+_LABELS |= {"arm": "experiment arm"}
+_NUMBERS = ("n", "mean", "variance", "sd", "successes")
+_CONTROL, _TREATED = ROLES["control"], ROLES["treated"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,20 +80,14 @@ class Reading:
 
 
 def _labels(table: Table, column: str) -> pl.Series:
-    """Labels in their first spelling: "Cart" on one day and "cart" on the next are one."""
-    text = table.stripped(table.series(column))
-    distinct = text.unique(maintain_order=True).to_list()
-    if "" in distinct:
-        table.labels(column, missing="raise")
-    first: dict[str, str] = {}
-    spelled = {label: first.setdefault(spelling_key(label), label) for label in distinct}
-    return text if len(first) == len(distinct) else text.replace_strict(spelled)
+    """Labels in one spelling: "Cart" on one day and "cart" on the next are one."""
+    return one_spelling(table.text(column, missing="raise"), [])
 
 
 def _counts(table: Table, column: str) -> Floats:
     """Counts have no decimals, so "1,720" is thousands unless the file may have decimal commas."""
     if (plain := table.plain_numbers(column)) is not None and table.separator != ";":
-        return plain
+        return plain[:, 0]
     cells = table.series(column)
     if cells.dtype == pl.String and table.separator != ";":
         grouped = cells.str.contains(r"^\s*\d{1,3}(,\d{3})+\s*$").fill_null(False)
@@ -116,7 +99,7 @@ def _counts(table: Table, column: str) -> Floats:
 def _values(table: Table, column: str) -> Floats:
     """A metric's numbers, which may be written as true and false."""
     if str(table.head[column][0]).lower() in ("true", "false"):
-        words = table.stripped(table.series(column)).str.to_lowercase()
+        words = table.text(column).str.to_lowercase()
         return table.parse(words.replace({"true": "1", "false": "0"}))[0]
     return table.numbers(column)
 
@@ -129,7 +112,7 @@ def _term(table: Table, typed: str) -> Any:
 
 
 def _read_units(table: Table, asked: Columns, roles: dict[str, str]) -> Reading:
-    roles["arm"] = table.choose(asked.arm, (*_LABELS["arm"], "treatment"), option=_flag("arm"))
+    roles["arm"] = table.choose(asked.arm, "user's arm", option=_flag("arm"))
     metrics = [_term(table, typed) for typed in asked.metric]
     covariates = [_term(table, typed) for typed in asked.covariate]
     data: dict[str, Any] = {}
@@ -137,9 +120,7 @@ def _read_units(table: Table, asked: Columns, roles: dict[str, str]) -> Reading:
         is_ratio = isinstance(term, Ratio)
         for column in (term.numerator, term.denominator) if is_ratio else (term,):
             numeric = is_ratio or term in metrics or column in table.numeric_columns()
-            data[column] = (
-                _values(table, column) if numeric else table.stripped(table.series(column))
-            )
+            data[column] = _values(table, column) if numeric else table.text(column)
     # A guessed column that was named as a metric, such as "time", is that metric.
     roles = {
         r: c for r, c in roles.items() if r != "metric" and (c not in data or getattr(asked, r))
@@ -165,7 +146,7 @@ def _find(table: Table, asked: Columns, role: str, arms: Sequence[str], prefix: 
     if given:
         return [table.column(name) for name in ([given] if isinstance(given, str) else given)]
     found = []
-    for word in (*_NUMBERS[role], *(_MORE_SUCCESSES if role == "successes" else ())):
+    for word in ROLES[role]:
         names = [name for arm in arms for name in (f"{arm}_{word}", f"{word}_{arm}")]
         if column := table.find(names or [word]):
             found.append(column)
@@ -243,7 +224,8 @@ def read_experiments(table: Table, asked: Columns) -> Reading:
         if role == "metric" and is_units:
             continue
         # In a table of users, "name" is more likely a user's.
-        column = table.column(given) if given else table.find(usual[: -1 if is_units else None])
+        names = ROLES[usual][: -1 if is_units else None]
+        column = table.column(given) if given else table.find(names)
         if column is not None:
             roles[role] = column
     if is_units:

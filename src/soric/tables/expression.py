@@ -54,15 +54,15 @@ def match_samples(counts: Table, sheet: Table, column: str | None) -> tuple[list
         if (name := min(found)) in chosen:
             raise sheet.cell_error(sheet.series(best), row, "which an earlier row holds too.")
         chosen.append(name)
-    return chosen, [name for name in counts.columns if name not in chosen]
+    taken = set(chosen)
+    return chosen, [name for name in counts.columns if name not in taken]
 
 
 def levels(sheet: Table, column: str) -> Array:
     """A sample sheet's labels. A gap or a stray capital must not become a level of its own."""
     labels = sheet.groups(column)
-    if (gaps := np.isin(labels, _GAPS)).any():
-        problem = "but every sample needs a label there. Fill it in, or drop the row."
-        raise sheet.cell_error(sheet.series(column), int(gaps.argmax()), problem)
+    problem = "but every sample needs a label there. Fill it in, or drop the row."
+    sheet.refuse(column, np.isin(labels, _GAPS), problem)
     return labels
 
 
@@ -85,7 +85,8 @@ def read_cells(path: str, sheet: str | None = None) -> tuple[Any, list[Any]]:
         genes = table.numeric_columns()
         if table.header and not table.header[0].strip():  # A saved index, even if it is numbers.
             genes = [name for name in genes if name != table.columns[0]]
-        if len(others := [name for name in table.columns if name not in genes]) > 1 or not genes:
+        counted = set(genes)
+        if len(others := [name for name in table.columns if name not in counted]) > 1 or not genes:
             raise InputError(
                 "file",
                 f"{table.name} must hold a column of counts for each gene, and at most one of "

@@ -2,8 +2,14 @@
 
 from os import PathLike, fspath
 
+import numpy as np
+import polars as pl
+
+from soric.core.display import counted
 from soric.core.statements import InputError
+from soric.tables.pvalues import PValues
 from soric.tables.source import read_text
+from soric.tables.table import Table
 
 
 def read_gmt(path: str | PathLike[str]) -> dict[str, list[str]]:
@@ -36,3 +42,23 @@ def read_gmt(path: str | PathLike[str]) -> dict[str, list[str]]:
             )
         sets[name] = list(dict.fromkeys(filter(None, rest[1:])))
     return sets
+
+
+def match_sets(
+    sets: dict[str, list[str]], source: str, table: Table, pvalues: PValues, key: str | None
+) -> tuple[dict[str, list[int]], str, str]:
+    """Each set's p-values by position, the column that names the genes, and how many matched."""
+    pairs = pl.DataFrame({"set": list(sets), "gene": list(sets.values())}).explode("gene")
+    # Of the columns that match equally well, one with a usual name of genes is taken.
+    asked = [table.column(key)] if key else [table.role("feature"), *table.columns[:50]]
+    rows = pvalues.select(np.arange(len(table)))
+    genes = {name: table.text(name)[rows] for name in dict.fromkeys(filter(None, asked))}
+    key = max(genes, key=lambda name: genes[name].is_in(pairs["gene"].implode()).sum())
+    # A gene with several rows, as with probes, brings them all.
+    found = pairs.join(genes[key].to_frame("gene").with_row_index("row"), on="gene")
+    if found.is_empty():
+        problem = f"No gene of {source} is in {table.name}. Are the IDs of one kind?"
+        raise InputError("key", problem)
+    n_genes = counted(pairs["gene"].drop_nulls().n_unique(), "gene")
+    members = dict(found.group_by("set").agg("row").iter_rows())
+    return members, key, f"{found['gene'].n_unique():,} of {n_genes}"

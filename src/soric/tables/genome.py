@@ -19,11 +19,6 @@ from soric.tables.reading import parse_table
 from soric.tables.source import as_utf8, read_bytes, source_name
 from soric.tables.table import Table
 
-CHROMOSOME_NAMES = ("chromosome", "chrom", "chr", "chr_name", "hm_chrom", "chr_id", "seqnames")
-POSITION_NAMES = (
-    *("position", "base_pair_location", "bp", "pos", "bpos", "chr_position", "chr_pos"),
-    *("hm_pos", "ps", "genpos"),  # GENPOS is in base pairs only where there is no BP beside it.
-)
 _PLINK_GENOTYPES = b"\x6c\x1b"
 _BED_COMMENT = re.compile(rb"^(?:#|track\b|browser\b)[^\r\n]*", re.MULTILINE)
 # A position has no decimals, but one point alone could mean that the unit is a megabase.
@@ -57,21 +52,16 @@ def read_bed(source: StrPath) -> pl.DataFrame:
         raise InputError(name, f"{name} has no intervals.")
     if len(names) < 3:
         raise InputError(name, f"{name} needs three columns: chromosome, start and end.")
-    usual = (CHROMOSOME_NAMES, ("start", "chromstart"), ("end", "chromend", "stop"))
-    chosen = [table.find(each) or names[place] for place, each in enumerate(usual)]
+    chosen = [table.role(r) or names[i] for i, r in enumerate(("chromosome", "start", "end"))]
     starts, ends = (base_pairs(table, column, missing_allowed=False) for column in chosen[1:])
-    if (backwards := ends < starts).any():
-        row = int(backwards.argmax())
-        raise table.cell_error(table.series(chosen[2]), row, "which lies before the start.")
+    table.refuse(chosen[2], ends < starts, "which lies before the start.")
     columns = {
-        "chromosome": pl.Series(table.labels(chosen[0], missing="raise"), dtype=pl.String),
+        "chromosome": table.text(chosen[0], missing="raise"),
         "start": pl.Series(starts, dtype=pl.Int64),
         "end": pl.Series(ends, dtype=pl.Int64),
     }
-    others = [column for column in names if column not in chosen]
-    if others:
-        label = table.find(("name", "gene", "gene_name", "symbol")) or others[0]
-        columns["name"] = table.stripped(table.series(label))
+    if others := [column for column in names if column not in chosen]:
+        columns["name"] = table.text(table.role("interval") or others[0])
     return pl.DataFrame(columns).unique(maintain_order=True)
 
 
@@ -134,15 +124,15 @@ def find_loci(
 ) -> tuple[pl.Series, NDArray[np.float64]]:
     """Each row's chromosome and position: from their columns, or names such as ``7:1234:A:G``."""
     unnamed = chromosome is None and position is None
-    if unnamed and not (table.find(CHROMOSOME_NAMES) and table.find(POSITION_NAMES)):
+    if unnamed and not (table.role("chromosome") and table.role("position")):
         for column in dict.fromkeys(
             filter(None, (table.find([name]) for name in ROLES["variant"]))
         ):
-            parts = table.stripped(table.series(column)).str.extract_groups(_LOCUS).struct.unnest()
+            parts = table.text(column).str.extract_groups(_LOCUS).struct.unnest()
             if 2 * parts["2"].null_count() < len(table):
                 return parts["1"], parts["2"].cast(pl.Float64).to_numpy()
-    chromosome = table.choose(chromosome, CHROMOSOME_NAMES, option="--chromosome")
-    position = table.choose(position, POSITION_NAMES, option="--position")
+    chromosome = table.choose(chromosome, "chromosome", option="--chromosome")
+    position = table.choose(position, "position", option="--position")
     names = table.series(chromosome)
     if names.dtype == pl.String:
         gaps = names.unique().to_frame("cell").filter(is_missing(pl.col("cell"))).to_series()

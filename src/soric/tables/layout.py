@@ -171,7 +171,10 @@ def sniff_layout(text: bytes, name: str, dialect: Dialect) -> Layout:
     lines, n_preamble = _sample(text, dialect.skip_rows)
     readings = []
     stated = dialect.separator
-    for separator in {None: _SEPARATORS, " ": (" ", ALIGNED)}.get(stated, [stated or ""]):
+    tried = {None: _SEPARATORS, " ": (" ", ALIGNED)}.get(stated, (stated or "",))
+    if stated and lines and stated not in "".join(lines) and re.fullmatch(r'"?\w+"?', lines[0]):
+        tried = (ONE_COLUMN,)
+    for separator in tried:
         if separator not in (ONE_COLUMN, ALIGNED) and not any(separator in line for line in lines):
             continue
         rows, ends = _split(lines, separator)

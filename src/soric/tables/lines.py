@@ -51,12 +51,12 @@ class Lines:
 
         def check(text: bytes) -> tuple[bytes, int, Floats | None]:
             n_rows = _count_regular(text, layout) or 0
-            return text, n_rows, self._floats(early, text) if n_rows and early else None
+            return text, n_rows, self._floats((early,), text) if n_rows and early else None
 
         checked = in_threads(check, texts)
         self._texts = [text for text, _, _ in checked]
         self._starts = np.cumsum([0, *(n_rows for _, n_rows, _ in checked)])
-        self._early = {early: [floats for _, _, floats in checked]}
+        self._early: dict[tuple[str, ...], Any] = {(early,): [each[2] for each in checked]}
         self._series: dict[str, pl.Series] = {}
         self._n_scans = 0
         self.height = int(self._starts[-1])
@@ -89,20 +89,23 @@ class Lines:
             self._series[name] = pl.concat(parts).to_series()
         return self._series[name]
 
-    def _floats(self, name: str, text: bytes) -> Floats | None:
-        schema, only = self.schema | {name: pl.Float64()}, [self.columns.index(name)]
+    def _floats(self, names: tuple[str, ...], text: bytes) -> Floats | None:
+        schema = self.schema | dict.fromkeys(names, pl.Float64())
+        only = [place for place, dtype in enumerate(schema.values()) if dtype.is_float()]
         try:
             frame = parse(text, self.separator, schema, columns=only, null_values=["NA", ""])
         except pl.exceptions.PolarsError:
             return None
-        return frame.to_series().to_numpy()
+        places = {name: place for place, name in enumerate(frame.columns)}
+        values = frame.to_numpy()
+        return values if len(names) == 1 else values[:, [places[name] for name in names]]
 
-    def floats(self, name: str) -> Floats | None:
-        """One column's numbers, unless some are unusually spelled or the cells are at hand."""
-        if (parts := self._early.pop(name, None)) is None:
-            if name in self._series or not self._scans_again():
+    def floats(self, names: tuple[str, ...]) -> Floats | None:
+        """Some columns' numbers, unless some are unusually spelled or the cells are at hand."""
+        if (parts := self._early.pop(names, None)) is None:
+            if len(names) == 1 and (names[0] in self._series or not self._scans_again()):
                 return None
-            parts = in_threads(lambda text: self._floats(name, text), self._texts)
+            parts = in_threads(lambda text: self._floats(names, text), self._texts)
         found = [part for part in parts if part is not None]
         return np.concatenate(found) if len(found) == len(parts) else None
 

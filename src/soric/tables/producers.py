@@ -6,65 +6,104 @@ from typing import Literal
 
 from soric.tables.columns import FileScale, name_key
 
-_VARIANT = (
-    *("rsid", "snp", "id", "variant_id", "markername", "markerid", "snpid", "rs", "variant"),
-    "marker",
-)
-# Each role's names, the most telling first.
-ROLES: dict[str, tuple[str, ...]] = {
+_VARIANT = "rsid snp id variant_id markername markerid snpid rs variant marker"
+_SCORE = "score correct is_correct value acc accuracy exact_match"
+_JUDGE = "judge judge_model judge_name grader rater evaluator annotator"
+_ESTIMATE = "estimate beta effect log2FoldChange logFC coef coefficient slope"
+_RATIO = "or hr rr odds_ratio hazard_ratio risk_ratio exp_coef"
+_ARM = "arm variant variation group bucket variant_id variation_id"
+# Each role's names, the most telling first. Letter case, spaces and punctuation do not count.
+_USUAL = {
+    "label": f"gene symbol gene_name names name term phenotype_id {_VARIANT} gene_id test_id "
+    "feature hypothesis label index",
+    "feature": "gene gene_id symbol gene_name feature rsid snp variant_id id",
+    "test_id": "id test_id test name experiment hypothesis",
+    "estimate": _ESTIMATE,
+    "ratio": _RATIO,
+    "estimate or ratio": f"{_ESTIMATE} {_RATIO}",
+    "se": "se stderr std_error standard_error lfcSE sebeta se_beta slope_se sem",
+    "statistic": "statistic t z stat t_stat z_stat t_value z_value",
+    "df": "df df.total dof",
+    "e": "e_value e evalues e_val",
+    "log_e": "log_e log_e_value ln_e",
+    # Genomes. GENPOS is in base pairs only where there is no BP beside it.
     "variant": _VARIANT,
-    "label": (
-        *("gene", "symbol", "gene_name", "names", "name", "term", "phenotype_id", *_VARIANT),
-        *("gene_id", "test_id", "feature", "hypothesis", "label", "index"),
-    ),
-    "estimate": (
-        *("estimate", "beta", "effect", "log2FoldChange", "logFC", "coef", "coefficient", "slope"),
-    ),
-    "se": (
-        *("se", "stderr", "std_error", "standard_error", "lfcSE", "sebeta", "se_beta"),
-        *("slope_se", "sem"),
-    ),
-    "statistic": ("statistic", "t", "z", "stat", "t_stat", "z_stat", "t value", "z value"),
-    "df": ("df", "df.total", "dof"),
-    "e": ("e_value", "e", "evalues", "e_val"),
-    "log_e": ("log_e", "log_e_value", "ln_e"),
-    "response": ("value", "y", "response", "outcome"),
-    "arm": ("arm", "group", "treatment", "trt", "dose"),
-    "look": ("look", "analysis", "interim", "stage"),
-    "information": ("information", "information_fraction", "info", "fraction"),
-    "feature": (
-        "gene",
-        "gene_id",
-        "symbol",
-        "gene_name",
-        "feature",
-        "rsid",
-        "snp",
-        "variant_id",
-        "id",
-    ),
-    "test_id": ("id", "test_id", "test", "name", "experiment", "hypothesis"),
-    "truth": ("y", "y_true", "truth", "actual", "observed", "target", "response", "outcome"),
-    "prediction": ("prediction", "predicted", "pred", "y_pred", "yhat", "y_hat", "forecast"),
-    "lower": ("lower_quantile", "lower"),
-    "upper": ("upper_quantile", "upper"),
-    "error_scale": ("error_scale", "scale", "sigma"),
-    "group": ("group",),
-    "weights": ("weight", "weights", "density_ratio"),
-    "answer": (
-        "answer_id",
-        "response_id",
-        "question_id",
-        "prompt_id",
-        "question",
-        "prompt",
-        "answer",
-    ),
-    "confidence": ("confidence", "score", "probability"),
-    "correct": ("correct", "is_correct", "true", "is_true", "factual", "supported", "label"),
-    "text": ("text", "completion", "response", "output", "generation", "answer"),
+    "chromosome": "chromosome chrom chr chr_name hm_chrom chr_id seqnames",
+    "position": "position base_pair_location bp pos bpos chr_position chr_pos hm_pos ps genpos",
+    "start": "start chromstart",
+    "end": "end chromend stop",
+    "interval": "name gene gene_name symbol",
+    "genetic": "chr chrom snp a1 allele1 nmiss obs_ct genpos",
+    "effect allele": "effect_allele ea tested_allele coded_allele a1 allele1 alt",
+    "other allele": "other_allele non_effect_allele nea oa omitted a2 allele0 allele2 ref",
+    # Trials
+    "response": "value y response outcome",
+    "arm": "arm group treatment trt dose",
+    "look": "look analysis interim stage",
+    "information": "information information_fraction info fraction",
+    # A/B tests
+    "experiment": "experiment experiment_id experiment_name test test_id name",
+    "experiment metric": "metric metric_id metric_name",
+    "day": "day date look period week time timestamp time_since_start",
+    "experiment arm": _ARM,
+    "user's arm": f"{_ARM} treatment",
+    "n": "n users trials visitors units exposures count total",
+    "mean": "mean average avg",
+    "variance": "variance var",
+    "sd": "sd std stddev stdev",
+    "successes": "successes conversions converted events clicks x purchases signups buyers",
+    "control": "control ctrl baseline original a 0 c",
+    "treated": "treatment treated variant test b 1 t",
+    # Predictions and features. R and pandas have their own names for a column of row names.
+    "truth": "y y_true truth actual observed target response outcome",
+    "prediction": "prediction predicted pred y_pred yhat y_hat forecast",
+    "lower": "lower_quantile lower",
+    "upper": "upper_quantile upper",
+    "error_scale": "error_scale scale sigma",
+    "group": "group",
+    "weights": "weight weights density_ratio",
+    "time": "date time timestamp datetime ds day",
+    "row name": "unnamed_0 index_level_0 id idx index row sample_id subject_id patient_id",
+    "counter": "no obs sample subject",
+    # Language models
+    "model": "model model_name model_id system",
+    "task": "task task_name benchmark dataset subject",
+    "item": "item item_id doc_id question_id sample_id example_id instance_id problem_id "
+    "prompt_id task_id qid id idx index question prompt",
+    "epoch": "epoch repeat trial run seed",
+    "cluster": "cluster cluster_id passage_id passage",
+    "domain": "domain",
+    "metric": "metric scorer",
+    "filter": "filter",
+    "score": _SCORE,
+    "item trait": "difficulty level length tokens n_tokens latency seconds cost weight year",
+    "mean score": f"{_SCORE} win_rate pass_rate mean average rating elo arena_score",
+    "n_items": "n n_total n_items n_samples num_samples n_questions sample_size",
+    "winner": "winner outcome vote preference result",
+    "prompt": "cluster cluster_id prompt_id question_id prompt question item",
+    "voter": "voter voter_id worker worker_id user user_id annotator judge",
+    "judge": _JUDGE,
+    "judge or model": f"{_JUDGE} model",
+    "judge's score": f"{_SCORE} rating grade",
+    "family": "family judge_family model_family provider vendor",
+    "answer": "answer_id response_id question_id prompt_id question prompt answer",
+    "confidence": "confidence score probability",
+    "correct": "correct is_correct true is_true factual supported label",
+    "text": "text completion response output generation answer",
+    "example": "text example question prompt",
 }
-RATIOS = ("or", "hr", "rr", "oddsratio", "hazardratio", "riskratio", "expcoef")
+ROLES = {role: tuple(names.split()) for role, names in _USUAL.items()}
+# The two models of a vote, and its outcome where that takes a column each.
+SIDES = (
+    *(("left", "right"), ("model_a", "model_b"), ("model_1", "model_2")),
+    *(("model_x", "model_y"), ("system_a", "system_b"), ("winner", "loser")),
+)
+OUTCOMES = ("winner_model_a", "winner_model_b", "winner_tie")
+
+
+def has_role(name: str, role: str) -> bool:
+    """Whether a column's name is a usual one of this role."""
+    return name_key(name) in map(name_key, ROLES[role])
 
 
 @dataclass(frozen=True)
@@ -141,7 +180,6 @@ PRODUCERS = (
 MAIN_EFFECTS = ("ADD", "ADD-CONDTL", "ADD-WGR-LR", "DOM", "REC", "HET")
 # PLINK's --model and --hardy give each variant several tests, none of them the main one.
 RIVAL_TESTS = ("ALLELIC", "UNAFF")
-GENETIC_COLUMNS = ("chr", "chrom", "snp", "a1", "allele1", "nmiss", "obsct", "genpos")
 _ANY = Producer("")
 
 

@@ -84,7 +84,11 @@ class Content:
         try:
             data = read(size)
         except Exception as error:  # Each format has errors of its own.
-            if not self.is_packed or isinstance(error, MemoryError) or getattr(error, "errno", 0):
+            if (
+                not self.is_packed
+                or isinstance(error, MemoryError)
+                or getattr(error, "errno", None)
+            ):
                 raise
             raise _damaged(self.name, error) from None
         if self.is_packed and self.bounded:

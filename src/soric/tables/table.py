@@ -82,7 +82,7 @@ class Table:
         """The first rows, by which a column's kind is judged."""
         return self.take(np.arange(min(len(self), 1000)))
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The columns' distinct names."""
         return self.cells.columns
@@ -91,13 +91,20 @@ class Table:
         """The column that the user means by `name`, in any letter case, or by position."""
         return match_column(self.columns, name, self.name)
 
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.columns)
+
+    def _exact(self, name: str) -> str:
+        return name if name in self._names else self.column(name)
+
     def find(self, usual: Iterable[str]) -> str | None:
         """The column with the earliest of the `usual` names, or None."""
         return first_usual(self.columns, usual, self.name)
 
-    def role(self, role: str) -> str | None:
-        """The column that has a usual name of this `role`, such as "label" or "se", or None."""
-        return self.find(ROLES[role])
+    def role(self, role: str, name: str | None = None) -> str | None:
+        """The column `name`; else one with a usual name of the `role`, such as "se"; or None."""
+        return self.find(ROLES[role]) if name is None else self.column(name)
 
     def label_column(self, taken: Collection[str | None] = ()) -> str | None:
         """The column, of those not `taken`, that best names the rows."""
@@ -118,10 +125,10 @@ class Table:
             raise InputError("column", f"{option} names one column twice.")
         return names
 
-    def choose(self, name: str | None, usual: Sequence[str], *, option: str) -> str:
-        """The column `name`, else one with a `usual` name; else ask for `option`."""
-        found = self.find(usual) if name is None else self.column(name)
-        if found is None:
+    def choose(self, name: str | None, usual: str | Sequence[str], *, option: str) -> str:
+        """The column `name`, else one with a `usual` name or role; else ask for `option`."""
+        usual = ROLES[usual] if isinstance(usual, str) else usual
+        if (found := self.find(usual) if name is None else self.column(name)) is None:
             raise InputError(
                 "column",
                 f"{self.name} has no column named like {quoted(usual[0])}. Its columns are "
@@ -131,18 +138,16 @@ class Table:
 
     def series(self, name: str) -> pl.Series:
         """The cells of the column `name`."""
-        return self.cells.get_column(name if name in self.columns else self.column(name))
+        return self.cells.get_column(self._exact(name))
 
-    def plain_numbers(self, name: str) -> NDArray[np.float64] | None:
-        """The column `name` as floats, where that needs no parsing of its cells as text."""
-        return self.cells.floats(name) if isinstance(self.cells, Lines) else None
+    def plain_numbers(self, *names: str) -> NDArray[np.float64] | None:
+        """The columns `names` as a matrix, where that needs no parsing of their cells as text."""
+        return self.cells.floats(names) if isinstance(self.cells, Lines) else None
 
     def where(self, row: SupportsInt) -> str:
         """The place of a `row` (from 0) in its file, such as "results.csv, line 12"."""
-        if self.separator is None:
-            return f"{self.name}, row {self.lines[int(row)]}"
-        if isinstance(self.cells, Lines):
-            return f"{self.name}, line {self.lines[int(row)]}"
+        if self.separator is None or self.is_unparsed:
+            return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[int(row)]}"
         breaks = self.frame.head(int(row)).select(pl.col(pl.String).str.count_matches("\n").sum())
         inside_cells = sum(breaks.row(0)) if breaks.width else 0
         return f"{self.name}, line {self.lines[int(row)] + inside_cells}"
@@ -161,38 +166,49 @@ class Table:
             raise self.cell_error(self.series(name), bad.argmax(), problem)
 
     def numbers(
-        self, name: str, *, missing: Literal["nan", "raise"] = "nan"
+        self, name: str, *, missing: Literal["nan", "raise"] = "nan", finite: bool = False
     ) -> NDArray[np.float64]:
         """The column `name` as floats, with NaN where a cell is missing.
 
-        Decimal commas, grouped thousands and percentages are read. Any other cell raises a
-        `InputError` with its line, and so does a missing one if `missing` is "raise".
+        Decimal commas, grouped thousands and percentages are read. Any other cell raises an
+        `InputError` with its line; so does a missing one if `missing` is "raise", and an infinite
+        one with `finite`.
         """
-        name = name if name in self.columns else self.column(name)
-        if self._shows_decimal_commas or (values := self.plain_numbers(name)) is None:
-            column = self._ungrouped(self.series(name))
-            values, _ = self.parse(column, suggest_missing=missing != "raise")
-        if missing == "raise":
-            self.refuse(name, np.isnan(values), "but every row needs a number there.")
+        values = self.matrix([name], missing=missing)[:, 0]
+        self.refuse(name, finite and np.isinf(values), "but it must be finite.")
         return values
 
     def matrix(
         self, names: Iterable[str], *, missing: Literal["nan", "raise"] = "nan"
     ) -> NDArray[np.float64]:
         """The columns `names` as one array, rows by columns. `missing` is as in `numbers`."""
-        return np.column_stack([self.numbers(name, missing=missing) for name in names])
+        names = list(map(self._exact, names))
+        if self._shows_decimal_commas or (values := self.plain_numbers(*names)) is None:
+            cells = (self._ungrouped(self.series(name)) for name in names)
+            parsed = [self.parse(each, suggest_missing=missing != "raise")[0] for each in cells]
+            values = parsed[0][:, None] if len(names) == 1 else np.column_stack(parsed)
+        if missing == "raise":
+            for name, gaps in zip(names, np.isnan(values).T, strict=True):
+                self.refuse(name, gaps, "but every row needs a number there.")
+        return values
+
+    @cached_property
+    def _numeric(self) -> list[str]:
+        return [column.name for column in self.head if _mostly_numbers(column)]
 
     def numeric_columns(self) -> list[str]:
         """The columns that are mostly numbers. `numbers` still reports a stray word in one."""
-        return [column.name for column in self.head if _mostly_numbers(column)]
+        return list(self._numeric)
+
+    def text(self, name: str, *, missing: Literal["keep", "raise"] = "keep") -> pl.Series:
+        """The column `name` as stripped text. With `missing` "keep", an empty cell gives ""."""
+        text = self.stripped(self.series(name))
+        self.refuse(name, missing == "raise" and text == "", "but every row needs a label there.")
+        return text
 
     def labels(self, name: str, *, missing: Literal["keep", "raise"] = "keep") -> NDArray[Any]:
-        """The column `name` as stripped text. With `missing` "keep", an empty cell gives ""."""
-        column = self.series(name)
-        text = self.stripped(column)
-        if missing == "raise" and len(gaps := (text == "").arg_true()):
-            raise self.cell_error(column, gaps[0], "but every row needs a label there.")
-        return text.to_numpy()
+        """`text` of the column `name`, with `missing` likewise, as an array."""
+        return as_array(self.text(name, missing=missing))
 
     def gaps(self, name: str) -> NDArray[np.bool_]:
         """Which cells of the column `name` are empty or a usual spelling of missing."""
@@ -201,7 +217,7 @@ class Table:
 
     def groups(self, name: str) -> NDArray[Any]:
         """The labels in the column `name`. Two that differ only in case or spacing are refused."""
-        text = self.stripped(self.series(name)).str.normalize("NFC")
+        text = self.text(name).str.normalize("NFC")
         spellings: dict[str, str] = {}
         for label in text.unique(maintain_order=True):
             if (first := spellings.setdefault(spelling_key(label), label)) != label:
@@ -211,11 +227,11 @@ class Table:
                     f"which differs from {quoted(first)} only in letter case, width or spacing. "
                     "Write them alike if they are one group, and otherwise rename one.",
                 )
-        return text.to_numpy()
+        return as_array(text)
 
     def flags(self, name: str) -> NDArray[np.bool_]:
         """The column `name` of true and false, yes and no, or 1 and 0. Empty is false."""
-        words = self.stripped(self.series(name)).str.to_lowercase()
+        words = self.text(name).str.to_lowercase()
         self.refuse(name, ~words.is_in(_YES + _NO), "not true or false.")
         return words.is_in(_YES).to_numpy()
 
@@ -304,8 +320,35 @@ class Table:
         raise self.cell_error(column, commas["row"][0], problem)
 
 
+def coded(text: pl.Series) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct labels in order of appearance, and each row's place among them."""
+    distinct = text.unique(maintain_order=True)
+    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    return distinct.to_numpy(), codes.astype(np.intp)
+
+
+def as_array(text: pl.Series) -> NDArray[Any]:
+    """Labels as an array. Where they repeat, the rows share one string of each."""
+    return (
+        np.take(*coded(text)) if text.head(1000).n_unique() < 500 < len(text) else text.to_numpy()
+    )
+
+
+def one_spelling(text: pl.Series, notes: list[Note]) -> pl.Series:
+    """Labels that differ only in letter case, spacing or Unicode form, in their commonest form."""
+    counts = text.to_frame("label").group_by("label", maintain_order=True).len()
+    usual: dict[str, str] = {}
+    by_count = counts.sort("len", descending=True, maintain_order=True)["label"]
+    spelled = {label: usual.setdefault(spelling_key(label), label) for label in by_count}
+    spelled = {label: commonest for label, commonest in spelled.items() if label != commonest}
+    notes += [Note("spelling", f"{quoted(a)} is read as {quoted(b)}.") for a, b in spelled.items()]
+    return text.replace(spelled) if spelled else text
+
+
 def _evaluate(frame: pl.DataFrame, expression: pl.Expr) -> pl.Series:
-    return frame.lazy().select(expression).collect(engine="streaming").to_series()
+    # The streaming engine uses all cores, but takes a millisecond to start.
+    engine: Any = "streaming" if frame.height > 50_000 else "in-memory"
+    return frame.lazy().select(expression).collect(engine=engine).to_series()
 
 
 def _mostly_numbers(column: pl.Series) -> bool:

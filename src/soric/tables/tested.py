@@ -8,7 +8,7 @@ from soric.core.arrays import Bools, Ints
 from soric.core.display import counted
 from soric.core.statements import InputError, Note, option
 from soric.tables.columns import listed, match_column, name_key, quoted, spelling_key
-from soric.tables.producers import GENETIC_COLUMNS, MAIN_EFFECTS, RIVAL_TESTS, producer_of
+from soric.tables.producers import MAIN_EFFECTS, RIVAL_TESTS, has_role, producer_of
 from soric.tables.table import Table
 
 _MOST_LABELS = 1000
@@ -52,7 +52,7 @@ def chosen_label(
     if tested := producer_of(columns).tested:
         return by_key.get(tested[1], tested[1]) if by_key.keys() - {tested[1]} else None
     # A column that merely is named so sets no rows aside.
-    is_genetic = "ADD" in labels or not set(GENETIC_COLUMNS).isdisjoint(map(name_key, columns))
+    is_genetic = "ADD" in labels or any(has_role(name, "genetic") for name in columns)
     if len(labels) < 2 or not is_genetic:
         return None
     if by_key.keys() & RIVAL_TESTS:
@@ -66,7 +66,7 @@ def chosen_label(
 
 def has_label(table: Table, column: str, label: str) -> Bools:
     """Which rows have the label, in any letter case, width or punctuation."""
-    cells, key = table.stripped(table.series(column)), name_key(spelling_key(label))
+    cells, key = table.text(column), name_key(spelling_key(label))
     spellings = [each for each in cells.unique() if name_key(spelling_key(each)) == key]
     return cells.is_in(spellings).to_numpy()
 

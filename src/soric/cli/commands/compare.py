@@ -17,6 +17,7 @@ from soric.llm.decisions import PairedTest
 from soric.llm.joining import named
 from soric.tables import Table, read_table
 from soric.tables.evaluations import contests
+from soric.tables.evaluations.examples import read_domains
 from soric.tables.evaluations.finding import is_log
 
 FLAGS = {"models": "model", "n_draws": "draws"}
@@ -119,7 +120,7 @@ def command(
         metric=metric,
         filter=filter,
         cluster=cluster[0] if cluster else None,
-        domains=None if domains is None else _domains(domains),
+        domains=None if domains is None else read_domains(domains),
         bounds=bounds,
         lower_is_better=lower_is_better,
         match=match or "content",
@@ -191,13 +192,3 @@ def _show_differences(
     strongest = np.lexsort((np.asarray(result.p), ~result.rejected))[: out.n_rows]
     shown = {k: v[strongest] for k, v in columns.items() if k not in ("se", "p", "rejected")}
     emit(result, out, facts=facts, notes=notes, columns=columns | extra, top=shown, extra=extra)
-
-
-def _domains(path: str) -> dict[str, str]:
-    table = read_table(path)
-    tasks, domains = (table.labels(name, missing="raise") for name in ("task", "domain"))
-    found: dict[str, str] = {}
-    for row, (task, domain) in enumerate(zip(tasks, domains, strict=True)):
-        if found.setdefault(task, domain) != domain:
-            raise table.cell_error(table.series("task"), row, "which already has another domain.")
-    return found

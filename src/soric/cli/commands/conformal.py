@@ -1,7 +1,6 @@
 """Add prediction intervals to a table of predictions."""
 
 import copy
-import re
 from typing import Any, Literal
 
 import numpy as np
@@ -9,47 +8,10 @@ import numpy as np
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Seed
 from soric.core.display import counted
-from soric.tables import Table, read_table, read_text, replacing
-from soric.tables.producers import ROLES
+from soric.core.statements import option
+from soric.tables import read_table, read_text, replacing
+from soric.tables.predictions import group_name, read_predictions, read_series, read_truth
 from soric.tables.writing import check_destination
-
-
-def _flag(role: str) -> str:
-    return f"--{role.replace('_', '-')}"
-
-
-def _group_name(label: Any) -> str:
-    """A label as text. Programs save the group 2 as "2" or as "2.0"."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", str(label))
-
-
-def _inputs(table: Table, roles: dict[str, str | None]) -> tuple[Any, dict[str, Any], str]:
-    """The predictions, the other per-row arguments, and which columns they came from."""
-    names = {
-        role: table.choose(name, ROLES[role], option=_flag(role)) for role, name in roles.items()
-    }
-    others: dict[str, Any] = {}
-    for role in ("error_scale", "weights"):
-        if role in names:
-            others[role] = _numbers(table, names[role], role)
-    if "group" in names:
-        cells = table.labels(names["group"], missing="raise").tolist()
-        spelled = {cell: _group_name(cell) for cell in set(cells)}
-        others["groups"] = [spelled[cell] for cell in cells]
-    columns = [_numbers(table, names[r], r) for r in ("prediction", "lower", "upper") if r in names]
-    described = ", ".join(f"{role} {name!r}" for role, name in names.items())
-    return np.column_stack(columns), others, described
-
-
-def _numbers(table: Table, name: str, role: str) -> Any:
-    values = table.numbers(name, missing="raise")
-    wanted, bad = {
-        "error_scale": ("finite and positive", values <= 0),
-        "weights": ("finite and not negative", values < 0),
-    }.get(role, ("finite", False))
-    if (rows := np.flatnonzero(bad | np.isinf(values))).size:
-        raise table.cell_error(table.series(name), rows[0], f"but it must be {wanted}.")
-    return values
 
 
 def _load(path: str) -> Any:
@@ -74,38 +36,6 @@ def _running(stored: Any, options: dict[str, Any], new: str | None) -> Any:
     return stored
 
 
-def _series(
-    table: Table, prediction: str | None, truth: str | None, needed: bool
-) -> tuple[Any, Any, str]:
-    """The predictions and true values, NaN where missing, and which columns they came from."""
-    predictions, _, described = _inputs(table, {"prediction": prediction})
-    if not needed and not table.find([truth] if truth else ROLES["truth"]):
-        return predictions[:, 0], np.full(len(table), np.nan), f"{described}, no true values"
-    truth = table.choose(truth, ROLES["truth"], option="--truth")
-    y = table.numbers(truth)
-    if (rows := np.flatnonzero(np.isinf(y))).size:
-        raise table.cell_error(table.series(truth), rows[0], "but it must be finite.")
-    if len(y) and (predictions[:, 0] == y).all():
-        raise ValueError(
-            f"In {table.name} every prediction equals its true value. Check the columns."
-        )
-    return predictions[:, 0], y, f"truth {truth!r}, {described}"
-
-
-def _refuse_disorder(table: Table) -> None:
-    """Rows that run backwards in time would let each interval see the future."""
-    if name := table.find(("date", "time", "timestamp", "datetime", "ds", "day")):
-        cells = [str(cell) for cell in table.labels(name).tolist()]
-        dated = all(re.match(r"\d{4}-\d\d-\d\d", cell) for cell in cells)
-        back = next(
-            (row for row in range(1, len(cells)) if cells[row][:10] < cells[row - 1][:10]), 0
-        )
-        if dated and back:
-            raise table.cell_error(
-                table.series(name), back, "but the rows must run from oldest to newest."
-            )
-
-
 def _over_time(
     running: Any,
     sources: list[Any],
@@ -119,9 +49,8 @@ def _over_time(
     notes: list[str] = []
     for number, (path, sheet) in enumerate(sources):
         table, last = read_table(path, sheet=sheet), number == len(sources) - 1
-        _refuse_disorder(table)
         continues = number > 0 or running.n_times > 0
-        predictions, y, described = _series(table, prediction, truth, not continues)
+        predictions, y, described = read_series(table, prediction, truth, needed=not continues)
         facts["Series" if last else "History"] = f"{table.name}: {described}"
         notes += table.notes
         # Rows at the end with no true value are left out of the saved state, to be given again.
@@ -162,7 +91,7 @@ def _saved(
     }
     if extra := [role for role in roles if not needs[role]]:
         raise ValueError(
-            f"{path} was calibrated without {_flag(extra[0])}, so it cannot use one now."
+            f"{path} was calibrated without {option(extra[0])}, so it cannot use one now."
         )
     return calibration, {role: roles.get(role) for role, needed in needs.items() if needed}
 
@@ -257,14 +186,8 @@ def command(
             raise ValueError("--estimated describes the ratios in --weights; give that too.")
         roles = roles if lower is not None else {"prediction": prediction} | roles
         past = read_table(calibration, sheet=sheet)
-        truth = past.choose(truth, ROLES["truth"], option="--truth")
-        predictions, others, described = _inputs(past, roles)
-        y = _numbers(past, truth, "truth")
-        if len(y) and (predictions == y[:, None]).all():
-            raise ValueError(
-                f"In {past.name} every prediction equals its true value. Check the columns, and "
-                "that the model was not fitted on these rows."
-            )
+        predictions, others, described = read_predictions(past, roles)
+        y, truth = read_truth(past, truth, predictions, complete=True)
         held = IntervalCalibration(
             predictions,
             y,
@@ -273,11 +196,11 @@ def command(
             drift=drift,
             **others,
         )
-        source, notes = f"{past.name}: truth {truth!r}, {described}", past.notes
+        source, notes = f"{past.name}: {truth}, {described}", past.notes
     table = read_table(new, sheet=new_sheet)
-    predictions, others, described = _inputs(table, roles)
+    predictions, others, described = read_predictions(table, roles)
     if "groups" in others:  # Cells are text, and a calibration saved from Python may hold numbers.
-        by_text = {_group_name(label): label for label in held.design.rows}
+        by_text = {group_name(label): label for label in held.design.rows}
         others["groups"] = [by_text.get(text, text) for text in others["groups"]]
     result = held.predict_interval(
         predictions, alpha=alpha or 0.1, randomize=randomize, rng=seed, **others

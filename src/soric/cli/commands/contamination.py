@@ -6,10 +6,10 @@ from cyclopts import Parameter
 
 from soric import llm
 from soric.cli.emit import emit
-from soric.cli.options import TERMINAL, Alpha, Output, Seed
+from soric.cli.options import TERMINAL, Alpha, Output, Seed, Sheet
 from soric.llm.canonical_order import Correction, Method
 from soric.tables import read_table
-from soric.tables.evaluations.examples import read_examples
+from soric.tables.evaluations.examples import read_examples, read_likelihoods
 
 FLAGS = {"n_shuffles": "shuffles", "n_permutations": "permutations"}
 
@@ -22,7 +22,7 @@ def command(
     scores: bool = False,
     fields: Annotated[list[str] | None, Parameter(name="--field")] = None,
     strata: str | None = None,
-    separator: str = "\\n",
+    join: str = "\\n",
     method: Method = "permutation",
     correction: Correction = "holm",
     shard_size: int | None = None,
@@ -32,6 +32,7 @@ def command(
     device: str | None = None,
     alpha: Alpha = 0.05,
     seed: Seed = None,
+    sheet: Sheet = None,
     out: Output = TERMINAL,
 ) -> None:
     r"""Test whether a model prefers a benchmark's published order to shuffles of it.
@@ -44,7 +45,7 @@ def command(
         fields: The field or column of an example's text; repeat it to join several. By default,
             the whole line.
         strata: The field or column of topics, for a benchmark that is ordered by them.
-        separator: What joins examples; \n is a new line.
+        join: What joins examples; \n is a new line.
         method: permutation is exact; t is asymptotic.
         correction: Across benchmarks: holm for the FWER, by or bh for the FDR.
         shard_size: Examples per shard: by default 10, or as many as fit the context.
@@ -63,23 +64,17 @@ def command(
         given = {"field": fields, "strata": strata, "shard-size": shard_size, "shuffles": shuffles}
         if unused := [name for name, value in given.items() if value is not None]:
             raise ValueError(f"--{unused[0]} needs --model; with --scores the shuffles are made.")
-        table = read_table(files[0])
-        shuffled = [name for name in table.columns if name.casefold().startswith("shuffle")]
-        if not shuffled:
-            raise ValueError(f"{table.name} has no columns named shuffle1, shuffle2 and so on.")
-        published = table.numbers("published", missing="raise")
-        test = llm.contamination_from_scores(
-            published, table.matrix(shuffled, missing="raise"), **shared
-        )
+        table = read_table(files[0], sheet=sheet)
+        test = llm.contamination_from_scores(*read_likelihoods(table), **shared)
         emit(test, out, notes=table.notes, top={})
         return
-    read = {path: read_examples(path, fields=fields, strata=strata) for path in files}
+    read = {path: read_examples(path, fields=fields, strata=strata, sheet=sheet) for path in files}
     examples: Any = {path: texts for path, (texts, _) in read.items()}
     labels: Any = {path: topics for path, (_, topics) in read.items()}
     if len(read) == 1:
         examples, labels = examples[files[0]], labels[files[0]]
     scorer = llm.ModelScorer(
-        model, separator=separator.replace("\\n", "\n"), batch_size=batch_size, device=device
+        model, separator=join.replace("\\n", "\n"), batch_size=batch_size, device=device
     )
     result = llm.contamination(
         examples,

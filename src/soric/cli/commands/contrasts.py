@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from soric import fwer
 from soric.cli import pictures
 from soric.cli.emit import emit
@@ -12,7 +10,6 @@ from soric.core.checks import Alternative
 from soric.fwer.comparisons import Method
 from soric.tables import read_table
 from soric.tables.columns import listed, quoted
-from soric.tables.producers import ROLES
 
 
 def _control(wanted: str, labels: list[str], column: str) -> str:
@@ -56,15 +53,12 @@ def command(
     """
     pictures.check_outputs({"--plot": plot}, {}, [file], out)
     table = read_table(file, sheet=sheet)
-    value = table.choose(value, ROLES["response"], option="--value")
-    group = table.choose(group, ROLES["arm"], option="--group")
+    value = table.choose(value, "response", option="--value")
+    group = table.choose(group, "arm", option="--group")
     if value == group:
         raise ValueError(f"The column {quoted(group)} cannot be both --value and --group.")
-    y = table.numbers(value)
-    if np.isinf(y).any():
-        raise table.cell_error(table.series(value), int(np.isinf(y).argmax()), "not finite.")
-    arms = table.labels(group, missing="raise").astype(str)
-    labels = np.unique(arms).tolist()
+    y, arms = table.numbers(value, finite=True), table.labels(group, missing="raise")
+    labels = sorted(set(arms))
     if len({label.casefold() for label in labels}) < len(labels):
         raise ValueError(f"Arms in {quoted(group)} differ only in letter case: {listed(labels)}.")
     settings: dict[str, Any] = {

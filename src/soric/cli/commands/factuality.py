@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 from cyclopts import App
 
 from soric.cli.emit import emit
@@ -12,7 +11,6 @@ from soric.core.inputs import as_groups
 from soric.llm import factuality
 from soric.tables import Table, read_table, replacing
 from soric.tables.evaluations.values import score_column
-from soric.tables.producers import ROLES
 from soric.tables.writing import check_destination
 
 command = App(help="Keep only the claims that leave most answers wholly true.")
@@ -21,8 +19,8 @@ command = App(help="Keep only the claims that leave most answers wholly true.")
 def _claims(table: Table, answer: str | None, confidence: str | None) -> tuple[Array, Floats, str]:
     if not len(table):
         raise ValueError(f"{table.name} has no claims.")
-    answer = table.choose(answer, ROLES["answer"], option="--answer")
-    confidence = table.choose(confidence, ROLES["confidence"], option="--confidence")
+    answer = table.choose(answer, "answer", option="--answer")
+    confidence = table.choose(confidence, "confidence", option="--confidence")
     return (
         table.labels(answer, missing="raise"),
         table.numbers(confidence, missing="raise"),
@@ -60,10 +58,9 @@ def calibrate(
         raise ValueError("--save needs a file of its own, apart from -o and --report.")
     table = read_table(file, sheet=sheet)
     answers, confidences, used = _claims(table, answer, confidence)
-    correct = table.choose(correct, ROLES["correct"], option="--correct")
+    correct = table.choose(correct, "correct", option="--correct")
     truth = score_column(table, correct)
-    if len(bad := np.flatnonzero((truth != 0) & (truth != 1))):
-        raise table.cell_error(table.series(correct), bad[0], "but it must be true or false.")
+    table.refuse(correct, (truth != 0) & (truth != 1), "but it must be true or false.")
     result = factuality.calibrate(confidences, truth, answers=answers, alpha=alpha)
     with replacing(save, inputs=[file]) as stream:
         stream.write(result.to_json().encode())

@@ -12,6 +12,7 @@ from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, InputFile, Output, PColumn, PScale, Seed, Sheet
 from soric.fwer import GraphDiscoveries, Rejections, SequentialRejections
 from soric.plans import Plan, read_plan
+from soric.plans.observed import test_table
 from soric.tables import find_pvalues, read_table, replacing
 
 command = App(help="Test, power or draw a trial's testing plan.")
@@ -55,7 +56,10 @@ def _analyse(
         return _plan_input.test_typed(plan, typed or [], scale, information), {}
     table = read_table(file, sheet=sheet)
     pvalues = find_pvalues(table, column, scale, all_rows=True)
-    result, columns, read = _plan_input.test_table(plan, table, pvalues, names, look, information)
+    word = information[0] if information and len(information) == 1 else "."
+    is_column = not (set("=,.") & set(word) or word.isdecimal())
+    observed = word if is_column else _plan_input.typed_information(plan, information)
+    result, columns, read = test_table(plan, table, pvalues, names, look, observed)
     return result, {"table": table, "columns": columns, "notes": pvalues.notes, "read": read}
 
 

@@ -151,7 +151,7 @@ def _regions(
     frame: pl.DataFrame = result.to_frame("polars", layer="region")
     leads = frame["lead"].to_numpy()
     rows = leads if pvalues.rows is None else pvalues.rows[leads]
-    if (name := table.role("variant") if id_ is None else table.column(id_)) is None:
+    if (name := table.role("variant", id_)) is None:
         return frame.with_columns(lead=rows + 1).rename({"lead": "lead_row"})
     return frame.with_columns(lead=table.stripped(table.series(name).gather(rows)))
 

@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import polars as pl
 from cyclopts import Group, Parameter
 
+from soric.cli import pictures
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Sheet, as_flag
 from soric.core.checks import Alternative
 from soric.core.statements import worded_by
 from soric.experiments import Comparisons, analyze, from_summaries
 from soric.sequential import TwoProportions
-from soric.tables import read_table, replacing
+from soric.tables import read_table
 from soric.tables.experiments import Columns, read_experiments
 
 _BY_NAME = Columns()
 _COLUMNS = Parameter(name="*", group=Group("Columns, where their names do not tell", sort_key=0))
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def command(
@@ -65,8 +64,7 @@ def command(
         m: The number of comparisons planned, where some have not begun.
         plot: Draw the lifts over time to this .png, .svg or .pdf file.
     """
-    if plot is not None and Path(plot).suffix.lower() not in _PICTURES:
-        raise ValueError(f"--plot must end in one of {', '.join(_PICTURES)}.")
+    pictures.check_outputs({"--plot": plot}, {}, [file], out)
     if baseline is not None and effect is None:
         raise ValueError("--baseline tunes the test together with --effect; give that too.")
     tuned = method is not None or effect is not None
@@ -90,7 +88,7 @@ def command(
         else:
             result = analyze(read.data, **read.options, **shared)
     if plot is not None:
-        _draw(result, plot, file)
+        pictures.draw(result, None, plot)
     controls = [str(label) for label in dict.fromkeys(result.control) if label is not None]
     used = (f"{role} {', '.join(map(repr, names))}" for role, names in read.used.items() if names)
     emit(
@@ -144,12 +142,3 @@ def _leading(result: Comparisons, count: int) -> pl.DataFrame:
     )
     first = pl.col("label").alias("comparison")
     return rows.select(first, "n", "estimate", "lower", "upper", *lifts, "adjusted", "verdict")
-
-
-def _draw(result: Comparisons, destination: str, source: str) -> None:
-    import matplotlib
-
-    matplotlib.use("Agg")
-    figure = result.plot()
-    with replacing(destination, inputs=[source]) as stream:
-        figure.savefig(stream, format=Path(destination).suffix.lower()[1:], dpi=120)

@@ -1,9 +1,6 @@
 """Decide tests as they arrive, in a ledger that keeps the FDR guarantee."""
 
 import inspect
-import math
-import re
-import unicodedata
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
@@ -15,14 +12,13 @@ from soric.cli.options import TERMINAL, Alpha, Json, Output, Sheet
 from soric.core.display import counted
 from soric.ledger import Decision, Ledger
 from soric.ledger.streams import RULES
+from soric.ledger.typed import as_recorded, test_file, typed_pvalue
 
 command = App(name="online", help=__doc__)
 
 LedgerFile = Annotated[str, Parameter(help="The ledger's file.")]
 Method = Literal["lord", "lond", "saffron", "addis", "alpha-investing", "elond"]
 Scale = Literal["p", "log", "neglog10", "e"]
-
-_ROUNDED_ZERO = re.compile(r"0?\.(00+)")
 
 
 @command.command
@@ -109,14 +105,17 @@ def test(
         raise ValueError("Give a test's id and its value, or else --file.")
     opened = Ledger(ledger)
     if file is not None:
-        _show_many(_test_file(opened, file, id_column, column, scale, sheet, check_order), json)
+        decisions, notes = test_file(opened, file, id_column, column, scale, sheet, check_order)
+        for note in notes:
+            terminal.note(note)
+        _show_many(decisions, json)
         return
     try:
-        number = float(value or "") if _takes_other(opened, scale) else _pvalue(value or "")
+        number = float(value or "") if _takes_other(opened, scale) else typed_pvalue(value or "")
     except ValueError:
         raise ValueError(f"The value {value!r} is not a number such as 0.003 or 3e-3.") from None
     if not _takes_other(opened, scale):
-        (number,) = _as_recorded(opened, [id or ""], [value or ""], [number])
+        (number,) = as_recorded(opened, [id or ""], [value or ""], [number])
     found = opened.test(id or "", number, scale=scale)
     if json:
         terminal.print_json(asdict(found))
@@ -129,80 +128,6 @@ def test(
 def _takes_other(ledger: Ledger, scale: str | None) -> bool:
     """Whether the values are anything but plain p-values."""
     return scale not in (None, "p") or ledger.settings.get("method") == "elond"
-
-
-def _pvalue(text: str) -> float:
-    """A p-value by its text alone: 0.000 and <0.0005 are 0.0005, and only a bare 0 is 0."""
-    text = unicodedata.normalize("NFKC", text).strip().lstrip("<= ")
-    if rounded := _ROUNDED_ZERO.fullmatch(text):
-        return float(f"0.5e-{len(rounded[1])}")
-    underflows = (number := float(text)) == 0 and re.match(r"[0.]*[1-9]", text)
-    return math.ulp(0) if underflows else number
-
-
-def _as_recorded(ledger: Ledger, ids: list[Any], texts: list[str], p: list[float]) -> list[float]:
-    """The p-values, but a repeated zero as it stands: version 1 recorded 0 or a bound."""
-    zeros = {
-        str(name).strip()
-        for name, text, value in zip(ids, texts, p, strict=True)
-        if value <= math.ulp(0) or _ROUNDED_ZERO.fullmatch(text.strip())
-    }
-    bounds = {0.0, *(0.5 / 10**decimals for decimals in range(1, 9))}
-    found = ledger.decisions(zeros) if zeros else []
-    stored = {each.id: each.value for each in found if each.value in bounds and each.scale == "p"}
-    return [stored.get(str(name).strip(), value) for name, value in zip(ids, p, strict=True)]
-
-
-def _cell_pvalue(text: str, as_column: float) -> float:
-    try:
-        return _pvalue(text)
-    except ValueError:  # Marked up in a way that only the table's reader knows.
-        return as_column
-
-
-def _test_file(
-    ledger: Ledger,
-    file: str,
-    id_column: str | None,
-    column: str | None,
-    scale: Any,
-    sheet: str | None,
-    check_order: bool,
-) -> list[Decision]:
-    import numpy as np
-
-    from soric.tables import find_pvalues, read_table
-    from soric.tables.producers import ROLES
-
-    table = read_table(file, sheet=sheet)
-    ids = table.labels(
-        table.choose(id_column, ROLES["test_id"], option="--id-column"), missing="raise"
-    )
-    notes: list[str] = list(table.notes)
-    if ledger.settings.get("method") == "elond":
-        values = table.numbers(table.choose(column, ROLES["e"], option="--column"))
-    elif scale == "e":
-        raise ValueError("This ledger takes p-values; only elond takes e-values.")
-    else:
-        found = find_pvalues(table, column, scale)
-        ids, values, scale = found.select(ids), np.asarray(found.values), found.scale
-        notes += [note for note in found.notes if note.key != "zeros"]
-        if found.file_scale == "p":
-            # Rows added later must not change how the earlier ones are recorded.
-            cells = found.select(table.labels(found.column)).tolist()
-            texts = [str(cell).replace(",", ".") for cell in cells]
-            p = list(map(_cell_pvalue, texts, found.plain().tolist()))
-            p = _as_recorded(ledger, ids.tolist(), texts, p)
-            values, scale = np.where(np.isnan(values), np.nan, p), "p"
-    present = ~np.isnan(values)
-    if not present.all():
-        notes.append(f"Rows with no value were not tested: {np.count_nonzero(~present):,}.")
-    decisions = ledger.test_many(
-        ids[present], values[present], scale=scale, check_order=check_order
-    )
-    for note in notes:
-        terminal.note(note)
-    return decisions
 
 
 def _show_many(decisions: list[Decision], json: bool) -> None:

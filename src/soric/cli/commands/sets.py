@@ -9,6 +9,7 @@ from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, PColumn, PScale, Sheet
 from soric.core.display import counted
 from soric.tables import find_pvalues, read_gmt, read_table
+from soric.tables.gene_sets import match_sets
 
 
 def command(
@@ -35,17 +36,7 @@ def command(
 
     table, sets = read_table(file, sheet=sheet), read_gmt(gmt)
     pvalues = find_pvalues(table, column, scale)
-    pairs = pl.DataFrame({"set": list(sets), "gene": list(sets.values())}).explode("gene")
-    # Of the columns that match equally well, one with a usual name of genes is taken.
-    asked = [table.column(key)] if key else [table.role("feature"), *table.columns[:50]]
-    names = list(dict.fromkeys(filter(None, asked)))
-    genes = {name: pl.Series(pvalues.select(table.labels(name)), dtype=pl.String) for name in names}
-    key = max(names, key=lambda name: genes[name].is_in(pairs["gene"].implode()).sum())
-    # A gene with several rows, as with probes, brings them all.
-    found = pairs.join(genes[key].to_frame("gene").with_row_index("row"), on="gene")
-    if found.is_empty():
-        raise ValueError(f"No gene of {gmt} is in {table.name}. Are the IDs of one kind?")
-    members = dict(found.group_by("set").agg("row").iter_rows())
+    members, key, matched = match_sets(sets, gmt, table, pvalues, key)
     result = group_bh(
         pvalues.values, members, alpha=alpha, dependence=dependence, scale=pvalues.scale
     )
@@ -57,8 +48,7 @@ def command(
         headline=f"{layer.n_selected:,} of {counted(layer.m, 'set')} hold an effect",
         facts={
             "Input": f"{table.name}, {pvalues.description}",
-            "Sets": f"{gmt}, matched on {key!r}: {found['gene'].n_unique():,} of "
-            f"{counted(pairs['gene'].drop_nulls().n_unique(), 'gene')}",
+            "Sets": f"{gmt}, matched on {key!r}: {matched}",
         },
         notes=pvalues.notes,
         columns=columns,

@@ -13,14 +13,13 @@ from cyclopts import App, Parameter
 
 from soric.cli import terminal
 from soric.cli.emit import emit
-from soric.cli.options import TERMINAL, Alpha, Json, Output, Seed
+from soric.cli.options import TERMINAL, Alpha, Json, Output, Seed, Sheet
 from soric.core.randomness import resolve_seed
 from soric.llm import watermark
 from soric.llm.watermark.detection import Correction
 from soric.llm.watermark.schemes import Scheme
-from soric.tables import read_table, read_text, replacing, write_frame
-from soric.tables.evaluations.examples import read_lines, read_prose
-from soric.tables.producers import ROLES
+from soric.tables import read_text, replacing, write_frame
+from soric.tables.evaluations.examples import TABLE, read_lines, read_texts, token_ids
 from soric.tables.source import source_name
 from soric.tables.writing import same_file
 
@@ -28,7 +27,6 @@ command = App(help="Generate watermarked text, and test text for a watermark.")
 
 FLAGS = {"n_draws": "draws"}
 
-_TABLE = re.compile(r".*\.(csv|tsv|parquet|xlsx)(\.gz)?", re.I)
 _VARIABLE = "SORIC_WATERMARK_SECRET"
 # The parser's own error would repeat a stray word, which may be the secret.
 _ONE_FILE = f"Give one file. The secret comes from --secret-file or {_VARIABLE}."
@@ -157,7 +155,7 @@ def generate(
         device=device,
         rng=seed,
     )
-    if output is not None and _TABLE.fullmatch(output):
+    if output is not None and TABLE.fullmatch(output):
         write_frame(pl.DataFrame({"prompt": listed, "text": texts}), output)
     elif output is not None and not (output == "-" and sys.stdout.isatty()):
         with replacing(output, inputs=inputs) as stream:
@@ -192,6 +190,7 @@ def detect(
     draws: int | None = None,
     alpha: Alpha = 0.05,
     seed: Seed = None,
+    sheet: Sheet = None,
     out: Output = TERMINAL,
     typed: TypedSecret = None,
 ) -> None:
@@ -242,8 +241,8 @@ def detect(
         raise ValueError("Give --tokenizer MODEL, or --ids if the file holds token ids.")
     if tokenizer is None and prompt is not None:
         raise ValueError("--prompt is text, so it needs --tokenizer.")
-    texts, table, column = _read_texts(file, column, ids=ids)
-    given: list[Any] = list(map(_token_ids, texts)) if ids else texts
+    texts, table, column = read_texts(file, column, sheet, ids=ids)
+    given: list[Any] = list(map(token_ids, texts)) if ids else texts
     options: dict[str, Any] = {} if method is None else {"method": method}
     result = test(
         given[0] if len(given) == 1 else given,
@@ -286,6 +285,7 @@ def contamination(
     green_share: GreenShare = 0.25,
     device: str | None = None,
     alpha: Alpha = 0.05,
+    sheet: Sheet = None,
     out: Output = TERMINAL,
     typed: TypedSecret = None,
 ) -> None:
@@ -302,7 +302,7 @@ def contamination(
     if stray:
         raise ValueError(_ONE_FILE)
     mark = _mark(_secret(secret_file, typed, file), scheme, context, green_share=green_share)
-    texts, table, column = _read_texts(file, column, ids=False)
+    texts, table, column = read_texts(file, column, sheet)
     if table is None:  # Read as one text, the joins between examples would count as contexts.
         raise ValueError("Give a table with an example in each row, or name its --column.")
     result = watermark.contamination(
@@ -310,28 +310,3 @@ def contamination(
     )
     facts = {"Input": f"column {column!r}", "Model": model}
     emit(result, replace(out, inputs=(file,)), facts=facts, top={})
-
-
-def _read_texts(file: str, column: str | None, *, ids: bool) -> tuple[list[str], Any, str | None]:
-    """The texts, with the table and the column that held them, if any."""
-    table = None
-    if column is not None or _TABLE.fullmatch(file):
-        # Ids parted by spaces would look like the columns of a matrix.
-        named = re.search(r"\.(csv|tsv)(\.gz)?$", file.lower()) if ids else None
-        table = read_table(file, separator={"csv": ",", "tsv": "tab"}[named[1]] if named else None)
-        column = table.choose(column, ROLES["text"], option="--column")
-        # Outer spaces are kept, since they are part of the first and last token.
-        texts = table.series(column).cast(pl.String).fill_null("").to_list()
-    else:
-        texts = [(read_text if ids else read_prose)(file)]
-    if not any(text.strip() for text in texts):
-        raise ValueError(f"{source_name(file)} is empty.")
-    return texts, table, column
-
-
-def _token_ids(text: str) -> list[int]:
-    words = re.findall(r"[^\s,;\[\]]+", text)
-    for number, word in enumerate(words, 1):
-        if not re.fullmatch(r"[0-9]{1,10}", word):
-            raise ValueError(f"Entry {number:,} of the file is not a token id. Leave out --ids?")
-    return list(map(int, words))

@@ -11,30 +11,23 @@ from soric.core.statements import InputError, Note, option
 from soric.llm.joining import Run, named
 from soric.tables.columns import listed, name_key, quoted, unique_names
 from soric.tables.evaluations.contests import is_leaderboard, vote_columns
-from soric.tables.evaluations.roles import SCORES, USUAL, item_ids, one_spelling
-from soric.tables.evaluations.values import has_words, score_column
-from soric.tables.reading import check_not_forked
-from soric.tables.table import Table
+from soric.tables.evaluations.values import has_words, item_ids, score_column
+from soric.tables.reading import as_table
+from soric.tables.table import Table, one_spelling
 
-_NOT_MODELS = (
-    *("difficulty", "level", "length", "tokens", "n_tokens", "latency", "seconds", "cost"),
-    *("weight", "year"),
-)
+_ROLES = ("model", "task", "item", "epoch", "cluster", "domain", "metric", "filter")
 
 
 def frame_table(data: Any, clusters: Ints | None = None) -> Table:
     """A pandas, Polars or Arrow frame as a table. A named pandas index becomes columns."""
-    import narwhals
+    if not hasattr(data, "iloc"):
+        import narwhals
 
-    check_not_forked()
-    if hasattr(data, "iloc"):
-        data = data.reset_index() if any(data.index.names) else data
-        cells = [column.astype(object).where(column.notna(), None) for _, column in data.items()]
-        header = tuple(map(str, data.columns))
-        columns = [pl.Series(column.tolist(), strict=False) for column in cells]
-    else:
-        native = narwhals.from_native(data, eager_only=True).to_polars()
-        header, columns = tuple(native.columns), native.get_columns()
+        data = narwhals.from_native(data, eager_only=True).to_polars()
+    elif not any(data.index.names):
+        data = data.reset_index(drop=True)
+    table = as_table(data)
+    header, columns = table.header, table.frame.get_columns()
     if clusters is not None:
         if "cluster" in map(name_key, header):
             raise InputError(
@@ -53,8 +46,8 @@ def _is_counter(table: Table, column: str) -> bool:
 
 
 def _roles(table: Table, cluster: str | None, item: str | None) -> dict[str, str]:
-    found = {role: table.find(usual) for role, usual in USUAL.items()}
-    found |= {k: table.column(v) for k, v in (("cluster", cluster), ("item", item)) if v}
+    asked = {"cluster": cluster or None, "item": item or None}
+    found = {role: table.role(role, asked.get(role)) for role in _ROLES}
     first = table.columns[0]
     if found["item"] is None and found["model"] is None and first not in found.values():
         text = first not in table.numeric_columns() and not has_words(table, first)
@@ -77,7 +70,7 @@ def _refuse_other_scales(table: Table, values: dict[str, Floats]) -> None:
     # Scores that fill 0 to 1 settle the scale; on any other, only a far larger column is odd.
     limit = 1.0 if unit and usual <= 1 else 3 * max(usual, 1.0)
     for name, each in seen.items():
-        if np.mean(np.abs(each) > limit) > 0.25 or name == table.find(_NOT_MODELS):
+        if np.mean(np.abs(each) > limit) > 0.25 or name == table.role("item trait"):
             raise InputError(
                 "other_scale",
                 f"{table.name}: column {quoted(name)} runs from {each.min():g} to {each.max():g}, "
@@ -111,7 +104,7 @@ def table_runs(
         if name not in roles.values() and typed.strip()
     ]
     scored = [name for name in others if name in numeric or has_words(table, name)]
-    usual = table.find(SCORES)
+    usual = table.role("score")
     if "model" in roles and "item" not in roles:
         raise InputError(
             "table",
@@ -132,17 +125,17 @@ def table_runs(
     if unused := [name for name in others if name not in scored]:
         notes.append(Note("unused", f"{table.name}: these columns are not used: {named(unused)}."))
     labels = {
-        role: table.labels(column, missing="keep" if role in ("cluster", "domain") else "raise")
+        role: table.text(column, missing="keep" if role in ("cluster", "domain") else "raise")
         for role, column in roles.items()
     }
     if "item" in roles:
-        labels["item"] = item_ids(labels["item"])
+        labels["item"] = item_ids(table, roles["item"])
     else:
-        labels["item"] = np.array([str(row + 1) for row in range(len(table))], dtype=object)
+        labels["item"] = pl.int_range(1, len(table) + 1, eager=True).cast(pl.String)
     keys = [role for role in ("model", "task", "metric", "filter", "domain") if role in roles]
     for role in keys:
         labels[role] = one_spelling(labels[role], notes)
-    grouping = pl.DataFrame({role: labels[role].tolist() for role in ("item", *keys)})
+    grouping = pl.DataFrame({role: labels[role] for role in ("item", *keys)})
     groups = (
         grouping.with_row_index("row").group_by(pl.lit(0), *keys, maintain_order=True).agg("row")
     )
@@ -162,11 +155,11 @@ def table_runs(
                 metric=group.get("metric", named_metric),
                 filter=group.get("filter", ""),
                 domain=group.get("domain"),
-                items=labels["item"][rows].tolist(),
+                items=labels["item"][rows].to_list(),
                 scores=scores[rows].tolist(),
             )
             if "epoch" in roles:
-                run.epochs = labels["epoch"][rows].tolist()
+                run.epochs = labels["epoch"][rows].to_list()
             if "cluster" in roles:
                 run.clusters = [label or None for label in labels["cluster"][rows]]
             runs.append(run)

@@ -6,16 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from soric.core.arrays import Array, Floats
+from soric.core.arrays import Array, Floats, Ints
 from soric.core.statements import InputError, Note
 from soric.llm.joining import named
 from soric.tables.columns import quoted, spelling_key
-from soric.tables.evaluations.roles import SCORES, USUAL, item_ids, one_spelling
-from soric.tables.evaluations.values import has_words, score_column
-from soric.tables.table import Table
-
-_JUDGES = ("judge", "judge_model", "judge_name", "grader", "rater", "evaluator", "annotator")
-_FAMILIES = ("family", "judge_family", "model_family", "provider", "vendor")
+from soric.tables.evaluations.values import has_words, item_ids, score_column
+from soric.tables.table import Table, coded, one_spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +63,7 @@ class Panel:
 
 def read_families(table: Table) -> list[tuple[str, str]]:
     """The pairs of judge and family in a table with those columns."""
-    columns = [table.find((*_JUDGES, "model")), table.find(_FAMILIES)]
+    columns = [table.role("judge or model"), table.role("family")]
     if None in columns:
         raise InputError("panel", f"{table.name} needs the columns judge and family.")
     return list(zip(*(table.labels(str(each), missing="raise") for each in columns), strict=True))
@@ -89,13 +85,12 @@ def read_panel(
     """
     if not len(table):
         raise InputError("panel", f"{table.name} has no rows.")
-    judge = table.find(_JUDGES) if judge is None else table.column(judge)
-    item = table.find(USUAL["item"]) if item is None else table.column(item)
+    judge, item = table.role("judge", judge), table.role("item", item)
     truth = None if truth is None else table.column(truth)
     cluster = None if cluster is None else table.column(cluster)
     if judge is not None:
-        item = table.choose(item, USUAL["item"], option="--item")
-        score = table.choose(score, (*SCORES, "rating", "grade"), option="--score")
+        item = table.choose(item, "item", option="--item")
+        score = table.choose(score, "judge's score", option="--score")
         return _long(table, families, judge, item, score, truth, cluster)
     if score is not None:
         raise InputError(
@@ -121,10 +116,10 @@ def _placed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return found
 
 
-def _refuse_repeats(table: Table, item: str, problem: str, *keys: Array) -> None:
-    rows = pl.DataFrame([each.tolist() for each in keys], orient="col")
-    if len(repeats := (~rows.to_struct().is_first_distinct()).arg_true()):
-        raise table.cell_error(table.series(item), repeats[0], problem)
+def _sorted_codes(text: pl.Series) -> tuple[Array, Ints]:
+    labels, codes = coded(text)
+    order = pl.Series(labels, dtype=pl.String).arg_sort().to_numpy()
+    return labels[order], np.argsort(order)[codes]
 
 
 def _wide(
@@ -152,14 +147,15 @@ def _wide(
         raise InputError("panel", f"Column {quoted(clash.pop())} cannot also be a judge.")
     items = None
     if item is not None:
-        items = item_ids(table.labels(item, missing="raise"))
-        _refuse_repeats(table, item, "as in an earlier row; each item needs one row.", items)
+        items = item_ids(table, item)
+        problem = "as in an earlier row; each item needs one row."
+        table.refuse(item, ~items.is_first_distinct(), problem)
     notes = list(table.notes)
     if unused := [name for name in table.columns if name not in (*placed, item, truth, cluster)]:
         notes.append(Note("unused", f"{table.name}: these columns are not used: {named(unused)}."))
     return Panel(
         table.name,
-        None if items is None else items.tolist(),
+        None if items is None else items.to_list(),
         placed,
         np.column_stack([score_column(table, judge) for judge in placed]),
         None if truth is None else score_column(table, truth),
@@ -178,38 +174,35 @@ def _long(
     cluster: str | None,
 ) -> Panel:
     notes = list(table.notes)
-    judges = one_spelling(table.labels(judge, missing="raise"), notes)
-    items = item_ids(table.labels(item, missing="raise"))
+    judges = one_spelling(table.text(judge, missing="raise"), notes)
+    (names, columns), (ids, rows) = _sorted_codes(judges), _sorted_codes(item_ids(table, item))
     problem = "which this judge has scored before. Give one system's scores, one row for each."
-    _refuse_repeats(table, item, problem, items, judges)
-    if not families and (column := table.find(_FAMILIES)) is not None:
-        families = list(zip(judges, table.labels(column, missing="raise"), strict=True))
+    table.refuse(item, ~pl.Series(rows * len(names) + columns).is_first_distinct(), problem)
+    if not families and (column := table.role("family")) is not None:
+        pairs = pl.DataFrame({"judge": judges, "family": table.text(column, missing="raise")})
+        families = pairs.unique(maintain_order=True).rows()
     if not families and truth is not None:
-        families = [(name, name) for name in dict.fromkeys(judges)]
+        families = [(name, name) for name in names]
     family_of = _placed((spelling_key(name), family) for name, family in dict.fromkeys(families))
-    names, columns = np.unique(judges, return_inverse=True)
     if unplaced := [name for name in names if spelling_key(name) not in family_of]:
         raise InputError(
             "panel",
             f"These judges have no family: {named(unplaced)}. Give {table.name} a column named "
             "family, or give --family NAME=JUDGE,JUDGE for each family.",
         )
-    ids, rows = np.unique(items, return_inverse=True)
     scores = np.full((len(ids), len(names)), np.nan)
     scores[rows, columns] = score_column(table, score)
     trusted = None
     if truth is not None:
         cells, trusted = score_column(table, truth), np.full(len(ids), np.nan)
         np.fmax.at(trusted, rows, cells)
-        if (differs := cells < trusted[rows]).any():
-            problem = "but another row gives this item a different trusted score."
-            raise table.cell_error(table.series(truth), int(differs.argmax()), problem)
+        problem = "but another row gives this item a different trusted score."
+        table.refuse(truth, cells < trusted[rows], problem)
     placed = {name: family_of[spelling_key(name)] for name in names}
     clusters = None
     if cluster is not None:
         labels, clusters = table.labels(cluster, missing="raise"), np.empty(len(ids), object)
         clusters[rows] = labels
-        if (differs := clusters[rows] != labels).any():
-            problem = "but another row puts this item in a different cluster."
-            raise table.cell_error(table.series(cluster), int(differs.argmax()), problem)
+        problem = "but another row puts this item in a different cluster."
+        table.refuse(cluster, clusters[rows] != labels, problem)
     return Panel(table.name, ids.tolist(), placed, scores, trusted, tuple(notes), clusters)

@@ -13,7 +13,7 @@ import polars as pl
 from soric.core.arrays import Floats
 from soric.core.statements import InputError
 from soric.tables.cells import is_missing, looks_missing
-from soric.tables.table import Table
+from soric.tables.table import Table, coded
 
 # Inspect's grades: correct, partly correct, incorrect and no answer.
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0}
@@ -77,12 +77,16 @@ def field_label(record: Any, path: str) -> str | None:
     return None if record in (None, "") else str(record)
 
 
+def item_ids(table: Table, column: str) -> pl.Series:
+    """Ids without the ".0" that they gain by passing through a column of floats."""
+    return table.text(column, missing="raise").str.replace(r"^(\d+)\.0$", "$1")
+
+
 def has_words(table: Table, column: str) -> bool:
     """Whether most of a column is words such as true and false, or grades."""
     if table.series(column).dtype.is_numeric() or table.series(column).dtype.is_nested():
         return False
-    counts = table.stripped(table.series(column)).alias("cell").value_counts()
-    counts = counts.filter(~is_missing(pl.col("cell")))
+    counts = table.text(column).alias("cell").value_counts().filter(~is_missing(pl.col("cell")))
     worded = counts.filter(pl.col("cell").str.to_lowercase().is_in(list(_WORDS)))
     is_most = 2 * worded["count"].sum() > counts["count"].sum()
     return is_most and not all(map(str.isdigit, worded["cell"]))
@@ -90,13 +94,11 @@ def has_words(table: Table, column: str) -> bool:
 
 def score_column(table: Table, column: str) -> Floats:
     """A column of numbers or of such words, with NaN where a cell is missing."""
-    scores: Any
     if has_words(table, column):
-        scores = [math.nan if looks_missing(c) else as_score(c) for c in table.labels(column)]
-        bad = [row for row, score in enumerate(scores) if score is None]
+        cells, codes = coded(table.text(column))
+        read = (math.nan if looks_missing(cell) else as_score(cell) for cell in cells)
+        scores = np.array([math.inf if score is None else score for score in read])[codes]
     else:
         scores = table.numbers(column)
-        bad = np.flatnonzero(np.isinf(scores)).tolist()
-    if bad:
-        raise table.cell_error(table.series(column), bad[0], "which is not a score.")
-    return np.array(scores, dtype=np.float64)
+    table.refuse(column, np.isinf(scores), "which is not a score.")
+    return scores
