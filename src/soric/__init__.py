@@ -15,6 +15,7 @@ from soric.core.chooser import recommend
 from soric.core.discoveries import Discoveries
 from soric.core.guarantee import Guarantee
 from soric.core.results import Intervals, Sets, Test
+from soric.core.rounding import Exact
 from soric.core.statements import Assumption, Declined, InputError, Note
 from soric.core.version import __version__
 
@@ -22,6 +23,7 @@ __all__ = [
     "Assumption",
     "Declined",
     "Discoveries",
+    "Exact",
     "Guarantee",
     "InputError",
     "Intervals",

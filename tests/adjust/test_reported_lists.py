@@ -110,3 +110,27 @@ def test_a_cut_by_p_value_and_by_fold_change_shows():
     p = np.r_[np.exp(-rng.uniform(6, 25, 800)), np.geomspace(0.003, 0.0495, 140)]
     with pytest.raises(soric.Declined):
         soric.adjust(p)
+
+
+def test_a_few_added_rows_do_not_hide_a_cut():
+    cut = NULLS[NULLS < 0.05]
+    for added in ([0.9], [0.3], [0.2, 0.6, 1]):
+        with pytest.raises(soric.Declined, match=f"but for {len(added)}, run up to 0.049"):
+            soric.adjust(np.r_[added, cut])
+    strong = 2 * ndtr(-np.abs(np.random.default_rng(0).normal(4, 1, 200)))
+    assert not soric.adjust(np.r_[strong, 0.9]).notes
+
+
+@pytest.mark.parametrize("decimals", [2, 4, 15])
+def test_the_upper_end_of_a_long_list_is_exact(decimals):
+    p = np.random.default_rng(0).uniform(0.01, 0.4, 40_000).round(decimals)
+    values, counts = np.unique(p, return_counts=True)
+    end = UpperEnd.of(np.r_[np.nan, p], log=False)
+    np.testing.assert_allclose(np.exp(np.r_[end.least, end.logs]), np.r_[values[0], values[-256:]])
+    np.testing.assert_array_equal(end.counts, counts[-256:])
+
+
+def test_short_lists_of_correlated_tests_mostly_pass():
+    rng = np.random.default_rng(0)
+    z = 3.5 + 0.95 * rng.standard_normal((500, 1)) + 0.31 * rng.standard_normal((500, 20))
+    assert stopped(2 * ndtr(-np.abs(z))) < 0.04

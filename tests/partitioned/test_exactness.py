@@ -34,7 +34,7 @@ FAMILIES = {
     "half discoveries": mixture(share=0.5, shift=6),
     "all equal": np.full(600, 0.05),
     "one crowded bin": 1e-5 * (1 + np.random.default_rng(1).integers(0, 400, 600) * 2.0**-52),
-    "on the boundary": np.r_[0.9, np.arange(599, 0, -1) * 0.05 / 600],
+    "on the boundary": np.r_[[0.9] * 4, np.arange(596, 0, -1) * 0.05 / 600],
     "nothing": np.linspace(0.2, 1, 600),
 }
 

@@ -15,6 +15,7 @@ from soric.core.compiled import in_threads, spans
 from soric.core.inputs import as_floats, as_groups, as_numbers, as_weights, pvalues_of
 from soric.core.labels import aligned, row_labels, same_labels, square_labels
 from soric.core.memory import fresh
+from soric.core.rounding import may_be_rounded, raise_rounded
 from soric.core.scales import SCALES, Scale, level_on, to_log
 from soric.core.statements import InputError, Note, option
 
@@ -54,7 +55,7 @@ class Family:
         paired_labels: The row labels of the p-values or of `by`, which other arguments must share.
         is_listed: Whether these are p-values from which someone may have dropped the large ones.
         takes_m: Whether the procedure lets its user state `m`.
-        n_zeros: How many zeros among rounded values are read as the bound `zero`.
+        rounding: The notes on values that were rounded, and are read as the most they can be.
     """
 
     given: Floats
@@ -74,8 +75,7 @@ class Family:
     paired_labels: Labels = None
     is_listed: bool = True
     takes_m: bool = True
-    n_zeros: int = 0
-    zero: float = 0.0
+    rounding: tuple[Note, ...] = ()
 
     @property
     def m(self) -> int:
@@ -152,14 +152,14 @@ class Family:
         if self.n_missing:
             in_m = self.count_missing or self.m > len(self.values) - self.n_missing
             notes += (reporting.missing_note(self.n_missing, in_m=in_m),)
-        if self.n_zeros:
-            notes += (reporting.zero_note(self.n_zeros, self.zero),)
-        if self.largest <= reporting.HIGHEST_CUT and self.is_listed and not self.declared:
-            count = len(self.values) - self.n_missing
-            # Missing values that count as tests are the rows that a cut would have dropped.
-            if count >= reporting.FEWEST and not (self.count_missing and self.n_missing):
-                end = reporting.UpperEnd.of(to_log(self.values, "log" if self.log else "p"))
-                notes += reporting.check_whole(end, count, takes_m=self.takes_m)
+        notes += self.rounding
+        count = len(self.values) - self.n_missing
+        # Missing values that count as tests are the rows that a cut would have dropped.
+        complete = self.declared or (self.count_missing and self.n_missing)
+        unsure = self.is_listed and not complete and count >= reporting.FEWEST
+        if unsure and reporting.may_be_cut(self.values, log=self.log):
+            end = reporting.UpperEnd.of(self.values, log=self.log)
+            notes += reporting.check_whole(end, count, takes_m=self.takes_m)
         return notes
 
 
@@ -194,16 +194,19 @@ def check_family(
     whole: bool = False,
     exact: bool = False,
     flat: bool = False,
+    lift: bool = True,
 ) -> Family:
     """Check p-values and the options of `soric.adjust` that say how they form families.
 
     A procedure with no `m` of its own leaves it out. `whole` says that no rows can have been
-    dropped, as with planned hypotheses. With `exact`, a 0 is 0 even among rounded values.
+    dropped, as with planned hypotheses. Rounded values are read as the most that they can have
+    been: only the zeros if `whole` or without `lift`, and none if `exact` or held by a result.
     `flat` is for a procedure with no `axis`: it refuses a matrix, unless that is one column.
     """
     check_choice(scale, "scale", SCALES)
     check_choice(missing, "missing", ("omit", "count", "raise"))
-    numbers, tolerance = as_numbers(pvalues_of(p), name, allow_boolean=False)
+    bare = pvalues_of(p)
+    numbers, tolerance = as_numbers(bare, name, allow_boolean=False)
     labels = row_labels(p)
     if flat and numbers.ndim > 1:
         numbers = as_floats(numbers, name, allow_missing=True, allow_infinite=True)
@@ -219,13 +222,11 @@ def check_family(
     least, most = _RANGES[scale]
     if lowest < least or highest > most:
         refuse((given < least) | (given > most), given, name, _range_rule(scale, lowest, highest))
-    is_listed, n_zeros, zero = name in ("p", "P", "z") and not whole, 0, 0.0
-    if reporting.zero_on(scale) in (lowest, highest) and name in ("p", "P") and not exact:
-        n_zeros, zero = _raise_zeros(given, scale, tolerance)
-    values = given.ravel()
-    if scale != "p":
-        values = to_log(values, scale)
-        highest = math.exp(highest) if scale == "log" else 10.0**-lowest
+    is_listed = name in ("p", "P", "z") and not whole
+    if scale == "log":
+        lowest, highest = math.exp(lowest), math.exp(highest)
+    elif scale == "neglog10":
+        lowest, highest = 10.0**-highest, 10.0**-lowest
 
     codes, names, rows = _split(given.shape, by, axis, name)
     paired = labels if by is None else aligned(**{name: p, "by": by})
@@ -239,9 +240,14 @@ def check_family(
         observed = rows - gone
     sizes = rows if missing == "count" else observed
     declared = m is not None and m is not ...
+    sizes = _declared_sizes(m, sizes, names) if declared else sizes
+    rounding: tuple[Note, ...] = ()
+    if may_be_rounded(lowest, tolerance, scale) and name in ("p", "P") and bare is p and not exact:
+        lifted = sizes if lift and not whole else None
+        rounding = raise_rounded(given, scale, tolerance, codes, lifted)
     return Family(
         given,
-        values,
+        given.ravel() if scale == "p" else to_log(given.ravel(), scale),
         scale,
         scale != "p",
         tolerance,
@@ -252,13 +258,12 @@ def check_family(
         codes,
         names,
         observed,
-        _declared_sizes(m, sizes, names) if declared else sizes,
+        sizes,
         declared,
         paired,
         is_listed,
         m is not ...,
-        n_zeros,
-        zero,
+        rounding,
     )
 
 
@@ -280,16 +285,6 @@ def _one_triangle(matrix: Floats, names: Labels) -> tuple[Floats, Array]:
         [str(each) for each in (range(len(matrix)) if names is None else names)], object
     )
     return matrix[rows, columns], text[rows] + " vs " + text[columns]
-
-
-def _raise_zeros(given: Floats, scale: Scale, tolerance: float) -> tuple[int, float]:
-    """Put the bound in place of zeros that come from rounding; their number, and that bound."""
-    decimals = reporting.decimals_needed(given.ravel(), scale, tolerance)
-    if not (bound := reporting.zero_bound(decimals, int(np.count_nonzero(given == given)))):
-        return 0, 0.0
-    zeros = given == reporting.zero_on(scale)
-    given[zeros] = level_on(scale, bound)
-    return int(np.count_nonzero(zeros)), bound
 
 
 def _copy_with_range(numbers: Floats) -> tuple[Floats, float, float]:

@@ -10,7 +10,9 @@ from soric.core.statements import InputError
 
 
 def row_labels(data: Data) -> Labels:
-    """The index of a pandas series or frame, else None."""
+    """The index of a pandas series or frame, or of one held as a `pvalue`; else None."""
+    if not hasattr(data, "iloc"):
+        data = getattr(data, "pvalue", None)
     return data.index if hasattr(data, "iloc") else None
 
 

@@ -14,7 +14,10 @@ UNROUNDED = 9  # Decimals from here on are not told apart.
 FEWEST = 10  # A few values are short, or all small, by chance.
 _SAMPLE = 100
 HIGHEST_CUT = 0.5
+MOST_STRAYS = 3  # Rows added to a cut list, such as a control or a favourite gene.
+_ROWS_PER_STRAY = 20
 _KEPT = 256
+_SHORT = 50
 
 
 def zero_on(scale: Scale) -> float:
@@ -22,14 +25,25 @@ def zero_on(scale: Scale) -> float:
     return {"p": 0.0, "log": -math.inf, "neglog10": math.inf}[scale]
 
 
+def plain(values: Array, scale: Scale) -> Floats:
+    """The values as p-values, of which only true zeros are 0."""
+    p = values.astype(np.float64, copy=False)
+    if scale == "p":
+        return p
+    return np.exp(np.where(np.isinf(p), -np.inf, np.maximum(to_log(p, scale), -99)))
+
+
+def slack(tolerance: float, scale: Scale) -> float:
+    """The relative error of plain p-values that were given on `scale` with this `tolerance`."""
+    return max(tolerance, 1e-13) * (1 if scale == "p" else 20)
+
+
 def decimals_needed(values: Array, scale: Scale, tolerance: float) -> int:
     """The fewest decimals that write these p-values, to their type's relative `tolerance`."""
-    tolerance = max(tolerance, 1e-13) * (1 if scale == "p" else 20)
+    tolerance = slack(tolerance, scale)
 
     def fit(some: Array, decimals: int) -> bool:
-        p = some.astype(np.float64, copy=False)
-        if scale != "p":
-            p = np.exp(np.where(np.isinf(p), -np.inf, np.maximum(to_log(p, scale), -99)))
+        p = plain(some, scale)
         with np.errstate(invalid="ignore", over="ignore"):
             return not (np.abs(p.round(decimals) - p) > tolerance * p).any()
 
@@ -58,6 +72,14 @@ def zero_note(n_zeros: int, bound: float) -> Note:
     return Note("zeros", f"{counted(n_zeros, 'p-value is', 'p-values are')} {reading}")
 
 
+def may_be_cut(values: Array, *, log: bool) -> bool:
+    """Whether these p-values, or logs, have so few large ones that they need a closer look."""
+    highest = math.log(HIGHEST_CUT) if log else HIGHEST_CUT
+    if np.count_nonzero(values[:: 1 + len(values) // 48] > highest) > MOST_STRAYS:
+        return False
+    return bool(np.count_nonzero(values > highest) <= MOST_STRAYS)
+
+
 @dataclass(frozen=True)
 class UpperEnd:
     """The largest distinct log p-values of a list, ascending, with their counts; and its least."""
@@ -67,15 +89,30 @@ class UpperEnd:
     least: float = 0.0
 
     @classmethod
-    def of(cls, log_p: Floats) -> "UpperEnd":
-        """The upper end of these log p-values, of which some may be missing."""
-        logs, counts = np.unique(log_p[~np.isnan(log_p)], return_counts=True)
-        return cls(logs[-_KEPT:].copy(), counts[-_KEPT:].copy(), float(logs.min(initial=0)))
+    def of(cls, values: Floats, *, log: bool = True) -> "UpperEnd":
+        """The upper end of these log p-values, or plain ones, of which some may be missing."""
+        floor = -math.inf
+        if len(values) > 64 * _KEPT:  # A sample tells which values cannot be near the top.
+            sample = np.unique(values[::64])
+            sample = sample[~np.isnan(sample)]
+            floor = sample[-_KEPT] if len(sample) >= _KEPT else floor
+        top, counts = np.unique(values[values >= floor], return_counts=True)
+        least = np.fmin.reduce(values, initial=0.0 if log else 1.0)
+        logs = to_log(np.r_[least, top[-_KEPT:]], "log" if log else "p")
+        return cls(logs[1:], counts[-_KEPT:].copy(), float(logs[0]))
 
     def __add__(self, other: "UpperEnd") -> "UpperEnd":
         logs, places = np.unique(np.r_[self.logs, other.logs], return_inverse=True)
         counts = np.bincount(places, np.r_[self.counts, other.counts]).astype(np.intp)
         return UpperEnd(logs[-_KEPT:], counts[-_KEPT:], min(self.least, other.least))
+
+    def without_strays(self, count: int) -> "UpperEnd":
+        """The end of the rest, if a few values lie far above all the others."""
+        for k in range(min(MOST_STRAYS, len(self.logs) - 1), 0, -1):
+            few = self.counts[-k:].sum() <= min(MOST_STRAYS, (count - 1) // _ROWS_PER_STRAY)
+            if few and self.logs[-k] > self.logs[-k - 1] + math.log(2):
+                return UpperEnd(self.logs[:-k], self.counts[:-k], self.least)
+        return self
 
     def is_cut(self, count: int) -> bool:
         """Whether the `count` values run up to a cut.
@@ -91,8 +128,31 @@ class UpperEnd:
         # Less will do just under 0.05, as where a list was also cut by fold change.
         at_usual = 0 <= math.log(0.05) - self.logs[-1] < 0.03
         needed = -7 if at_usual and count >= 100 else -13
-        crowded = self._looks_uniform(count) or self._log_chance(count) < needed
-        return crowded and (at_usual or not self._thins_out(count))
+        end = self if at_usual else self._widened()
+        crowded = end._looks_uniform(count) or end._log_chance(count) < needed
+        return crowded and (at_usual or not (end._thins_out(count) or end._looks_normal(count)))
+
+    def _widened(self) -> "UpperEnd":
+        """If the values are a few tied steps, the same with the largest half a step higher."""
+        if self.counts.sum() < 2 * len(self.logs):
+            return self
+        p = np.exp(self.logs - self.logs[-1])
+        top = self.logs[-1] + math.log1p(np.diff(p).min() / 2)
+        return UpperEnd(np.r_[self.logs[:-1], top], self.counts, self.least)
+
+    def _looks_normal(self, count: int) -> bool:
+        """Whether a short list's z-scores fit a normal law about as well as they fit cut noise.
+
+        Those of highly correlated tests do. Just under a usual cut the normal law must fit better.
+        """
+        from scipy.special import ndtri_exp
+
+        if count > _SHORT or self.least == -math.inf:
+            return False
+        z = ndtri_exp(np.repeat(self.logs, self.counts) - math.log(2))
+        normal = z @ z / 2 - count * (math.log(2 * z.std()) + 0.5)
+        needed = (2, 0, -1)[self._roundness(count)]
+        return bool(-count * self.logs[-1] - normal < needed)
 
     def _thins_out(self, count: int) -> bool:
         """Whether the top values end in a tail, however short, as those of correlated tests do.
@@ -108,6 +168,13 @@ class UpperEnd:
         n = int(above[-1])
         return n * math.log(above @ gaps / gaps.sum()) - math.lgamma(n + 1) < -3
 
+    def _roundness(self, count: int) -> int:
+        """2 if the values end just under 0.05, 1 if under 0.01, 0.005 or their kin, else 0."""
+        short = math.log(0.05) - self.logs[-1] + 1e-6
+        if count < 18 or ((short + np.log([1, 2])) % math.log(10)).min() >= 6 / count:
+            return 0
+        return 2 if 0 <= short < 4.5 / count else 1
+
     def _looks_uniform(self, count: int) -> bool:
         """A likelihood ratio for noise below a cut. Less will do just under 0.05 or its kin."""
         if self.counts.sum() < count:
@@ -115,10 +182,7 @@ class UpperEnd:
         roots = np.exp((self.logs - self.logs[-1]) / 2)
         roots[0] *= self.counts[0] == 1  # Ties at the bottom are a test's floor, and may be less.
         mean_root = self.counts @ roots / count
-        short = math.log(0.05) - self.logs[-1] + 1e-6
-        needed = 8.0
-        if count >= 18 and ((short + np.log([1, 2])) % math.log(10)).min() < 6 / count:
-            needed = 4.0 if 0 <= short < 4.5 / count else 6.0
+        needed = (8, 6, 4)[self._roundness(count)]
         return bool(count * (2 + math.log(mean_root**2 / 2)) > needed)
 
     def _log_chance(self, count: int) -> float:
@@ -145,21 +209,23 @@ def check_whole(end: UpperEnd, count: int, *, takes_m: bool = True) -> tuple[Not
     """Decline a list of `count` p-values that runs up to a cut; note one that merely might."""
     if count < FEWEST:
         return ()
-    largest = math.exp(end.logs[-1])
+    largest, rest = math.exp(end.logs[-1]), end.without_strays(count)
+    n_strays = int(end.counts.sum() - rest.counts.sum())
     remedy = "Give the p-values of all tests."
     if takes_m:
         remedy = (
             f"Give the number of tests made with {option('m')}, or {option('m', count)} if the "
             "list is complete."
         )
-    if end.is_cut(count):
+    if rest.is_cut(count - n_strays):
+        strays = f", but for {n_strays}," if n_strays else ""
         raise Declined(
             "prefiltered",
-            f"The list looks pre-filtered: its {count:,} p-values run up to {largest:.3g} and "
-            f"stop there. Among rows kept for their p-values, noise passes for discoveries. "
-            + remedy,
+            f"The list looks pre-filtered: its {count:,} p-values{strays} run up to "
+            f"{math.exp(rest.logs[-1]):.3g} and stop there. Among rows kept for their p-values, "
+            f"noise passes for discoveries. {remedy}",
         )
-    if largest > 0.1 and count < 50:
+    if largest > HIGHEST_CUT or (largest > 0.1 and count < _SHORT):
         return ()
     return (
         Note(

@@ -135,7 +135,7 @@ def discrete(
     same_labels(p=labels, supports=row_labels(supports))
     # Supports that reach 1 show that the list is whole, however small its p-values.
     rows = np.flatnonzero(~np.isnan(given))
-    family = check_family(given, len(rows), missing=missing)
+    family = check_family(given, len(rows), missing=missing, lift=False)
     family.labels, m = labels, len(rows)
     laws = _Supports(np.asarray(supports) if hasattr(supports, "columns") else supports, rows)
     exact, (adjusted, smallest) = laws.nearest(given[rows]), np.full((2, len(given)), np.nan)

@@ -86,7 +86,7 @@ def brown(
     """
     if corr is None:
         raise InputError("corr", "brown needs corr, the correlations of the z-scores.")
-    evidence = check_pvalues(p, None, None, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, None, by, scale, missing, axis, lift=False)
     how = Calibration(corr, None, alternative)
     method = replace(combiners.fisher, tail_given_corr=partial(_brown_tail, alternative))
     result = run_test(entries.BROWN, method, evidence, how, alpha, alternative=alternative)
@@ -121,7 +121,7 @@ def calibrate(
         raise InputError(
             "statistic", f"statistic is {statistic!r}; give a function of the p-values."
         )
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
 
     def score(log_p: Floats, weights: combiners.Weights) -> Floats:

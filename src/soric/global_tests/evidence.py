@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from soric.core.arrays import Array, Data, Floats, Ints, Labels
-from soric.core.checks import ALTERNATIVES, Alternative, check_choice
+from soric.core.checks import ALTERNATIVES, TOLERANCE, Alternative, check_choice
 from soric.core.display import counted
 from soric.core.family import Family, FamilySize, Missing, check_family
 from soric.core.inputs import as_floats, as_weights
 from soric.core.labels import aligned, column_labels, row_labels, same_labels
+from soric.core.rounding import may_be_rounded
 from soric.core.scales import Scale, to_log
 from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_normal_sf
@@ -204,7 +205,8 @@ def _in_place(p: Data, missing: Missing, axis: int | None) -> Family | None:
         return None
     # Read as integers, negative numbers and NaN lie above 1, so one pass finds any fault.
     largest = float(p.view(np.uint64).max().view(np.float64))
-    if not 0 < largest <= 1 or not p.view(np.uint64).min():  # A 0 may come from rounding.
+    least = float(p.view(np.uint64).min().view(np.float64))
+    if not 0 < largest <= 1 or may_be_rounded(least, TOLERANCE, "p"):
         return None
     others = list(p.shape)
     others[axis] = 1
@@ -223,10 +225,15 @@ def check_pvalues(
     scale: Scale,
     missing: Missing,
     axis: int | None,
+    *,
+    lift: bool = True,
 ) -> Evidence:
-    """P-values, with `weights` in their shape or with one weight per position along `axis`."""
+    """P-values, with `weights` in their shape or with one weight per position along `axis`.
+
+    In a sum over all the tests the errors of rounding cancel, so such a test asks for no `lift`.
+    """
     family = _in_place(p, missing, axis) if m is None and by is None and scale == "p" else None
-    family = family or check_family(p, m, by, scale, missing, axis)
+    family = family or check_family(p, m, by, scale, missing, axis, lift=lift)
     _require_values(family, "p")
     shape = family.given.shape
     along = int(axis or 0) % len(shape)

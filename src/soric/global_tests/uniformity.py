@@ -141,7 +141,7 @@ def ks(
         >>> round(found.pvalue, 4)
         0.0176
     """
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     if check_choice(one_sided, "one_sided", (True, False)):
         return run_test(entries.KS, ecdf.ks, evidence, how, alpha)
@@ -173,7 +173,7 @@ def cramer_von_mises(
         0.0131
     """
     methods = ecdf.cramer_von_mises, ecdf.cramer_von_mises_above
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
 
@@ -202,7 +202,7 @@ def anderson_darling(
         0.0056
     """
     methods = ecdf.anderson_darling, ecdf.anderson_darling_above
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
 
@@ -230,7 +230,7 @@ def higher_criticism(
         0.0456
     """
     entry = entries.HIGHER_CRITICISM
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
 
@@ -257,7 +257,7 @@ def berk_jones(
         0.0116
     """
     entry = entries.BERK_JONES
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
 
@@ -285,6 +285,6 @@ def average_likelihood_ratio(
         0.0121
     """
     entry = entries.AVERAGE_LIKELIHOOD_RATIO
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)

@@ -23,6 +23,7 @@ from soric.core.inputs import as_floats
 from soric.core.montecarlo import count_reaching, monte_carlo_pvalue
 from soric.core.progress import run_tasks
 from soric.core.randomness import Seed, resolve_seed, stream
+from soric.core.rounding import Exact
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.core.tails import log_normal_sf
 from soric.knockoffs import entries
@@ -155,7 +156,7 @@ def _resolution_note(n_draws: int, m: int, correction: str, alpha: float) -> tup
 
     def finds(draws: int, count: int) -> bool:
         best = np.where(np.arange(m) < count, monte_carlo_pvalue(0, draws), 1.0)
-        return adjust(best, correction, alpha=alpha, m=len(best)).n_rejected > 0
+        return adjust(Exact(best), correction, alpha=alpha, m=len(best)).n_rejected > 0
 
     if finds(n_draws, 1):
         return ()
@@ -188,7 +189,7 @@ def _against_gaussian(features: Features, y: Floats) -> Analysis | None:
 
 
 def _readjust(p: Floats, correction: str, alpha: float) -> Bools:
-    return adjust(p, correction, alpha=alpha, m=int(np.isfinite(p).sum())).rejected
+    return adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum())).rejected
 
 
 @documented(entries.CRT, entries.SHARED)
@@ -254,7 +255,7 @@ def crt(
     plain = given is None and statistic == "distilled" and n_draws is None
     if plain and (analysis := _against_gaussian(checked, response)):
         p, options["statistic"] = _additive_pvalues(analysis, checked, tested), "additive"
-        found = adjust(p, correction, alpha=alpha, m=int(np.isfinite(p).sum()))
+        found = adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum()))
         guarantee = on_additive_tests(found.guarantee, wide=analysis.terms.wide)
         notes: tuple[Note, ...] = (_SWITCHED,)
     else:
@@ -270,7 +271,10 @@ def crt(
         test = _Test(checked.values, response, law, statistic, distiller, n_draws, seed)
         tasks = [tested[span] for span in spans(len(tested), -(-len(tested) // 100))]
         p = np.concatenate(list(run_tasks(test.pvalues, tasks, "Testing each feature", n_jobs)))
-        found, notes = adjust(p, correction, alpha=alpha, m=int(np.isfinite(p).sum())), basis.notes
+        found, notes = (
+            adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum())),
+            basis.notes,
+        )
         stated = (entries.CONDITIONAL_NULL, *basis.assumptions, *found.guarantee.assumptions)
         guarantee = replace(found.guarantee, assumptions=stated).assuming(kind=basis.kind)
     options["correction"] = found.method

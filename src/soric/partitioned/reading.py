@@ -11,7 +11,8 @@ import polars as pl
 from soric.core.arrays import Bools, Floats
 from soric.core.checks import TOLERANCE, check_choice
 from soric.core.family import Missing
-from soric.core.reporting import HIGHEST_CUT, UNROUNDED
+from soric.core.reporting import UNROUNDED, may_be_cut
+from soric.core.rounding import Grid, Rounding
 from soric.core.scales import from_log, to_log
 from soric.core.statements import InputError, option
 from soric.partitioned.runners import stop_if_asked
@@ -59,6 +60,7 @@ class Reading(pvalues.Reading):
     evalues: bool
     missing: Missing
     is_ordinary: bool = False
+    rounding: Rounding | None = None
     weights: str | None = None
     mean_weight: float | None = None
     weight_scale: tuple[float, float] | None = None
@@ -138,6 +140,10 @@ class Reading(pvalues.Reading):
         shown, in_family, tally = self.apply(table, read)
         if self.evalues:
             tally.n_zeros = 0
+        elif self.rounding:
+            shown = self.rounding.applied(shown, self.scale)
+        elif not self.is_ordinary:
+            tally.grid = Grid.of(shown, self.scale, self.tolerance)
         evidence = shown.astype(np.float64, copy=False)
         evidence = to_log(evidence, self.scale) if self.log else evidence
         if self.missing == "raise":
@@ -229,5 +235,7 @@ def choose_reading(
         groups=None if groups is None else sample.column(groups),
     )
     values, _, tally = reading.apply(sample, read)
-    is_whole = (to_log(values.astype(np.float64), read.scale) > np.log(HIGHEST_CUT)).any()
-    return replace(reading, is_ordinary=bool(is_whole) and tally.decimals == UNROUNDED)
+    is_whole = not may_be_cut(to_log(values.astype(np.float64), read.scale), log=True)
+    on_grid = not reading.evalues and Grid.of(values, read.scale, reading.tolerance).steps > 0
+    unrounded = tally.decimals == UNROUNDED and not on_grid
+    return replace(reading, is_ordinary=is_whole and unrounded)

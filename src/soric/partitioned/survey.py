@@ -12,7 +12,7 @@ import polars as pl
 from soric.core import reporting
 from soric.core.checks import check_count
 from soric.core.family import LARGEST_FAMILY, check_mean_weight
-from soric.core.scales import reachable, to_log
+from soric.core.scales import reachable
 from soric.core.statements import InputError, Note
 from soric.partitioned.bins import Bins
 from soric.partitioned.reading import Reading, Scored
@@ -119,9 +119,9 @@ def _count_block(reading: Reading, ceiling: float, scored: Scored) -> Census:
     table, evidence = scored.block.table, scored.evidence
     small = scored.values <= ceiling
     census = Census(scored.tally, None, Bins.of(scored.values.compress(small)))
-    highest = math.log(reporting.HIGHEST_CUT) if reading.log else reporting.HIGHEST_CUT
-    if not (reading.is_ordinary or reading.evalues or (evidence > highest).any()):
-        census.end = reporting.UpperEnd.of(evidence if reading.log else to_log(evidence, "p"))
+    unsure = not (reading.is_ordinary or reading.evalues)
+    if unsure and reporting.may_be_cut(evidence, log=reading.log):
+        census.end = reporting.UpperEnd.of(evidence, log=reading.log)
     if scored.weights is not None and (largest := float(scored.weights.max(initial=0))):
         census.weight_largest = largest
         census.weight_total = Fraction((scored.weights / largest).sum()) * Fraction(largest)
@@ -196,7 +196,7 @@ def survey(
     """Count the family, with bins up to the p-value ``level`` and shortlists in ``store``.
 
     The pass is repeated if it shows that the first rows misled: a p-value below the range of
-    floats, another TEST to set aside, zeros that come from rounding, or weights whose mean was
+    floats, another TEST to set aside, values that were rounded, or weights whose mean was
     yet unknown.
     """
     while True:
@@ -216,6 +216,9 @@ def survey(
             continue
         n_counted = _n_counted(reading, census)
         size = n_counted if m is None else _declared(m, n_counted)
+        if rounding := census.tally.grid.rounding(size):
+            reading = replace(reading, rounding=rounding)
+            continue
         if reading.weights is not None and reading.weight_scale is None:
             reading = replace(reading, weight_scale=_weight_scale(reading, census, n_counted, size))
             continue
@@ -252,7 +255,7 @@ def _weight_scale(reading: Reading, census: Census, n_counted: int, m: int) -> t
 
 def _notes(reading: Reading, census: Census, size: int, *, declared: bool) -> tuple[Note, ...]:
     tally = census.tally
-    notes = list(reading.notes(tally))
+    notes = [*reading.notes(tally), *([reading.rounding.note] if reading.rounding else [])]
     if census.cut_short:
         first, *others = census.cut_short
         also = f" So {'do' if others[1:] else 'does'} {', '.join(others[:25])}." if others else ""

@@ -257,7 +257,9 @@ def replicability(
     combined = np.minimum(conjunctions.min(axis=0) + math.log(len(sides)), 0)
     # Conjunction p-values are far from uniform, so only the studies' own can show a cut list.
     tested = int(np.count_nonzero(~np.isnan(combined)))
-    family = check_family(from_log(combined, scale), tested if m is None else m, scale=scale)
+    family = check_family(
+        from_log(combined, scale), tested if m is None else m, scale=scale, lift=False
+    )
     family.tolerance, family.labels = studies.tolerance, studies.labels
     notes = _missing_notes(studies)
     if m is None:

@@ -12,6 +12,7 @@ from soric.core import reporting
 from soric.core.arrays import Array, Bools
 from soric.core.checks import TOLERANCE, check_choice
 from soric.core.display import counted
+from soric.core.rounding import Grid
 from soric.core.scales import Scale, level_on
 from soric.core.statements import InputError, Note
 from soric.tables import cells, tested
@@ -84,6 +85,7 @@ class Tally:
         n_rows: The rows in the family, missing ones included.
         n_aside: The rows of another test.
         decimals: How many decimals the p-values need.
+        grid: What they show of rounding, where that is not left to the procedure.
         below_floats: Whether a p-value is too small for the scale in use.
         tests: The labels of tests seen.
         skipped: The notes on lines that are no rows, such as titles and footnotes.
@@ -94,6 +96,7 @@ class Tally:
     n_missing: int = 0
     n_zeros: int = 0
     decimals: int = 0
+    grid: Grid = field(default_factory=Grid)
     below_floats: bool = False
     bounds: dict[str, Bounds] = field(default_factory=dict)
     tests: list[str] = field(default_factory=list)
@@ -106,6 +109,7 @@ class Tally:
         self.n_missing += other.n_missing
         self.n_zeros += other.n_zeros
         self.decimals = max(self.decimals, other.decimals)
+        self.grid += other.grid
         self.below_floats |= other.below_floats
         for reading, bounds in other.bounds.items():
             known = self.bounds.get(reading, bounds._replace(n_cells=0))

@@ -1,0 +1,220 @@
+"""P-values on a grid: rounded ones, and shares k / B of permutations.
+
+A p-value of 0.001 may have been 0.00149. Taken as they stand, 50 nulls with three decimals
+give a false discovery in 7.3% of lists at the level 0.05. But typed examples and valid
+permutation p-values lie on grids too, and should give what every other program gives. So values
+are raised only where the list looks rounded, and coarsely enough for that to matter.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from soric.core import reporting
+from soric.core.arrays import Array, Bools, Data, Floats, Ints
+from soric.core.scales import Scale, from_log, level_on
+from soric.core.statements import Note
+
+FEWEST = 20  # Shorter lists are read as typed.
+_HARMLESS = 0.005  # Rounding adds at most about m * step / 2 to an error rate.
+_DENSE = 0.5
+_PILE = 3
+_DECIMAL = 10 ** (reporting.UNROUNDED - 1)
+_DRAWS = range(100, 10**6 + 1)
+_SAMPLE = 32
+
+
+@dataclass(frozen=True)
+class Exact:
+    """P-values to be taken as they stand, even if they look rounded.
+
+    Attributes:
+        pvalue: The values, in any form that a procedure takes.
+
+    Examples:
+        >>> import soric
+        >>> p = [0.001] + [k / 50 for k in range(1, 49)] + [0.999]
+        >>> soric.adjust(soric.Exact(p)).n_rejected
+        1
+    """
+
+    pvalue: Data
+
+
+def _on_grid(p: Floats, steps: int, tolerance: float) -> bool:
+    multiples = p * steps
+    return not (np.abs(multiples - np.rint(multiples)) > tolerance * multiples).any()
+
+
+def _denominator(p: Floats, tolerance: float) -> int:
+    """The least number that makes all these values whole; 0 if there is none of a usual size."""
+    steps = 1
+    for some in (p[:_SAMPLE], p):
+        if _on_grid(some, steps, tolerance):
+            continue
+        if _on_grid(some, _DECIMAL, tolerance):
+            coarse = next(
+                10**k for k in range(reporting.UNROUNDED) if _on_grid(some, 10**k, tolerance)
+            )
+            units = np.rint(some * coarse).astype(np.int64)
+            steps = coarse // int(np.gcd.reduce(units, initial=coarse))
+            continue
+        while not _on_grid(some, steps, tolerance):
+            off = np.abs(some * steps - np.rint(some * steps)) > tolerance * some * steps
+            share = Fraction(float(some[off.argmax()])).limit_denominator(_DRAWS[-1])
+            finer = math.lcm(steps, share.denominator)
+            if not steps < finer <= _DRAWS[-1] or tolerance > 1e-9:
+                return 0
+            steps = finer
+    return steps
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What some p-values show of rounding. Those of a list's parts can be added.
+
+    Attributes:
+        steps: All but the least value are multiples of 1 / steps; 0 if they lie on no grid.
+    """
+
+    steps: int = 1
+    least: float = math.inf
+    n_least: int = 0
+    largest: float = 0.0
+    count: int = 0
+    tolerance: float = 0.0
+
+    @classmethod
+    def of(cls, values: Array, scale: Scale, tolerance: float) -> "Grid":
+        """The grid of these values, of which some may be missing, to a relative `tolerance`."""
+        tolerance = reporting.slack(tolerance, scale)
+        for some in (values[:_SAMPLE], values):
+            p = reporting.plain(some[~np.isnan(some)], scale)
+            least = float(p.min(initial=math.inf))
+            rest = p[p > least]
+            if not (steps := _denominator(rest, tolerance)):
+                return cls(0)
+        return cls(steps, least, len(p) - len(rest), float(p.max(initial=0)), len(p), tolerance)
+
+    def __add__(self, other: "Grid") -> "Grid":
+        low, high = sorted((self, other), key=lambda grid: grid.least)
+        tolerance, tied = max(low.tolerance, high.tolerance), low.least == high.least
+        steps = math.lcm(low.steps, high.steps)
+        if high.count and not tied:
+            steps = math.lcm(steps, _denominator(np.array([high.least]), tolerance))
+        n_least, largest = low.n_least + tied * high.n_least, max(low.largest, high.largest)
+        steps *= steps <= _DECIMAL
+        return Grid(steps, low.least, n_least, largest, low.count + high.count, tolerance)
+
+    def rounding(self, m: int) -> "Rounding | None":
+        """How to raise the values of families of `m` tests; None if they are to stand."""
+        if self.count < FEWEST or self.steps < 10 or m < _HARMLESS * self.steps:
+            return None
+        decimal = next((10**k for k in range(reporting.UNROUNDED) if 10**k % self.steps == 0), 0)
+        units = self.least * self.steps
+        # A table's zeros have been read as half the last decimal already.
+        if not self.least or math.isclose(2 * self.least * decimal, 1, rel_tol=self.tolerance):
+            if self.steps == decimal:
+                return Rounding(self.steps, is_count=False)
+            return Rounding(self.steps, is_count=True) if self.steps in _DRAWS else None
+        if self.steps != decimal or not math.isclose(units, round(units), rel_tol=self.tolerance):
+            return None
+        # Given that none is 0, rounded nulls are valid as they stand. All the harm is in a lone
+        # null that could have been 0, and passed. Long lists reject no lone value; and a pile at
+        # the first step with none below it is the floor of a permutation test.
+        at_floor = round(units) == 1 and self.n_least >= _PILE
+        if at_floor or m >= _DENSE * self.steps or self.largest <= reporting.HIGHEST_CUT:
+            return None
+        return Rounding(self.steps, is_count=False)
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Values rounded to multiples of 1 / steps, or if `is_count` shares of so many draws."""
+
+    steps: int
+    is_count: bool
+
+    @property
+    def lift(self) -> float:
+        """What each value gains, and so what a 0 stands for."""
+        return (1 if self.is_count else 0.5) / self.steps
+
+    def applied(self, values: Array, scale: Scale) -> Floats:
+        """The most that each value can have been, on the same scale."""
+        units = np.floor(reporting.plain(values, scale) * self.steps + 0.25)
+        raised = np.minimum((units + (1 if self.is_count else 0.5)) / self.steps, 1)
+        return raised if scale == "p" else from_log(np.log(raised), scale)
+
+    @property
+    def note(self) -> Note:
+        """What was done, and how to avoid it."""
+        if self.is_count:
+            return Note(
+                "rounded",
+                f"The p-values look like k / {self.steps:,}, from so many permutations. That is "
+                f"too small, so each is read as (k + 1) / {self.steps:,}.",
+            )
+        return Note(
+            "rounded",
+            f"The p-values look rounded to {math.log10(self.steps):.0f} decimals. Each is read as "
+            f"{self.lift:g} more, the most that it can have been. Unrounded values may give more "
+            "discoveries. In Python, soric.Exact(p) takes them as they stand.",
+        )
+
+
+def may_be_rounded(least: float, tolerance: float, scale: Scale) -> bool:
+    """Whether a list with this least p-value needs a closer look. Nearly none does."""
+    units = least * _DECIMAL * 10
+    return units == units and math.fabs(units - round(units)) <= reporting.slack(tolerance, scale) * units
+
+
+def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Rounding | None, Bools]:
+    """The rounding of a list, and the entries whose family would be raised in a call of its own."""
+    least, largest = np.full(len(sizes), math.inf), np.zeros(len(sizes))
+    np.fmin.at(least, codes, p)
+    np.fmax.at(largest, codes, p)
+    n_least, count = (
+        np.bincount(codes[rows], None, len(sizes)) for rows in (p == least[codes], p == p)
+    )
+    found, raised = None, np.zeros(len(sizes), dtype=bool)
+    for k in np.flatnonzero(count >= FEWEST):
+        own = Grid(grid.steps, least[k], n_least[k], largest[k], count[k], grid.tolerance)
+        if rounding := own.rounding(sizes[k]):
+            found, raised[k] = rounding, True
+    return found, raised[codes]
+
+
+def raise_rounded(
+    given: Floats, scale: Scale, tolerance: float, codes: Ints | None, sizes: Ints | None
+) -> tuple[Note, ...]:
+    """Put the most that they can have been in place of rounded values, and say so.
+
+    `codes` and `sizes` are the families'. With no `sizes` only zeros are raised, as suits a sum.
+    """
+    flat, bound = given.ravel(), 0.0
+    zeros = flat == reporting.zero_on(scale)
+    if n_zeros := int(np.count_nonzero(zeros)):
+        decimals = reporting.decimals_needed(flat, scale, tolerance)
+        bound = reporting.zero_bound(decimals, int(np.count_nonzero(flat == flat)))
+    rounding: Rounding | None = None
+    rows: Bools | slice = slice(None)
+    if (
+        sizes is not None
+        and sizes.max() >= FEWEST
+        and (grid := Grid.of(flat, scale, tolerance)).steps
+    ):
+        if codes is None:
+            rounding = grid.rounding(int(sizes[0]))
+        else:
+            rounding, rows = _by_family(reporting.plain(flat, scale), grid, codes, sizes)
+    notes: tuple[Note, ...] = ()
+    if rounding:
+        flat[rows], notes = rounding.applied(flat[rows], scale), (rounding.note,)
+        zeros[rows] = False
+    if bound:
+        flat[zeros] = level_on(scale, bound)
+        notes += (reporting.zero_note(n_zeros, rounding.lift if rounding else bound),)
+    return notes

@@ -1,0 +1,102 @@
+"""P-values on a grid: rounded ones are raised, typed and valid ones stand."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.stats import combine_pvalues, false_discovery_control
+
+import soric
+from soric import partitioned
+from soric.core.rounding import Grid
+
+REST = np.random.default_rng(0).uniform(0.05, 0.99, 49)
+ROUNDED = np.r_[0.001, REST.round(3)]
+WITH_ZEROS = np.r_[np.zeros(30), np.full(20, 0.002), np.random.default_rng(1).random(950).round(3)]
+
+
+@pytest.mark.parametrize("method", ["bh", "holm"])
+@pytest.mark.parametrize(("m", "decimals"), [(25, 3), (50, 3), (500, 4)])
+def test_rounded_nulls_hold_the_level(method, m, decimals):
+    p = np.random.default_rng(m).random((4000, m)).round(decimals)
+    limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / 4000)
+    assert soric.adjust(p, method, axis=1).rejected.any(axis=1).mean() < limit
+    assert soric.adjust(soric.Exact(p), method, axis=1).rejected.any(axis=1).mean() > limit
+
+
+@pytest.mark.parametrize(
+    ("convert", "scale"),
+    [(np.float32, "p"), (pd.Series, "p"), (np.log, "log"), (lambda p: -np.log10(p), "neglog10")],
+)
+def test_each_stands_for_the_most_it_can_have_been(convert, scale):
+    found = soric.adjust(convert(ROUNDED), scale=scale)
+    assert found.n_rejected == 0
+    assert_allclose(found.adjusted, convert(false_discovery_control(ROUNDED + 0.0005)), rtol=1e-6)
+    assert [note.key for note in found.notes] == ["rounded"]
+    assert not soric.adjust(found.p, scale=scale).notes
+
+
+@pytest.mark.parametrize(
+    "p",
+    [
+        [0.01, 0.025, 0.05],
+        ROUNDED[:19],
+        np.r_[0.001, REST.round(5)],
+        np.r_[0.001, 0.001, ROUNDED],  # The floor of 999 permutations.
+        np.r_[0.001, (REST * 2000).round() / 2000],
+        np.random.default_rng(0).integers(1, 1001, 600) / 1000,
+    ],
+)
+def test_typed_fine_and_permutation_lists_stand(p):
+    assert_allclose(soric.adjust(p).adjusted, false_discovery_control(p))
+
+
+def test_a_list_of_thresholds_is_rejected():
+    assert soric.adjust(np.arange(1, 51) / 1000, m=50).n_rejected == 50
+
+
+def test_exact_values_keep_their_labels():
+    p = pd.Series(ROUNDED, index=[f"g{k}" for k in range(50)])
+    found = soric.adjust(soric.Exact(p))
+    assert found.labels[found.rejected].tolist() == ["g0"]
+    with pytest.raises(soric.InputError):
+        soric.adjust(soric.Exact(p), weights=p[::-1])
+
+
+@pytest.mark.parametrize("draws", [200, 999, 2000, 4999])
+def test_shares_of_permutations_count_the_data_too(draws):
+    counts = np.r_[0, (REST * draws).round()]
+    assert_allclose(soric.adjust(counts / draws).p, (counts + 1) / draws)
+
+
+def test_a_sum_of_rounded_terms_is_left_alone():
+    assert soric.global_tests.fisher(ROUNDED).pvalue == pytest.approx(combine_pvalues(ROUNDED)[1])
+    assert soric.global_tests.bonferroni(ROUNDED).pvalue == pytest.approx(0.075)
+
+
+@pytest.mark.parametrize("p", [ROUNDED, WITH_ZEROS, np.r_[0, (REST * 999).round()] / 999])
+@pytest.mark.parametrize("form", ["parquet", "csv", "padded csv"])
+def test_every_route_reads_alike(p, form, tmp_path):
+    expected, path = soric.adjust(p), tmp_path / f"p.{form.split()[-1]}"
+    frame = pl.DataFrame({"p": p})
+    if form == "parquet":
+        frame.write_parquet(path)
+    else:
+        padded = form == "padded csv" and (p == p.round(3)).all()
+        frame.write_csv(path, float_precision=3 if padded else None)
+    assert_allclose(
+        soric.adjust(soric.tables.find_pvalues(path).values).adjusted, expected.adjusted
+    )
+    in_passes = partitioned.adjust(path)
+    assert in_passes.n_rejected == expected.n_rejected
+    assert "rounded" in {note.key for note in in_passes.notes}
+
+
+@given(st.lists(st.integers(0, 200), max_size=40), st.integers(0, 40), st.sampled_from([200, 999]))
+def test_the_grids_of_parts_add_up(counts, split, draws):
+    p = np.array(counts) / draws
+    whole, first, second = (Grid.of(part, "p", 1e-12) for part in (p, p[:split], p[split:]))
+    assert first + second == whole
