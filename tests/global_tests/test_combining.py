@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import mpmath
 import numpy as np
@@ -17,6 +18,7 @@ from soric import global_tests as gt
 from soric.core import combiners, limit_laws
 from tests.support import CONFIDENCE, reference_cases
 
+acat = partial(gt.cauchy, dependence="independent")
 MONOTONE = [*combiners.COMBINERS, "merge", "ks", "higher_criticism", "berk_jones"]
 FORMULAS = [*MONOTONE, "cramer_von_mises", "anderson_darling"]
 WEIGHTED = ["bonferroni", "simes", "stouffer", "cauchy", "harmonic_mean"]
@@ -28,6 +30,8 @@ def test_reference(case):
     options = {"weights": asked["weights"]} if asked.get("weights") else {}
     if "k0" in asked:
         options = {"min_rank": asked["k0"], "max_rank": asked["k1"]}
+    if asked["method"] in ("cauchy", "harmonic_mean"):
+        options["dependence"] = "independent"
     found = getattr(gt, asked["method"])(asked["p"], **options)
     assert_allclose(found.pvalue, expected["pvalue"], rtol=case["rtol"])
     if "statistic" in expected:
@@ -118,7 +122,7 @@ def test_weights(name):
     assert_allclose(columns.pvalue, test(p, weights=[3, 2, 1]).pvalue)
 
 
-@pytest.mark.parametrize("test", [gt.stouffer, gt.cauchy])
+@pytest.mark.parametrize("test", [gt.stouffer, acat])
 def test_a_pvalue_of_one_is_named(test):
     found = test(pd.Series([1e-30, 1.0], index=["a", "b"]))
     assert found.pvalue == 1
@@ -129,12 +133,37 @@ def test_a_pvalue_of_one_is_named(test):
 
 
 def test_cauchy_promises_its_level_only_where_it_holds():
-    assert gt.cauchy([0.1, 0.2]).guarantee == gt.fisher([0.1, 0.2]).guarantee
+    assert acat([0.1, 0.2]).guarantee == gt.fisher([0.1, 0.2]).guarantee
     known = gt.cauchy([0.1, 0.2], corr=np.eye(2), alternative="greater").guarantee
     assert (known.kind, [each.key for each in known.assumptions]) == (
         "finite-sample",
         ["known_corr"],
     )
+
+
+@pytest.mark.parametrize("test", [gt.cauchy, gt.harmonic_mean])
+@pytest.mark.parametrize("weights", [None, np.arange(30)])
+def test_heavy_tailed_means_are_raised_towards_simes(test, weights):
+    p = np.random.default_rng(0).random((200, 30)) ** np.linspace(1, 5, 200)[:, None]
+    p[-5:] = np.geomspace(1e-9, 2e-8, 30) * np.arange(1, 31) ** 0.05
+    options = {"axis": 1, "weights": weights}
+    plain = test(p, dependence="independent", **options).pvalue
+    most = plain * (1 + math.log(30) / np.maximum(-np.log(plain), 0.1))
+    expected = np.median([plain, gt.simes(p, **options).pvalue, most], axis=0)
+    assert_allclose(test(p, **options).pvalue, expected)
+
+
+@pytest.mark.parametrize("test", [gt.cauchy, gt.harmonic_mean])
+def test_heavy_tailed_means_hold_under_correlation(test):
+    rng = np.random.default_rng(0)
+    z = 0.25**0.5 * rng.standard_normal((8000, 1)) + 0.75**0.5 * rng.standard_normal((8000, 100))
+    p, limit = stats.norm.sf(z), 0.05 + 2 * math.sqrt(0.05 * 0.95 / 8000)
+    assert test(p, axis=1).rejected.mean() < limit
+    assert test(p, axis=1, dependence="independent").rejected.mean() > limit
+
+
+def test_a_pvalue_of_one_does_not_silence_cauchy():
+    assert gt.cauchy([1e-30, 1]).pvalue == pytest.approx(2e-30, rel=1e-9, abs=0)
 
 
 def test_absent_tests_count_as_one():
@@ -201,7 +230,7 @@ def test_power_in_three_regimes(signals, effect, published):
     z = np.random.default_rng(signals).standard_normal((2000, 500))
     z[:, :signals] += effect
     p = 2 * stats.norm.sf(np.abs(z))
-    tests = [gt.bonferroni(p, axis=1), gt.fisher(p, axis=1), gt.cauchy(p, axis=1), gt.l2(z, axis=1)]
+    tests = [gt.bonferroni(p, axis=1), gt.fisher(p, axis=1), acat(p, axis=1), gt.l2(z, axis=1)]
     for test, rate in zip(tests, published, strict=True):
         margin = 3.3 * math.sqrt(rate * (1 - rate) * (1 / 2000 + 1 / 1500))
         assert abs(test.rejected.mean() - rate) < margin

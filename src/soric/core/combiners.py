@@ -256,6 +256,24 @@ def _scaled_mean(
     return Method(score, lambda found, m: math.log(factor(m)) - found, _as_pvalue)
 
 
+def towards_simes(textbook: Floats, log_p: Floats, weights: Weights) -> Floats:
+    """Log p-values of a heavy-tailed mean, raised so that they bear correlated tests.
+
+    Shared noise fills the mean with moderate terms, as a dense effect would; Simes' test is not
+    misled by that. Gaussian noise inflates the mean by less than about log(m / p) / log(1 / p),
+    so evidence beyond that factor stands without Simes' support.
+    """
+    most = textbook + np.log1p(math.log(log_p.shape[1]) / np.maximum(-textbook, 0.1))
+    return np.clip(-_simes_score(log_p, weights), textbook, most)
+
+
+def _raised(method: Method) -> Method:
+    def score(log_p: Floats, weights: Weights) -> Floats:
+        return -towards_simes(method(log_p, weights)[1], log_p, weights)
+
+    return Method(score, _is_own_pvalue, _as_pvalue)
+
+
 def _middle(m: int) -> int:
     return m // 2 + 1
 
@@ -301,6 +319,6 @@ COMBINERS = {
     "fisher": fisher,
     "pearson": pearson,
     "stouffer": stouffer,
-    "cauchy": cauchy,
-    "harmonic_mean": harmonic_mean,
+    "cauchy": _raised(cauchy),
+    "harmonic_mean": _raised(harmonic_mean),
 }

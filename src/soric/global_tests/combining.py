@@ -1,12 +1,13 @@
 """Tests that combine p-values."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from soric.core import combiners
 from soric.core.arrays import Data, Floats
+from soric.core.catalog import Procedure
 from soric.core.checks import Alternative, check_choice
 from soric.core.docstrings import documented
 from soric.core.family import FamilySize, Missing
@@ -17,6 +18,8 @@ from soric.core.tails import log_normal_sf
 from soric.global_tests import entries
 from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
+
+Dependence: TypeAlias = Literal["positive", "independent"]
 
 
 def _check_ones(evidence: Evidence, *, refuse_with_zero: bool = True) -> tuple[Note, ...]:
@@ -57,6 +60,32 @@ def _stouffer_given_corr(score: Floats, corr: Floats, weights: combiners.Weights
             "corr", "Under corr the weighted z-scores cancel exactly, so Stouffer's sum is 0."
         )
     return log_normal_sf(score / np.sqrt(inflation))  # type: ignore[no-any-return]
+
+
+def _guard(textbook: Floats, log_p: Floats, weights: combiners.Weights) -> Floats:
+    logs = combiners.towards_simes(textbook, log_p, weights)
+    # One p-value of 1 silences a Cauchy mean, and no continuous test gives it.
+    if (silenced := textbook == 0).any():
+        logs[silenced] = -combiners.simes.score(log_p, weights)[silenced]
+    return logs
+
+
+def _heavy_tailed(
+    entry: Procedure,
+    method: combiners.Method,
+    evidence: Evidence,
+    how: Calibration,
+    alpha: float,
+    dependence: Dependence,
+) -> GlobalTest:
+    check_choice(dependence, "dependence", ("positive", "independent"))
+    if dependence == "independent" or how.is_given or how.n_draws is not None:
+        form = next(each for each in entry.forms() if each.dependence == "independent")
+        plain = replace(form, assumptions=entries.INDEPENDENT)
+        notes = _check_ones(evidence) if method is combiners.cauchy else ()
+        found = run_test(plain, method, evidence, how, alpha, notes=notes)
+        return replace(found, procedure=entry)
+    return run_test(entry, method, evidence, how, alpha, guard=_guard)
 
 
 @documented(entries.BONFERRONI, SHARED)
@@ -156,7 +185,7 @@ def fisher(
         >>> round(found.pvalue, 4)
         0.0061
     """
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     return run_test(entries.FISHER, combiners.fisher, evidence, how, alpha)
 
@@ -187,7 +216,7 @@ def pearson(
         >>> round(found.pvalue, 4)
         0.0083
     """
-    evidence = check_pvalues(p, None, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     if check_choice(against, "against", ("small", "large")) == "small":
         notes = _check_ones(evidence, refuse_with_zero=False)
@@ -229,7 +258,7 @@ def stouffer(
         >>> round(found.pvalue, 4)
         0.0039
     """
-    evidence = check_pvalues(p, weights, m, by, scale, missing, axis)
+    evidence = check_pvalues(p, weights, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     method = combiners.stouffer
     if how.alternative in ("greater", "less"):
@@ -239,7 +268,7 @@ def stouffer(
 
 @documented(entries.CAUCHY, SHARED)
 def cauchy(
-    p: Data, *, weights: Data = None,
+    p: Data, *, weights: Data = None, dependence: Dependence = "positive",
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -247,28 +276,33 @@ def cauchy(
 ) -> GlobalTest:  # fmt: skip
     """The Cauchy combination test (ACAT): the weighted mean of 1 / tan(pi p).
 
-    It is exact for independent tests. For dependent ones give `corr` or `null`, or use `simes`
-    or `merge`: correlation alone can take the level from 0.05 to 0.09.
+    The textbook p-value is exact for independent tests, but correlation takes its level from
+    0.05 to 0.09 and more. So by default it is raised to Simes' p-value, though by no more than
+    the factor 1 + log(m) / log(1 / p), which nears 1 at small p. A family that holds a p-value
+    of 1, which would silence the mean, gets Simes' p-value.
+
+    Args:
+        dependence: "independent" gives the textbook p-value. With `corr`, `null` or `n_draws`
+            the textbook statistic is calibrated by simulation instead.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.
 
     Examples:
         >>> from soric import global_tests
-        >>> found = global_tests.cauchy([0.01, 0.04, 0.3])
-        >>> round(found.pvalue, 4)
+        >>> round(global_tests.cauchy([0.01, 0.04, 0.3]).pvalue, 4)
+        0.03
+        >>> round(global_tests.cauchy([0.01, 0.04, 0.3], dependence="independent").pvalue, 4)
         0.0236
     """
     evidence = check_pvalues(p, weights, m, by, scale, missing, axis)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    return run_test(
-        entries.CAUCHY, combiners.cauchy, evidence, how, alpha, notes=_check_ones(evidence)
-    )
+    return _heavy_tailed(entries.CAUCHY, combiners.cauchy, evidence, how, alpha, dependence)
 
 
 @documented(entries.HARMONIC_MEAN, SHARED)
 def harmonic_mean(
-    p: Data, *, weights: Data = None,
+    p: Data, *, weights: Data = None, dependence: Dependence = "positive",
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -277,20 +311,26 @@ def harmonic_mean(
     """The harmonic mean p-value, referred to its Landau limit law.
 
     The mean itself is not a p-value. `merge(p, method="harmonic")` makes it one under any
-    dependence.
+    dependence. The Landau law is that of independent tests, so by default the p-value is raised
+    towards Simes', as that of `cauchy` is.
+
+    Args:
+        dependence: "independent" gives the Landau p-value itself.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.
 
     Examples:
         >>> from soric import global_tests
-        >>> found = global_tests.harmonic_mean([0.01, 0.04, 0.3])
+        >>> found = global_tests.harmonic_mean([0.01, 0.04, 0.3], dependence="independent")
         >>> round(found.pvalue, 4)
         0.0262
     """
     evidence = check_pvalues(p, weights, m, by, scale, missing, axis)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    return run_test(entries.HARMONIC_MEAN, combiners.harmonic_mean, evidence, how, alpha)
+    return _heavy_tailed(
+        entries.HARMONIC_MEAN, combiners.harmonic_mean, evidence, how, alpha, dependence
+    )
 
 
 @documented(entries.MERGE, SHARED)

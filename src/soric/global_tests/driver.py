@@ -9,7 +9,7 @@ import numpy as np
 from soric.core.arrays import Array, Data, Floats
 from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
-from soric.core.combiners import Method
+from soric.core.combiners import Method, Weights
 from soric.core.compiled import spans
 from soric.core.display import counted
 from soric.core.guarantee import FIXED_WEIGHTS, Guarantee
@@ -278,18 +278,20 @@ def run_test(
     *,
     assumptions: tuple[Assumption, ...] | None = None,
     notes: tuple[Note, ...] = (),
+    guard: Callable[[Floats, Floats, Weights], Floats] | None = None,
     **options: Any,
 ) -> GlobalTest:
     """Score every family, calibrate the scores and build the result.
 
-    `assumptions` replace the entry's, and `options` are recorded unless they are None.
+    `assumptions` replace the entry's, and `options` are recorded unless they are None. A `guard`
+    revises the log p-values, given also each family's own log p-values and weights.
     """
     alpha, family = check_alpha(alpha), evidence.family
     guarantee = entry.guarantee(alpha)
     guarantee = replace(guarantee, assumptions=assumptions or guarantee.assumptions)
     # The user's null draws can tie with the data, so both must take the same arithmetic.
     plain = evidence.is_plain and evidence.weights is None and not how.is_given
-    plain = plain and method.score_of_p is not None
+    plain = plain and method.score_of_p is not None and guard is None
     blocks, count = list(evidence.blocks(plain=plain)), len(family.sizes)
     found = _Outcome(np.full(count, np.nan), np.full(count, np.nan), guarantee)
     with np.errstate(all="ignore"):
@@ -297,6 +299,11 @@ def run_test(
             found.scores[block.families] = _scores(method, block, plain)
         calibrate = _under_given_null if how.is_given else _under_independence
         calibrate(method, evidence, blocks, how, found)
+        for block in blocks if guard else ():
+            for rows in spans(len(block.values), max(1, _CELLS // block.values.shape[1])):
+                part, weights = block.families[rows], block.weights
+                shares = None if weights is None else weights[rows]
+                found.logs[part] = guard(found.logs[part], block.values[rows], shares)  # type: ignore[misc]
         statistic = method.reported(found.scores, family.sizes)
     guarantee = found.guarantee
     if how.n_draws is not None and not how.is_given:

@@ -70,6 +70,7 @@ def _test(
     evidence: Evidence = "p",
     plainest: Call | None = None,
     sharp: Audit = _SHARP,
+    variants: tuple[Variant, ...] = (),
     **fields: Any,
 ) -> Procedure:
     sides = {"alternative": "two-sided"} if evidence == "p" else {}
@@ -82,7 +83,7 @@ def _test(
         assumptions=assumptions,
         source=source,
         call=plainest or call(evidence),
-        variants=() if dependence == "known" else (given_corr,),
+        variants=() if dependence == "known" else (*variants, given_corr),
         claim="test",
         evidence=evidence,
         dependence=dependence,
@@ -143,30 +144,47 @@ STOUFFER = _test(
     (*_independent(0.5), _DISCRETE, _audit({"rho": 0.5, "tell": True}, 0.05), _BREAKS),
     accepts=("weights",),
 )
+_GAUSSIAN = (
+    VALID_PVALUES,
+    Assumption(
+        "gaussian_dependence",
+        "The tests are independent, or their z-scores are jointly normal with correlations of 0 "
+        "or more. For those the level rests on simulation, not on a proof.",
+    ),
+)
+_TEXTBOOK = {"dependence": "independent"}
+_HEAVY_TAILED = (
+    *_independent(0.5),
+    _DISCRETE,
+    *(_audit({"m": m, "rho": rho}) for m, rho in ((5, 0.5), (100, 0.3))),
+    _audit({"m": 1000, "rho": 0.15}, n_reps=0),
+    _audit({}, 0.5, dependence="independent"),
+    _audit({"m": 100, "rho": 0.3}, covered=False, dependence="independent"),
+    _WORST_BREAKS,
+)
 CAUCHY = _test(
     "cauchy",
     "the Cauchy combination test",
-    "Detect sparse effects among independent tests, or those with known correlations.",
+    "Detect sparse effects among correlated tests, as in a gene or a region.",
     "Liu and Xie 2020",
-    (*_independent(0.5), _CALIBRATED, _audit({"m": 100, "rho": 0.3}, covered=False), _WORST_BREAKS),
+    (*_HEAVY_TAILED, _CALIBRATED),
+    _GAUSSIAN,
+    "positive",
+    kind="model-based",
+    variants=(Variant(_TEXTBOOK, dependence="independent", kind="finite-sample"),),
     accepts=("weights",),
     aliases=("acat",),
 )
 HARMONIC_MEAN = _test(
     "harmonic_mean",
     "the harmonic mean p-value",
-    "Detect sparse effects, unharmed by p-values near 1.",
+    "Detect sparse effects among correlated tests, unharmed by p-values near 1.",
     "Wilson 2019",
-    (*_independent(0.5), _DISCRETE, _WORST_BREAKS),
-    (
-        VALID_PVALUES,
-        Assumption(
-            "independent_tests",
-            "The tests are independent. The Landau law is the limit for many of them, and errs on "
-            "the safe side for few at levels up to 0.2.",
-        ),
-    ),
-    kind="asymptotic",
+    _HEAVY_TAILED,
+    _GAUSSIAN,
+    "positive",
+    kind="model-based",
+    variants=(Variant(_TEXTBOOK, dependence="independent", kind="asymptotic"),),
     accepts=("weights",),
     aliases=("hmp",),
 )

@@ -51,6 +51,7 @@ def command(
     missing: Missing = "omit",
     average: Literal["hommel", "harmonic", "geometric", "median", "arithmetic"] | None = None,
     max_rank: int | None = None,
+    dependence: Literal["positive", "independent"] | None = None,
     draws: int | None = None,
     seed: Seed = None,
     sheet: Sheet = None,
@@ -68,11 +69,13 @@ def command(
         missing: Leave missing p-values out, count them as 1, or refuse them.
         average: For merge, the kind of average.
         max_rank: For the tests that scan the smallest p-values, how many to scan.
+        dependence: For cauchy and harmonic_mean; "independent" gives the textbook p-value.
         draws: Simulate the p-value with this many draws of independent tests.
     """
     entry = _entry(method)
-    own = {"weights": weights, "method": average, "max_rank": max_rank}
-    for name, flag in zip(own, ("--weights", "--average", "--max-rank"), strict=True):
+    own = {"weights": weights, "method": average, "max_rank": max_rank, "dependence": dependence}
+    flags = ("--weights", "--average", "--max-rank", "--dependence")
+    for name, flag in zip(own, flags, strict=True):
         if own[name] is not None and not _structure.takes(entry, name):
             raise ValueError(f"--method {entry.short_name} does not take {flag}.")
     table = read_table(file, sheet=sheet)
