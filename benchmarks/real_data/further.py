@@ -75,7 +75,7 @@ def genes(folder):
 
     def scores(rng, real):
         """Two-sided p-values, and z-scores that the planted changes raise."""
-        p, t, _ = tested(rng, counts[: len(real), rng.permutation(42)[:10]], real, 1.5)
+        p, t, *_ = tested(rng, counts[: len(real), rng.permutation(42)[:10]], real, 1.5)
         return p, stats.norm.isf(p / 2) * np.sign(t) * np.where(np.arange(len(t)) % 2, 1, -1)
 
     def in_runs(rng):

@@ -30,7 +30,8 @@ def tested(rng, counts, real, fold):
     logs = np.log2(drawn + 0.5)
     logs -= np.median(logs - logs.mean(axis=1, keepdims=True), axis=0)
     test = ttest_ind(logs[:, :half], logs[:, half:], axis=1)
-    return test.pvalue, test.statistic, logs.mean(axis=1)
+    error = np.hypot(logs[:, :half].std(axis=1), logs[:, half:].std(axis=1))
+    return test.pvalue, test.statistic, logs.mean(axis=1), error
 
 
 def job(work, ours, peer, runs):
@@ -56,8 +57,10 @@ def run(folder):
 
     yield job("5 v 5, mean count as covariate", "ihw", "BH", covariate(fdr.ihw, 0.1, 2))
     yield job("the same", "adapt", "BH", covariate(fdr.adapt, 0.1, 2))
-    positive = partial(fdr.adapt, dependence="positive")
-    yield job("the same", "adapt(dependence='positive')", "BH", covariate(positive, 0.1, 2))
+    masked = partial(fdr.adapt, dependence="independent")
+    yield job("the same", "adapt(dependence='independent')", "BH", covariate(masked, 0.1, 2))
+    yield job("the same", "covariate_lfdr", "BH", covariate(fdr.covariate_lfdr, 0.1, 2))
+    yield job("the standard error as covariate", "ihw", "BH", covariate(fdr.ihw, 0.1, 3))
     yield job("no effects, t as covariate", "ihw", "BH", covariate(fdr.ihw, 0, 1))
 
     def alleles():

@@ -23,10 +23,15 @@ def test_one_covariate_runs_ihw():
 
 def test_several_covariates_run_adapt():
     rows = written(GOLUB, "--covariate", "sd", "--covariate", "mean")
-    assert (
-        rows["rejected"].to_list()
-        == fdr.adapt(rows["p"], rows["sd", "mean"], dependence="positive").rejected.tolist()
-    )
+    assert rows["rejected"].to_list() == fdr.adapt(rows["p"], rows["sd", "mean"]).rejected.tolist()
+    rows = written(GOLUB, "--covariate", "sd", "--method", "adapt", "--dependence", "independent")
+    expected = fdr.adapt(rows["p"], rows["sd"], dependence="independent")
+    assert rows["rejected"].to_list() == expected.rejected.tolist()
+
+
+def test_a_standard_error_is_refused_as_a_covariate():
+    text = "gene,pvalue,lfcSE\nA,0.01,0.2\nB,0.6,0.5\n"
+    assert "is a standard error" in refusal("adjust", "-", "--covariate", "lfcSE", stdin=text)
 
 
 def test_words_and_gaps_in_a_covariate():

@@ -1,4 +1,5 @@
 import contextlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from soric.fdr.adapt_masking import choose_masking, too_coarse
 from soric.fdr.adapt_rounding import Rounding, find_rounding
 from soric.fdr.two_groups import TwoGroups, shift_likelihoods
 from tests.support import CONFIDENCE
+
+masked = partial(fdr.adapt, dependence="independent")
 
 
 def draw(seed=0, **settings):
@@ -101,7 +104,7 @@ def test_several_covariates_of_any_type():
 )
 def test_piles_and_conservative_nulls_keep_their_power(settings, chosen):
     p, x = draw(**settings)
-    found, mirrored = fdr.adapt(p, x), fdr.adapt(p, x, masking="mirror")
+    found, mirrored = masked(p, x), fdr.adapt(p, x, masking="mirror")
     assert found.options["masking"] == chosen
     assert found.n_rejected > max(1.2 * fdr.bh(p).n_rejected, mirrored.n_rejected)
     assert "masking='auto' avoids it" in mirrored.notes[0]
@@ -111,18 +114,18 @@ def test_piles_and_conservative_nulls_keep_their_power(settings, chosen):
 def test_a_list_cut_at_some_p_gives_no_flood(cut):
     p, x = draw(signals=0)
     p *= cut
-    for run in (fdr.adapt, lambda p, x: fdr.local_fdr(p=p), fdr.covariate_lfdr):
+    for run in (masked, fdr.adapt, lambda p, x: fdr.local_fdr(p=p), fdr.covariate_lfdr):
         with contextlib.suppress(soric.Declined):
             assert run(p, x).n_rejected <= 2
 
 
 def test_fifty_signals_and_five_ones():
-    assert fdr.adapt([1e-6] * 50 + [1.0] * 5, range(55), alpha=0.1).n_rejected == 50
+    assert masked([1e-6] * 50 + [1.0] * 5, range(55), alpha=0.1).n_rejected == 50
 
 
 def test_discrete_pvalues_fall_back_to_bh(monkeypatch):
     def procedure(p, alpha):
-        return fdr.adapt(p, np.zeros(len(p)), alpha=alpha, n_fits=1)
+        return masked(p, np.zeros(len(p)), alpha=alpha, n_fits=1)
 
     def scene(rng):
         return rng.choice([0.01, 0.5, 1], 100, p=[0.01, 0.49, 0.5]), np.zeros(100, dtype=bool)
@@ -135,9 +138,9 @@ def test_discrete_pvalues_fall_back_to_bh(monkeypatch):
 
 def test_a_large_pile_at_one_is_not_taken_for_discreteness():
     p, x = draw(m=600, signals=0.2)
-    found = fdr.adapt(np.append(p, np.ones(1400)), np.resize(x, 2000))
+    found = masked(np.append(p, np.ones(1400)), np.resize(x, 2000))
     assert found.options["masking"] == "tent"
-    assert found.n_rejected > 0.8 * fdr.adapt(p, x).n_rejected
+    assert found.n_rejected > 0.8 * masked(p, x).n_rejected
 
 
 def test_exact_tests_of_many_sizes_are_not_masked():
@@ -146,26 +149,26 @@ def test_exact_tests_of_many_sizes_are_not_masked():
     heads = rng.binomial(trials, 0.5)
     p = np.minimum(2 * bdtr(np.minimum(heads, trials - heads), trials, 0.5), 1)
     for shown in p, p.round(4), p.round(3), p.round(2), printed(p, ".2g"):
-        assert "this is BH" in fdr.adapt(shown, trials).notes[0]
+        assert "this is BH" in masked(shown, trials).notes[0]
 
 
 def test_discrete_tests_among_continuous_ones_are_not_masked():
     rng = np.random.default_rng(0)
     discrete = np.arange(1000) < 400
     p = np.where(discrete, rng.choice([0.03, 0.3, 1], 1000, p=[0.03, 0.27, 0.7]), rng.random(1000))
-    found = fdr.adapt(p, discrete)
+    found = masked(p, discrete)
     assert (found.n_rejected, "this is BH" in " ".join(found.notes)) == (0, True)
 
 
 @pytest.mark.parametrize("p", [[], [1.0], [0.0, 1.0], [np.nan] * 3, [1.0] * 50, [0.9, 0.95]])
 def test_degenerate_input(p):
-    assert fdr.adapt(p, np.arange(len(p))).n_rejected == p.count(0)
+    assert masked(p, np.arange(len(p))).n_rejected == p.count(0)
 
 
 def test_scales_and_missing_values():
     p, x = draw(m=500)
-    found = fdr.adapt(p, x)
-    other = fdr.adapt(np.append(np.nan, np.log(p)), np.append(0, x), scale="log")
+    found = masked(p, x)
+    other = masked(np.append(np.nan, np.log(p)), np.append(0, x), scale="log")
     np.testing.assert_allclose(np.exp(other.adjusted[1:]), found.adjusted)
     assert (other.order == found.order + 1).all()
 
@@ -173,25 +176,26 @@ def test_scales_and_missing_values():
 def test_bad_input():
     p, x = draw(m=100)
     with pytest.raises(ValueError, match="a row for each of the 100 tests"):
-        fdr.adapt(p, [x, x])
+        masked(p, [x, x])
     with pytest.raises(ValueError, match="estimator object"):
-        fdr.adapt(p, x, model=LogisticRegression)
+        masked(p, x, model=LogisticRegression)
 
 
 def test_gradient_matches_differences():
     rng = np.random.default_rng(0)
     model = TwoGroups(rng.normal(size=(2, 50)), np.ones(2), null_bias=3)
     likelihoods, theta = shift_likelihoods(2 * rng.normal(size=50)), rng.normal(size=10)
-    value, gradient, _ = model._evaluate(theta, likelihoods, None)
-    moved = [model._evaluate(theta + step, likelihoods, None)[0] for step in 1e-6 * np.eye(10)]
+    sample = model.basis, likelihoods, rng.uniform(1, 3, 50)
+    value, gradient, _ = model._evaluate(theta, *sample)
+    moved = [model._evaluate(theta + step, *sample)[0] for step in 1e-6 * np.eye(10)]
     np.testing.assert_allclose((np.array(moved) - value) / 1e-6, gradient, atol=1e-3)
 
 
 def test_audit_catches_a_model_that_sees_signs(monkeypatch):
-    monkeypatch.setattr("soric.fdr.covariates._leaks", lambda *_: False)
+    monkeypatch.setattr("soric.fdr.covariate_checks._leaks", lambda *_: False)
 
     def peeking(p, x, alpha):
-        return fdr.adapt(p, p, alpha=alpha, n_fits=2)
+        return masked(p, p, alpha=alpha, n_fits=2)
 
     scene = audit.scenarios["with_covariate"].using(signals=0, m=300)
     assert not audit.simulate(peeking, scene, n_reps=30, confidence=CONFIDENCE, rng=0).holds
@@ -202,10 +206,10 @@ def test_a_cut_list_is_tested_given_that_it_was_cut(scale):
     p, x = draw(m=300, signals=0.3)
     p = np.append(0.9 * p, np.nan)
     convert = np.log if scale == "log" else np.asarray
-    found = fdr.adapt(convert(p), np.append(x, 0), scale=scale)
+    found = masked(convert(p), np.append(x, 0), scale=scale)
     np.testing.assert_allclose(found.adjusted, convert(fdr.bh(p / 0.9).adjusted))
     assert found.n_rejected > 0
-    assert found.guarantee == fdr.adapt(*draw(m=300)).guarantee
+    assert found.guarantee == masked(*draw(m=300)).guarantee
 
 
 def test_mirror_masking_certifies_nothing_in_a_cut_list():
@@ -279,14 +283,14 @@ def test_rounding_is_found_and_its_cells_hold_the_true_values(form):
     assert ((low <= p) & (p <= high)).all()
     redrawn = np.exp(rounding.within(logs, np.random.default_rng(0).random(len(p))))
     assert (printed(redrawn, form) == shown).all()
-    assert f"rounded to {rounding}" in fdr.adapt(shown.astype("f4"), 0 * p, n_fits=1).notes[-1]
+    assert f"rounded to {rounding}" in masked(shown.astype("f4"), 0 * p, n_fits=1).notes[-1]
 
 
 @pytest.mark.parametrize("form", [".2f", ".2g"])
 @pytest.mark.parametrize("null_shift", [0, -0.5])
 def test_rounded_lists_keep_the_covariates_power(form, null_shift):
     p, x = draw(m=20_000, signals=0.2, shift=2, null_shift=null_shift)
-    exact, found = (fdr.adapt(each, x, n_fits=3) for each in (p, printed(p, form)))
+    exact, found = (masked(each, x, n_fits=3) for each in (p, printed(p, form)))
     assert found.n_rejected == pytest.approx(exact.n_rejected, rel=0.1)
     assert (found.seed, exact.seed) == (0, None)
 
@@ -308,7 +312,7 @@ def test_permutation_pvalues_are_redrawn_over_their_whole_step(grid):
     p = np.ceil(p * grid) / grid
     low, high = find_rounding(np.log(p), 1e-12).cells(p[p < 1])
     np.testing.assert_allclose(high - low, 1 / grid)
-    assert fdr.adapt(p, x, n_fits=1).options["masking"] == "tent"
+    assert masked(p, x, n_fits=1).options["masking"] == "tent"
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -326,12 +330,12 @@ def test_exact_tests_rounded_to_two_decimals_are_not_masked():
     for trials in rng.integers(5, 30, (20, 300)):
         heads = rng.binomial(trials, 0.5)
         p = np.minimum(2 * bdtr(np.minimum(heads, trials - heads), trials, 0.5), 1)
-        assert "this is BH" in " ".join(fdr.adapt(p.round(2), trials).notes)
+        assert "this is BH" in " ".join(masked(p.round(2), trials).notes)
 
 
 def test_discrete_rounded_lists_get_bh_at_the_top_of_each_cell():
     p = np.repeat([0, 0.03, 0.5, 1], [2, 18, 200, 200])
-    found = fdr.adapt(p, np.zeros(420))
+    found = masked(p, np.zeros(420))
     np.testing.assert_allclose(found.adjusted, fdr.bh(np.minimum(p + 0.005, 1)).adjusted)
     assert (found.n_rejected, "this is BH" in " ".join(found.notes)) == (0, True)
 
@@ -348,8 +352,6 @@ def test_zeros_read_as_their_bound_give_the_same_discoveries(decimals):
     rng = np.random.default_rng(0)
     x = rng.random(1000)
     p = (rng.random(1000) ** np.where(rng.random(1000) < 0.5 * x, 20, 1)).round(decimals)
-    zeros, bounds = (
-        fdr.adapt(each, x, n_fits=2) for each in (p, np.maximum(p, 0.5 / 10**decimals))
-    )
+    zeros, bounds = (masked(each, x, n_fits=2) for each in (p, np.maximum(p, 0.5 / 10**decimals)))
     assert zeros.n_rejected > 100
     assert np.array_equal(bounds.rejected, zeros.rejected)

@@ -7,6 +7,8 @@ from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 
 from soric import audit, fdr
+from soric.fdr import two_groups
+from soric.fdr.cross_weights import cross_weighted_bh
 from tests.support import CONFIDENCE
 
 METHODS = [fdr.ihw, fdr.adapt, fdr.covariate_lfdr]
@@ -83,7 +85,7 @@ def test_noise_that_all_tests_share(method):
         return audit.Sample((ndtr(-z), x), x > 1)
 
     settings = {"n_reps": 60, "rng": 0, "confidence": CONFIDENCE}
-    assert audit.simulate(method, shared, dependence="positive", **settings).holds
+    assert audit.simulate(method, shared, **settings).holds
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -95,3 +97,53 @@ def test_a_standard_error_is_no_covariate_but_the_overall_spread_is(method):
     for covariate, leaks in ((se, True), (X.std(axis=1), False)):
         found = method(p, covariate)
         assert ("leaky_covariate" in {note.key for note in found.notes}) == leaks
+
+
+@pytest.mark.parametrize("settings", [{"spread": 0.7}, {"n": 5, "spread": 0.5}, {"n": 10}])
+def test_weak_effects_do_not_hide_a_standard_error(settings):
+    samples = [drawn("standard_error", seed, **settings).args for seed in range(10)]
+    assert sum("leaky_covariate" in keys(fdr.ihw(*each)) for each in samples) >= 9
+
+
+@pytest.mark.parametrize("settings", [{}, {"slope": 2}, {"slope": 0, "gain": 2}])
+def test_a_covariate_whose_large_values_are_unpromising_is_kept(settings):
+    p, x = drawn("with_covariate", m=5000, **settings).args
+    assert not keys(fdr.ihw(p, -x))
+
+
+def test_masking_is_for_those_who_say_that_their_tests_are_independent():
+    p, x = drawn("with_covariate").args
+    default = fdr.adapt(p, x)
+    assert (default.guarantee.kind, len(default.order), default.notes) == ("asymptotic", 0, ())
+    assert (default.rejected == (default.adjusted <= 0.05)).all()
+    for options in ({"dependence": "independent"}, {"masking": "auto"}):
+        found = fdr.adapt(p, x, **options)
+        assert (found.guarantee.kind, found.options["masking"]) == ("finite-sample", "tent")
+
+
+@pytest.mark.parametrize("method", [fdr.adapt, fdr.covariate_lfdr])
+@pytest.mark.parametrize("p", [[], [0.01], [0.01, np.nan, 0.5], [0.0] * 6, [1.0] * 300])
+def test_the_default_takes_tiny_and_constant_lists(method, p):
+    found = method(p, np.arange(len(p)))
+    assert (found.rejected <= fdr.bh(p).rejected).all()
+
+
+def test_the_credit_for_null_shares_equals_its_definition():
+    p, x = drawn("with_covariate", signals=0.2).args
+    weights = x**4 / np.mean(x**4)
+    plain = (np.sum(p > 0.5) + 1) / 500
+    weighted = (weights[p > 0.5].sum() + weights.max()) / 500
+    assert weighted < plain**2 < 1
+    expected = stats.false_discovery_control(np.minimum(p / weights * weighted / plain**2, 1))
+    found = np.exp(cross_weighted_bh(np.log(p), weights))
+    np.testing.assert_allclose(found[expected < 1], expected[expected < 1])
+    np.testing.assert_allclose(np.exp(cross_weighted_bh(np.log(p), p * 0 + 1)), fdr.bh(p).adjusted)
+
+
+def test_a_sample_of_many_tests_fits_as_all_of_them_do(monkeypatch):
+    p, x = drawn("with_covariate", m=30_000).args
+    whole = fdr.covariate_lfdr(p, x)
+    monkeypatch.setattr(two_groups, "_MOST_FITTED", 6000)
+    sampled = fdr.covariate_lfdr(p, x)
+    assert 0 < np.abs(sampled.lfdr - whole.lfdr).mean() < 0.005
+    assert sampled.n_rejected == pytest.approx(whole.n_rejected, rel=0.02)

@@ -55,7 +55,7 @@ def test_estimates_are_close_to_the_true_rates():
     for found in (
         fdr.local_fdr(z),
         fdr.local_fdr(p=p),
-        fdr.covariate_lfdr(p[:9000], np.arange(9000)),
+        fdr.covariate_lfdr(p[:9000], np.arange(9000), dependence="independent"),
     ):
         assert np.abs(found.lfdr - truth[: found.m]).mean() < 0.02
         assert (found.rejected == fdr.lfdr_step_up(found.lfdr).rejected).all()

@@ -1,6 +1,7 @@
 """AdaPT: a covariate-dependent cut-off, learned from masked p-values."""
 
 import math
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,7 +13,6 @@ from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.family import Missing
-from soric.core.guarantee import INDEPENDENCE
 from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
@@ -23,11 +23,12 @@ from soric.fdr.adapt_masking import MASKINGS, TOP, Masking, choose_masking, look
 from soric.fdr.adapt_rounding import find_rounding
 from soric.fdr.adapt_unmasking import EstimatorModel, default_model, unmask
 from soric.fdr.blocks import find_blocks
+from soric.fdr.covariate_checks import fit_covariates
+from soric.fdr.covariate_entries import MASKABLE
 from soric.fdr.covariates import (
     Covariate,
     check_covariates,
     counted_tests,
-    fit_covariates,
     plain_matrix,
 )
 from soric.fdr.cross_weights import FOLDS, cross_fit, cross_weighted_bh
@@ -35,6 +36,9 @@ from soric.fdr.cross_weights import FOLDS, cross_fit, cross_weighted_bh
 _MOST_FITS = 1000
 _WEIGHTED = Note(
     "no_masking", "Dependent tests cannot be masked, so this is BH with weights from other blocks."
+)
+_BEFORE_ROUNDING = Assumption(
+    "before_rounding", "The p-values meet these assumptions before rounding."
 )
 _SURE_TIES = Assumption(
     "sure_ties",
@@ -44,10 +48,10 @@ _SURE_TIES = Assumption(
 
 @result_type
 class MaskedDiscoveries(Discoveries):
-    """Discoveries from AdaPT. `adjusted` holds for the masking chosen at this `alpha`.
+    """Discoveries from AdaPT. `adjusted` holds for the weights or masking chosen at this `alpha`.
 
     Attributes:
-        order: The masked tests, in the order in which they were unmasked.
+        order: The masked tests, in the order in which they were unmasked; empty if none were.
         fdp_path: The estimated false share among the candidates left before each of them.
         covariates: The checked covariates.
 
@@ -55,7 +59,7 @@ class MaskedDiscoveries(Discoveries):
         >>> import numpy as np
         >>> import soric
         >>> p, depth = np.random.default_rng(0).random((2, 500))
-        >>> found = soric.fdr.adapt(p, depth)
+        >>> found = soric.fdr.adapt(p, depth, dependence="independent")
         >>> len(found.order) == len(found.fdp_path)
         True
     """
@@ -82,9 +86,9 @@ def adapt(
     *,
     alpha: float = 0.05,
     blocks: Data = None,
-    dependence: Literal["independent", "positive"] = "independent",
+    dependence: Literal["independent", "positive"] | None = None,
     model: Any = None,
-    masking: Literal["auto", "tent", "railway", "mirror"] = "auto",
+    masking: Literal["auto", "tent", "railway", "mirror"] | None = None,
     n_fits: int = 10,
     rng: Seed = 0,
     scale: Scale = "p",
@@ -94,21 +98,22 @@ def adapt(
 
     Let a model choose where to look for discoveries, with the FDR held whatever it does.
 
-    Each small p-value (a candidate) is paired with a large one (a decoy), and the model is not
-    told which of the two it has. Tests are unmasked and dropped, least promising first, until
-    the decoys left imply that few of the candidates left are false.
+    By default the model is fitted to other folds of the tests, and gives the weights of a
+    weighted BH. That bears noise which all the tests share, as the genes of one experiment do,
+    and which their p-values cannot show. A covariate that looks made from the statistic is dropped.
 
-    P-values that are all rounded, to 2 to 6 decimals or significant digits, are first redrawn
-    within their rounding. Otherwise the last digit would tell a decoy from a candidate.
+    With `dependence="independent"` the guarantee is finite-sample. Each small p-value (a
+    candidate) is paired with a large one (a decoy), and the model is not told which of the two it
+    has. Tests are unmasked and dropped, least promising first, until the decoys left imply that
+    few of the candidates left are false.
 
+    For masking, p-values that are all rounded, to 2 to 6 decimals or significant digits, are
+    first redrawn within their rounding, or the last digit would tell a decoy from a candidate.
     Discrete p-values get BH instead, and a list with none above 0.9 gets BH on p / 0.9. The
     first choice looks only at ties, which continuous nulls never form, and the second only at
     values that are never masked. So each rule holds its level given that it was chosen. Rounded
     nulls do tie, but with a smooth histogram at most about one list in 5,000 passes for discrete.
     Fewer than 300 p-values with two digits always do, as their ties could hide discrete tests.
-
-    Masking needs independent tests. With blocks, the model is fitted to other blocks instead,
-    and gives the weights of a weighted BH. A covariate plainly made from the statistic is dropped.
 
     Args:
         covariates: A number or category per test; or several, as a matrix with tests in rows,
@@ -116,15 +121,15 @@ def adapt(
         alpha: The level of the FDR.
         blocks: A label per test, the same for tests that may depend on each other, such as those
             of one locus. By default, long runs of rows, if neighbours look dependent.
-        dependence: "positive" is for tests that all share some noise, as the genes of one
-            experiment do, which their p-values cannot show. It then works as with blocks.
+        dependence: "independent" masks the p-values, unless there are blocks. By default
+            "positive", unless a `masking` is named.
         model: A scikit-learn-style classifier or regressor for the chance that a test is real.
             It is copied, not changed. By default, a smooth two-groups model.
         masking: "tent" leaves p > 0.9 out, so that a pile at 1 costs nothing; "railway" also
             suits conservative nulls; "auto" chooses between them from the p-values above 0.9.
             "mirror" is the original pairing of p with 1 - p.
-        n_fits: How many times the model is fitted along the way.
-        rng: The seed for rounded p-values and a `model` that draws, fixed so that reruns agree.
+        n_fits: How many times the model is fitted while unmasking.
+        rng: The seed for folds, rounding and a `model` that draws, fixed so that reruns agree.
 
     Returns:
         The decisions in `rejected`, and the adjusted p-values in `adjusted`.
@@ -140,69 +145,71 @@ def adapt(
         True
     """
     alpha = check_alpha(alpha)
-    check_choice(masking, "masking", MASKINGS)
+    if dependence is None:
+        dependence = "positive" if masking is None else "independent"
+    pairing = check_choice("auto" if masking is None else masking, "masking", MASKINGS)
     n_fits = check_count(n_fits, "n_fits", most=_MOST_FITS)
     family, rows, log_p = counted_tests(p, scale, missing)
     given = check_covariates(covariates, p, len(family.values))
-    shared: dict[str, Any] = {"result": MaskedDiscoveries, "covariates": tuple(given)}
-    rounding = find_rounding(log_p, family.tolerance)
-    discrete = too_coarse(log_p) if rounding is None else rounding.discrete(log_p)
     aligned(p=p, covariates=covariates, blocks=blocks)
     runs = find_blocks(blocks, p, len(family.values), rows, log_p, dependence)
     side, remarks = fit_covariates(
         [each.take(rows) for each in given], log_p, independent=not (runs and runs.are_groups)
     )
+    rounding = None
+    if not runs:  # Masking has its own use for rounded values.
+        family, rows, log_p = counted_tests(p, scale, missing, lift=False)
+        rounding = find_rounding(log_p, family.tolerance)
     seed = None if model is None and rounding is None and runs is None else resolve_seed(rng)
-    guarantee = entries.ADAPT.guarantee(alpha)
-    if discrete:
-        guarantee = entries.BH.guarantee(alpha).assuming(_SURE_TIES)
-    used = log_p
-    notes: tuple[Note, ...] = ()
+    learner = None
+    if side and len(log_p):
+        learner = (
+            default_model(side)
+            if model is None
+            else EstimatorModel(model, plain_matrix(side), stream(seed or 0))
+        )
+    shared: dict[str, Any] = {"result": MaskedDiscoveries, "covariates": tuple(given), "seed": seed}
+    own = {} if model is None else {"model": type(model).__name__}
+
+    def without_masking(log_adjusted: Floats, **fields: Any) -> MaskedDiscoveries:
+        logs = np.full(len(family.values), np.nan)
+        logs[rows] = log_adjusted
+        logs[np.isnan(family.values)] = np.nan
+        fields |= shared | {"order": np.zeros(0, np.intp), "fdp_path": np.zeros(0)}
+        found = logs if family.log else np.exp(logs)
+        return stepwise.discover(entries.ADAPT, family, found, alpha, **fields)  # type: ignore[no-any-return]
+
+    plain = entries.BH.guarantee(alpha)
+    if runs and learner:
+        fit = cross_fit(log_p, learner, runs.folds(FOLDS, seed or 0), alpha)
+        return without_masking(
+            cross_weighted_bh(log_p, fit.weights),
+            guarantee=runs.promise(entries.ADAPT.guarantee(alpha)),
+            notes=(_WEIGHTED,) * (dependence == "independent") + remarks + runs.notes,
+            options={"masking": "none"} | own,
+        )
+    if runs:
+        adjusted = stepwise.adjust_values(log_p, steps.BH, log=True)
+        return without_masking(adjusted, guarantee=plain, notes=remarks)
+
+    discrete = too_coarse(log_p) if rounding is None else rounding.discrete(log_p)
+    guarantee = replace(plain, assumptions=MASKABLE) if learner else plain
+    guarantee = plain.assuming(_SURE_TIES) if discrete else guarantee
+    used, notes = log_p, remarks
     if rounding is not None and seed is not None:
         used = rounding.within(log_p, 1.0 if discrete else 1 - stream(seed, 1).random(len(log_p)))
         fate = "taken at the top of" if discrete else "redrawn at random within"
-        notes = (
-            Note(
-                "rounded",
-                f"The p-values are rounded to {rounding}, so each was {fate} its rounding.",
-            ),
-        )
-        guarantee = guarantee.assuming(
-            Assumption("before_rounding", "The p-values meet these assumptions before rounding.")
-        )
-    shared |= {"guarantee": guarantee, "seed": seed}
-    learner = None
-    if side and len(log_p):
-        own = model is not None and seed is not None
-        learner = (
-            EstimatorModel(model, plain_matrix(side), stream(seed or 0))
-            if own
-            else default_model(side)
-        )
-    unmasked = _without_masking(used, masking, discrete=discrete)
-    if not unmasked and learner is None:
-        unmasked, remarks = (
-            (stepwise.adjust_values(used, steps.BH, log=True), remarks[-1]),
-            remarks[:-1],
-        )
-        shared["guarantee"] = entries.BH.guarantee(alpha)
-    elif not unmasked and learner and runs:
-        fit = cross_fit(used, learner, runs.folds(FOLDS, seed or 0))
-        unmasked, remarks = (cross_weighted_bh(used, fit, alpha), _WEIGHTED), remarks + runs.notes
-        shared["guarantee"] = entries.IHW.guarantee(alpha).replacing(INDEPENDENCE, runs.assumption)
-        shared["options"] = {"masking": "none"}
-    notes = remarks + notes
-    if unmasked:
-        logs = np.full(len(family.values), np.nan)
-        logs[rows], note = unmasked
-        logs[np.isnan(family.values)] = np.nan
-        shared |= {"order": np.zeros(0, np.intp), "fdp_path": np.zeros(0), "notes": (note, *notes)}
-        found = logs if family.log else np.exp(logs)
-        return stepwise.discover(entries.ADAPT, family, found, alpha, **shared)  # type: ignore[no-any-return]
+        sentence = f"The p-values are rounded to {rounding}, so each was {fate} its rounding."
+        notes += (Note("rounded", sentence),)
+        guarantee = guarantee.assuming(_BEFORE_ROUNDING)
+    if unmasked := _unmaskable(used, pairing, discrete=discrete):
+        return without_masking(unmasked[0], guarantee=guarantee, notes=(unmasked[1], *notes))
+    if learner is None:
+        adjusted = stepwise.adjust_values(used, steps.BH, log=True)
+        return without_masking(adjusted, guarantee=guarantee, notes=notes)
 
-    chosen = choose_masking(masking, log_p, alpha)
+    chosen = choose_masking(pairing, log_p, alpha)
     view, candidate = chosen.hide(used)
-    assert learner is not None
     order, ends = unmask(view, learner, n_fits, candidate.__getitem__)
     signs = candidate[order]
     path = _fdp_path(signs, ends, chosen.stretch)
@@ -215,15 +222,15 @@ def adapt(
         np.log(adjusted) if family.log else adjusted,
         alpha,
         notes=_power_notes(chosen, log_p, alpha, found=bool((path <= alpha).any())) + notes,
-        options={"masking": chosen.name, "n_fits": n_fits}
-        | ({} if model is None else {"model": type(model).__name__}),
+        options={"masking": chosen.name, "n_fits": n_fits} | own,
+        guarantee=guarantee,
         order=order,
         fdp_path=path,
         **shared,
     )
 
 
-def _without_masking(log_p: Floats, masking: str, *, discrete: bool) -> tuple[Floats, Note] | None:
+def _unmaskable(log_p: Floats, masking: str, *, discrete: bool) -> tuple[Floats, Note] | None:
     """Where the p-values cannot be masked, the log adjusted values that take over, and why."""
     if not len(log_p):
         return log_p, Note("no_masking", "There are no p-values to mask.")

@@ -20,7 +20,7 @@ _LAST_BATCH = 10
 class PriorModel(Protocol):
     """A model of which tests are real, and how strong, given their covariates."""
 
-    def fit(self, likelihoods: Floats, steps: int, used: Floats | None = None) -> None:
+    def fit(self, likelihoods: Floats, steps: int, used: Bools | None = None) -> None:
         """Improve the fit to the `used` tests' `likelihoods`: shifts by tests, over the null's."""
 
     def prior(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
@@ -56,7 +56,7 @@ class EstimatorModel:
         """Each test's chance of being real, and of each shift (in rows) if it is."""
         return self._real[rows], self._shifts
 
-    def fit(self, likelihoods: Floats, steps: int, used: Floats | None = None) -> None:
+    def fit(self, likelihoods: Floats, steps: int, used: Bools | None = None) -> None:
         """Take a few EM steps; each costs one fit of the estimator."""
         rows = slice(None) if used is None else np.flatnonzero(used)
         if used is not None:  # The last fit saw the tests that are now held out.

@@ -7,11 +7,12 @@ import numpy as np
 
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.checks import check_choice, check_length
-from soric.core.guarantee import POSITIVE_DEPENDENCE
+from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_groups
 from soric.core.labels import aligned
 from soric.core.randomness import stream
 from soric.core.statements import Assumption, InputError, Note
+from soric.fdr.covariate_entries import SHARED_NOISE
 
 INDEPENDENT_BLOCKS = Assumption(
     "independent_blocks",
@@ -34,13 +35,16 @@ class Blocks:
         """Whether some block holds several tests."""
         return bool(self.codes.max(initial=-1) + 1 < len(self.codes))
 
-    @property
-    def assumption(self) -> Assumption:
-        """What weighted BH on folds of these blocks needs."""
-        return INDEPENDENT_BLOCKS if self.are_groups else POSITIVE_DEPENDENCE
+    def promise(self, guarantee: Guarantee) -> Guarantee:
+        """The `guarantee` of weighted BH, with folds made of these blocks."""
+        if self.are_groups:
+            return guarantee.replacing(SHARED_NOISE, INDEPENDENT_BLOCKS)
+        return guarantee
 
     def folds(self, count: int, seed: int) -> Ints:
         """Folds of nearly equal size that keep each block whole."""
+        if not self.are_groups:
+            return stream(seed).permutation(np.arange(len(self.codes)) % count)
         sizes = np.bincount(self.codes)
         count = min(count, len(sizes))
         shuffled = stream(seed).permutation(len(sizes))

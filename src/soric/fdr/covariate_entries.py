@@ -9,10 +9,35 @@ from soric.fdr import references
 VALID_GIVEN_COVARIATES = Assumption(
     "valid_given_covariates", "Each null p-value is valid given the covariates: P(p <= t | x) <= t."
 )
+SHARED_NOISE = Assumption(
+    "shared_noise",
+    "The tests are many, and independent or positively dependent. Noise that they share is not "
+    "confined to tests with like covariates.",
+)
+FITTED_MODEL = (
+    Assumption("uniform_given_covariates", "Null p-values are uniform given the covariates."),
+    Assumption("many_independent", "The tests are many and independent."),
+    Assumption(
+        "fitted_model",
+        "The share of nulls and the effects' strength follow the fitted smooth model.",
+    ),
+)
+MASKABLE = (
+    Assumption(
+        "nondecreasing_density",
+        "Given the covariates, each null p-value has a density that is flat or rises.",
+    ),
+    INDEPENDENCE,
+)
+_INDEPENDENT = {"dependence": "independent"}
 _FEW = 40  # Repetitions, where each fits a model.
 _ORDINARY_COVARIATES = (
     Audit("fold_change", n_reps=_FEW),
     Audit("leaky_covariate", {"m": 3000}, n_reps=0),
+    Audit("standard_error", {"spread": 0.7}, n_reps=0, ordinary=("small n", "unequal spreads")),
+    Audit("standard_error", {"n": 10, "signals": 0}, n_reps=0, ordinary=("small n",)),
+    Audit("shared_noise", min_power=0.4, n_reps=0, ordinary=("blocks",)),
+    Audit("shared_noise", {"signals": 0}, n_reps=0, ordinary=("blocks",)),
     Audit("covariate_by_block", n_reps=0, ordinary=("blocks",)),
     Audit("covariate_by_block", {"signals": 0.05}, min_power=0.4, n_reps=10, ordinary=("blocks",)),
     Audit("covariate_by_block", {"two_sided": True}, n_reps=0, ordinary=("blocks",)),
@@ -24,25 +49,21 @@ COVARIATE_LFDR = Procedure(
     title="the covariate-assisted local false discovery rate",
     purpose="Give each test its chance of being null, using side information about it.",
     error_rate="FDR",
-    kind="model-based",
-    assumptions=(
-        Assumption("uniform_given_covariates", "Null p-values are uniform given the covariates."),
-        Assumption("many_independent", "The tests are many and independent."),
-        Assumption(
-            "fitted_model",
-            "The share of nulls and the effects' strength follow the fitted smooth model.",
-        ),
-    ),
+    kind="asymptotic",
+    assumptions=(VALID_GIVEN_COVARIATES, SHARED_NOISE),
     source="Scott, Kelly, Smith, Zhou and Kass 2015",
-    references=(references.FDR_REGRESSION,),
+    references=(references.FDR_REGRESSION, references.CROSS_WEIGHTING),
+    variants=(Variant(_INDEPENDENT, dependence="independent", kind="model-based"),),
     call=call("p", "covariates"),
     claim="discoveries",
     evidence="p",
-    dependence="independent",
+    dependence="positive",
     needs=("covariate",),
     audits=(
         Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
         Audit("with_covariate", {"signals": 0}, n_reps=0),
+        Audit("with_covariate", {}, _INDEPENDENT, min_power=0.4, n_reps=0),
+        Audit("with_covariate", {"signals": 0}, _INDEPENDENT, n_reps=0),
         Audit("with_covariate", {"m": 200}, min_power=0.2, n_reps=0),
         Audit("with_covariate", {"slope": 0}, min_power=0.2, n_reps=0),
         Audit("with_covariate", {"slope": 0, "gain": 1.5}, min_power=0.3, n_reps=0),
@@ -92,36 +113,36 @@ ADAPT = Procedure(
     name="fdr.adapt",
     default_for="covariates",
     title="the AdaPT procedure",
-    purpose="More discoveries than BH from several covariates, with any model and a proof.",
+    purpose="More discoveries than BH from several covariates, with any model.",
     error_rate="FDR",
-    assumptions=(
-        Assumption(
-            "nondecreasing_density",
-            "Given the covariates, each null p-value has a density that is flat or rises.",
-        ),
-        INDEPENDENCE,
-    ),
-    source="Lei and Fithian 2018; Chao and Fithian 2021",
-    references=(references.ADAPT, references.MASKING),
+    kind="asymptotic",
+    assumptions=(VALID_GIVEN_COVARIATES, SHARED_NOISE),
+    source="Lei and Fithian 2018; Chao and Fithian 2021; Ignatiadis and Huber 2021",
+    references=(references.ADAPT, references.MASKING, references.CROSS_WEIGHTING),
     variants=(
         Variant(
-            {"dependence": "positive"},
-            dependence="positive",
-            kind="asymptotic",
-            purpose="More discoveries than BH from several covariates, by cross-fitted weights.",
+            _INDEPENDENT,
+            dependence="independent",
+            kind="finite-sample",
+            purpose="More discoveries than BH from several covariates, with any model and a proof.",
         ),
     ),
     call=call("p", "covariates"),
     claim="discoveries",
     evidence="p",
-    dependence="independent",
+    dependence="positive",
     needs=("covariate",),
     audits=(
         Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
-        Audit("with_covariate", {"signals": 0, "m": 100}, {"n_fits": 2}, n_reps=100),
-        Audit("with_covariate", {"m": 100}, {"n_fits": 3}, min_power=0.2, n_reps=0),
+        Audit("with_covariate", {"signals": 0, "m": 100}, n_reps=0),
+        Audit("with_covariate", {"m": 100}, min_power=0.2, n_reps=0),
         Audit("with_covariate", {"pile": 0.2}, min_power=0.4, n_reps=0),
-        Audit("with_covariate", {"null_shift": -1}, min_power=0.5, n_reps=0),
+        Audit("with_covariate", {}, _INDEPENDENT, min_power=0.4, n_reps=0),
+        Audit("with_covariate", {"signals": 0, "m": 100}, _INDEPENDENT | {"n_fits": 2}, n_reps=100),
+        Audit("with_covariate", {"m": 100}, _INDEPENDENT | {"n_fits": 3}, min_power=0.2, n_reps=0),
+        Audit("with_covariate", {"pile": 0.2}, _INDEPENDENT, min_power=0.4, n_reps=0),
+        Audit("with_covariate", {"null_shift": -1}, _INDEPENDENT, min_power=0.5, n_reps=0),
+        Audit("shared_noise", {}, _INDEPENDENT, n_reps=0, covered=False),
         Audit("with_covariate", {}, {"masking": "mirror"}, min_power=0.3, n_reps=0),
         *_ORDINARY_COVARIATES,
     ),

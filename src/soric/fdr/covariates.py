@@ -1,6 +1,5 @@
 """Side information about tests: checked columns, strata, and a basis for smooth models."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,26 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from soric.core.arrays import Array, Bools, Data, Floats, Ints
+from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import check_length
-from soric.core.display import printable
 from soric.core.family import Family, Missing, check_family
 from soric.core.inputs import as_floats, as_groups, is_missing
 from soric.core.labels import aligned, column_labels
 from soric.core.scales import Scale, to_log
-from soric.core.statements import InputError, Note
+from soric.core.statements import InputError
 
 MOST_COVARIATES = 50
 MOST_CATEGORIES = 60  # The rarer ones are pooled.
 _QUANTILE_SAMPLE = 200_000
 _MOST_INTERACTING = 4
-_OTHER = "(other)"
-_CHECKED_SAMPLE = 10_000
-_FEWEST_CHECKED = 50
-_CHECKED_BINS = 8
-_CROWDED, _THINNED = 4.0, 1.0  # In standard errors.
-_ALL_CROWDED = 20.0  # Squared standard errors over all strata: a chance of about 0.001.
-_EVEN = 0.775  # The mean of p-values spread evenly above 1/2 is 0.75.
+OTHER = "(other)"
 
 
 @dataclass(frozen=True)
@@ -48,9 +40,11 @@ class Covariate:
         return Covariate(self.name, self.values[rows], self.categories)
 
 
-def counted_tests(p: Data, scale: Scale, missing: Missing) -> tuple[Family, Ints | slice, Floats]:
+def counted_tests(
+    p: Data, scale: Scale, missing: Missing, *, lift: bool = True
+) -> tuple[Family, Ints | slice, Floats]:
     """One family, the positions of the tests that count in m, and their log p-values."""
-    family = check_family(p, scale=scale, missing=missing, flat=True)
+    family = check_family(p, scale=scale, missing=missing, flat=True, lift=lift)
     log_p = to_log(family.given, scale)
     if not family.n_missing:
         return family, slice(None), log_p
@@ -101,7 +95,7 @@ def _commonest(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
     kept = kept[counts[kept] > 0]
     recoded = np.full(len(counts), len(kept))
     recoded[kept] = np.arange(len(kept))
-    pooled = [_OTHER] if counts[kept].sum() < len(codes) else []
+    pooled = [OTHER] if counts[kept].sum() < len(codes) else []
     return recoded[codes], [labels[code] for code in kept] + pooled
 
 
@@ -172,87 +166,14 @@ def stratify(covariate: Covariate, count: int) -> Strata:
     return Strata(codes, labels + ["(missing)"] * bool(blank.any()), len(starts))
 
 
-def fit_covariates(
-    covariates: list[Covariate], log_p: Floats, *, independent: bool
-) -> tuple[list[Covariate], tuple[Note, ...]]:
-    """Those that were not plainly made from the test statistic, and notes on the rest."""
-    step = 1 + len(log_p) // _CHECKED_SAMPLE
-    kept, notes = [], []
-    for each in covariates:
-        name = "the covariate" if len(covariates) == 1 else printable(each.name)
-        pooled = each.categories is not None and each.categories[-1:] == [_OTHER]
-        if pooled and np.mean(each.values == MOST_CATEGORIES) > 0.5:
-            notes.append(
-                Note(
-                    "rare_labels",
-                    f"Most labels in {name} are too rare to learn from. If they are numbers, give "
-                    "them as numbers.",
-                )
-            )
-        if _leaks(each.take(slice(None, None, step)), np.exp(log_p[::step]), independent):
-            notes.append(
-                Note(
-                    "leaky_covariate",
-                    f"The null p-values depend on {name}, as on an estimated effect or its "
-                    "standard error, so it was not used. "
-                    "Give one that ignores the groups, such as the overall mean.",
-                )
-            )
-        else:
-            kept.append(each)
-    return kept, tuple(notes)
-
-
-def _leaks(covariate: Covariate, p: Floats, independent: bool) -> bool:
-    """Whether the p-values above 1/2, which are nearly all null, depend on the covariate.
-
-    A fit covariate may mark conservative tests, whose p-values crowd towards 1. One made from
-    the statistic only sorts uniform p-values, so the other strata then thin out towards 1.
-    """
-    large = (p > 0.5) & (p < 1)
-    if np.count_nonzero(large) < _FEWEST_CHECKED:
-        return False
-    spread = p[large] - p[large].mean()
-    codes = stratify(covariate.take(large), _CHECKED_BINS).codes
-    sizes = np.bincount(codes)
-    explained = (np.bincount(codes, spread) ** 2 / np.maximum(sizes, 1)).sum()
-    if explained > (0.25 + 2 * len(sizes) / len(spread)) * (spread @ spread) + 1e-12:
-        return True
-    if not independent:  # Blocks crowd and thin their strata by chance.
-        return False
-    strata = stratify(covariate, _CHECKED_BINS).codes
-    totals = np.bincount(strata)
-    excess = 2 * np.bincount(strata, large) - totals
-    scores = excess / np.sqrt(np.maximum(totals, 1))
-    if _only_sorts(p, excess, scores, large & (scores > 2)[strata]):
-        return True
-    crowded = (scores > _CROWDED)[strata]
-    rises = [p[large & side] - 0.75 for side in (crowded, ~crowded)]
-    up, down = (float(each.sum()) for each in rises)
-    return up > 0 and -down > max(up / 2, _THINNED * math.sqrt(len(rises[1]) / 48))
-
-
-def _only_sorts(p: Floats, excess: Array, scores: Floats, crowded: Bools) -> bool:
-    """Whether strata trade large p-values for small ones, as by a t-test's standard error.
-
-    Some hold an `excess` above 1/2, spread evenly, which conservative one-sided or discrete tests
-    would pile near 1. The others lack as many, yet the whole list shows few of those effects.
-    """
-    if np.sum(np.maximum(scores, 0) ** 2) < _ALL_CROWDED or not crowded.any():
-        return False
-    if p[crowded].mean() > _EVEN:
-        return False
-    gained, lost = excess[excess > 0].sum(), -excess[excess < 0].sum()
-    shown = np.count_nonzero(p < 0.05) - 0.05 * len(p)
-    return bool(lost > gained / 2 and shown < 0.3 * min(lost, 4 * gained))
-
-
-def _uniform_ranks(values: Floats) -> Floats:
+def uniform_ranks(values: Floats) -> Floats:
     """Mid-ranks in (0, 1), and 1/2 where missing."""
-    blank = np.isnan(values)
-    _, codes, counts = np.unique(values[~blank], return_inverse=True, return_counts=True)
+    order = np.argsort(values)  # Missing values come last.
+    known = values.take(order[: len(values) - np.count_nonzero(np.isnan(values))])
+    edges = np.flatnonzero(np.r_[True, known[1:] != known[:-1], True][: len(known) + 1])
     ranks = np.full(len(values), 0.5)
-    ranks[~blank] = ((np.cumsum(counts) - counts / 2) / len(codes))[codes]
+    middles = (edges[1:] + edges[:-1]) / (2 * max(len(known), 1))
+    ranks[order[: len(known)]] = np.repeat(middles, np.diff(edges))
     return ranks
 
 
@@ -277,16 +198,18 @@ def smooth_basis(covariates: list[Covariate]) -> tuple[Floats, Floats]:
     for each in covariates:
         columns += [(column, 1.0) for column in _indicators(each)]
         if each.categories is None:
-            ranks = _uniform_ranks(each.values)
+            ranks = uniform_ranks(each.values)
             own = [(3 * (ranks - 0.5), 1.0)]
-            own += [(np.cos(np.pi * k * ranks), k * k / 2) for k in range(2, waves + 1)]
+            angles = (np.pi * ranks).astype(np.float32)  # Its cosines are several times faster.
+            own += [(np.cos(k * angles), k * k / 2) for k in range(2, waves + 1)]
             columns += own
             slowest.append(own[:2])
     if len(slowest) <= _MOST_INTERACTING:
         for first, second in combinations(slowest, 2):
             columns += [(a * b, 2 * rough * other) for a, rough in first for b, other in second]
-    columns = [(column - column.mean(), rough) for column, rough in columns if np.ptp(column)]
-    basis = np.array([column for column, _ in columns]).reshape(len(columns), size)
+    columns = [(column, rough) for column, rough in columns if np.ptp(column)]
+    basis = np.array([column for column, _ in columns], np.float64).reshape(len(columns), size)
+    basis -= basis.mean(axis=1, keepdims=True)
     return basis, np.array([rough for _, rough in columns])
 
 

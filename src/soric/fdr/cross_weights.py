@@ -1,78 +1,110 @@
 """Weighted BH with each test's weight from a two-groups model fitted to the other folds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from soric.core import steps, stepwise
 from soric.core.arrays import Floats, Ints
+from soric.core.compiled import spans
 from soric.core.progress import track
 from soric.fdr.adapt_unmasking import PriorModel
-from soric.fdr.two_groups import SHIFTS, normal_scores, shift_likelihoods
+from soric.fdr.two_groups import BLOCK, SHIFTS, normal_scores, shift_likelihoods
 
 FOLDS = 5
-_SCORES = np.arange(0.5, 6.01, 0.25)
+_STEP = 0.25
+_SCORES = np.arange(0.5, 6.01, _STEP)
 _TUNING_TESTS = 2000
-_EQUAL_SHARE = 0.1  # No weight is near 0, so overwhelming evidence is never lost.
+_EQUAL_SHARE = 0.02  # No weight is near 0, so overwhelming evidence is never lost.
 
 
 @dataclass(frozen=True)
 class CrossFit:
-    """Each test's prior, from folds other than its own.
+    """What the folds other than its own say of each test.
 
     Attributes:
         real: Its chance of being a real effect.
-        shifts: The chance of each shift, in rows, if it is.
         lfdr: Its chance of being null, given its own p-value too.
+        weights: With mean 1 in each fold, following the cut-offs that the model finds best.
     """
 
-    folds: Ints
     real: Floats
-    shifts: Floats
     lfdr: Floats
+    weights: Floats
 
 
-def cross_fit(log_p: Floats, model: PriorModel, folds: Ints) -> CrossFit:
-    """Fit `model` without each fold in turn."""
+def cross_fit(log_p: Floats, model: PriorModel, folds: Ints, alpha: float | None) -> CrossFit:
+    """Fit `model` without each fold in turn. The weights are for the level `alpha`, or else 1."""
     likelihoods = shift_likelihoods(normal_scores(log_p))
-    real, shifts = np.empty(len(log_p)), np.empty(likelihoods.shape)
+    fit = CrossFit(*np.ones((3, len(log_p))))
     for fold in track(range(int(folds.max()) + 1), "Fitting"):
         held = np.flatnonzero(folds == fold)
-        model.fit(likelihoods, 50, (folds != fold) * 1.0)
-        real[held], shifts[:, held] = model.prior(held)
-    lfdr = (1 - real) / (1 - real + real * (shifts * likelihoods).sum(axis=0))
-    return CrossFit(folds, real, shifts, lfdr)
+        if not len(held):
+            continue
+        model.fit(likelihoods, 50, folds != fold)
+        if alpha is not None:
+            level = _best_level(*model.prior(held[:: 1 + len(held) // _TUNING_TESTS]), alpha)
+        for part in spans(len(held), BLOCK):
+            rows = held[part]
+            real, shifts = model.prior(rows)
+            ratios = (shifts * likelihoods.take(rows, axis=1)).sum(axis=0)
+            fit.real[rows], fit.lfdr[rows] = real, (1 - real) / (1 - real + real * ratios)
+            if alpha is not None:
+                fit.weights[rows] = _tail(_scores_at(level, _odds(real, shifts)))
+        cutoffs = fit.weights[held]
+        fit.weights[held] = _EQUAL_SHARE + (1 - _EQUAL_SHARE) * cutoffs / cutoffs.mean()
+    return fit
 
 
-def cross_weighted_bh(log_p: Floats, fit: CrossFit, alpha: float) -> Floats:
-    """Log adjusted values. Weights follow the cut-offs that the model finds best at `alpha`."""
-    weights = np.empty(len(log_p))
-    for fold in np.unique(fit.folds):
-        held = np.flatnonzero(fit.folds == fold)
-        cutoffs = _best_cutoffs(fit.real[held], fit.shifts[:, held], alpha)
-        weights[held] = _EQUAL_SHARE + (1 - _EQUAL_SHARE) * cutoffs / cutoffs.mean()
-    return stepwise.adjust_values(log_p - np.log(weights), steps.BH, log=True)
+def cross_weighted_bh(log_p: Floats, weights: Floats) -> Floats:
+    """Log adjusted values of BH with these weights, credited for where they put the nulls."""
+    shifted = log_p - np.log(weights / _relative_null_share(log_p, weights))
+    return stepwise.adjust_values(shifted, steps.BH, log=True)
 
 
-def _best_cutoffs(real: Floats, shifts: Floats, alpha: float) -> Floats:
-    """The p-values at which all tests have one local fdr, so that the model's FDR is `alpha`."""
+def _relative_null_share(log_p: Floats, weights: Floats) -> float:
+    """Storey's estimate of the weighted share of nulls, over the square of their plain share.
+
+    Weights go where nulls are few, so weighted BH spends only part of its level. Noise that all
+    tests share lowers both estimates, and the weighted one more, since the weights follow it.
+    So there is no credit for what the plain share shows, nor for as much again.
+    """
+    large = log_p > -math.log(2)
+    weighted = 2 * (weights @ large + weights.max()) / len(large)
+    plain = min(1, 2 * (np.count_nonzero(large) + 1) / len(large))
+    return float(min(1, weighted / plain**2))
+
+
+def _tail(scores: Floats) -> Floats:
     from scipy.special import ndtr
 
-    log_odds = np.log(shifts.T @ shift_likelihoods(_SCORES) * (real / (1 - real))[:, None])
+    return np.asarray(ndtr(-scores))
 
-    def scores_at(level: float, rows: slice) -> Floats:
-        odds = log_odds[rows]
-        right = np.clip((odds < level).sum(axis=1), 1, len(_SCORES) - 1)
-        low, high = (odds[np.arange(len(odds)), right + side] for side in (-1, 0))
-        scores: Floats = _SCORES[right - 1] + np.clip((level - low) / (high - low), 0, 8) * 0.25
-        return scores
 
-    some = slice(None, None, 1 + len(real) // _TUNING_TESTS)
-    low, high = -5.0, 10.0
-    for _ in range(12):
+def _odds(real: Floats, shifts: Floats) -> Floats:
+    """The odds of a real effect at each of `_SCORES`, by tests."""
+    odds: Floats = shift_likelihoods(_SCORES).T @ (shifts * (real / (1 - real)))
+    return odds
+
+
+def _scores_at(level: float, odds: Floats) -> Floats:
+    """The score at which each test has these log odds."""
+    right = np.clip((odds < math.exp(level)).sum(axis=0, dtype=np.int8), 1, len(_SCORES) - 1)
+    low, high = (np.log(odds[right + side, np.arange(len(right))]) for side in (-1, 0))
+    scores: Floats = _SCORES[right - 1] + np.clip((level - low) / (high - low), 0, 8) * _STEP
+    return scores
+
+
+def _best_level(real: Floats, shifts: Floats, alpha: float) -> float:
+    """The log odds from which `cross_weighted_bh` would reject, if the model were true."""
+    odds, low, high = _odds(real, shifts), -5.0, 10.0
+    for _ in range(10):
         middle = (low + high) / 2
-        scores = scores_at(middle, some)
-        false = ((1 - real[some]) * ndtr(-scores)).sum()
-        true = (real[some] * shifts[:, some] * ndtr(SHIFTS[:, None] - scores)).sum()
-        low, high = (middle, high) if false > alpha * (false + true) else (low, middle)
-    return np.asarray(ndtr(-scores_at(high, slice(None))))
+        scores = _scores_at(middle, odds)
+        tails = _tail(scores)
+        false = (1 - real) @ tails
+        true = (real * shifts * _tail(scores - SHIFTS[:, None])).sum()
+        charged = min(tails.sum(), false / (1 - real.mean()) ** 2)
+        low, high = (middle, high) if charged > alpha * (false + true) else (low, middle)
+    return high

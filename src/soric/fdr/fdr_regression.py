@@ -1,6 +1,7 @@
 """FDR regression: local false discovery rates that depend on covariates."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from soric.core.arrays import Data
 from soric.core.checks import check_alpha
 from soric.core.docstrings import documented
 from soric.core.family import Missing
-from soric.core.guarantee import INDEPENDENCE
 from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.scales import Scale
@@ -16,11 +16,12 @@ from soric.core.statements import Note
 from soric.fdr import entries
 from soric.fdr.adapt_masking import looks_cut
 from soric.fdr.blocks import find_blocks
+from soric.fdr.covariate_checks import fit_covariates
+from soric.fdr.covariate_entries import FITTED_MODEL
 from soric.fdr.covariates import (
     Covariate,
     check_covariates,
     counted_tests,
-    fit_covariates,
     smooth_basis,
 )
 from soric.fdr.cross_weights import FOLDS, cross_fit, cross_weighted_bh
@@ -44,7 +45,7 @@ def covariate_lfdr(
     *,
     alpha: float = 0.05,
     blocks: Data = None,
-    dependence: Literal["independent", "positive"] = "independent",
+    dependence: Literal["independent", "positive"] = "positive",
     rng: Seed = 0,
     scale: Scale = "p",
     missing: Missing = "omit",
@@ -53,18 +54,19 @@ def covariate_lfdr(
 
     Local fdrs in which the share of nulls and the effects' strength depend on covariates.
 
-    Both are smooth functions, and each test's are fitted without its own fold. The guarantee
-    rests on that model; `adapt` uses the same one and holds its level even if it is wrong.
-    Below 200 tests nothing is claimed. With blocks the model is too uncertain to decide by, so
-    it gives the weights of a weighted BH. A covariate plainly made from the statistic is dropped.
+    Both are smooth functions, and each test's are fitted without its own fold. Below 200 tests
+    nothing is claimed. A covariate that looks made from the statistic is dropped.
+
+    Noise that the tests share, as the genes of one experiment do, passes for effects in such a
+    model. So by default the model only gives the weights of a weighted BH, as in `adapt`.
 
     Args:
         covariates: As for `adapt`.
-        alpha: The bound on the discoveries' mean local fdr.
+        alpha: The level of the FDR.
         blocks: A label per test, the same for tests that may depend on each other, such as those
             of one locus. By default, long runs of rows, if neighbours look dependent.
-        dependence: "positive" is for tests that all share some noise, as the genes of one
-            experiment do, which their p-values cannot show. It then works as with blocks.
+        dependence: "independent" rejects the most tests whose mean local fdr is at most `alpha`,
+            unless there are blocks. That guarantee rests on the model.
         rng: The seed of the fold split, fixed so that reruns agree.
 
     Returns:
@@ -85,8 +87,10 @@ def covariate_lfdr(
     given = check_covariates(covariates, p, len(family.values))
     aligned(p=p, covariates=covariates, blocks=blocks)
     runs = find_blocks(blocks, p, len(family.values), rows, log_p, dependence)
-    lfdr, pi0, adjusted = np.ones((3, len(family.values)))
-    decided: dict[str, Any] = {}
+    (lfdr, pi0), adjusted = np.ones((2, len(family.values))), np.zeros(len(family.values))
+    guarantee = entries.COVARIATE_LFDR.guarantee(alpha)
+    by_model = replace(guarantee, kind="model-based", assumptions=FITTED_MODEL)
+    guarantee = runs.promise(guarantee) if runs else by_model
     notes: tuple[Note, ...] = ()
     try:
         need_tests(len(log_p), FEWEST_TESTS, "a model")
@@ -98,12 +102,10 @@ def covariate_lfdr(
         constant = Covariate("none", np.zeros(len(log_p)))
         model = TwoGroups(*smooth_basis(side or [constant]), null_bias=_NULL_BIAS)
         folds = runs.folds(FOLDS, seed) if runs else stream(seed).integers(FOLDS, size=len(log_p))
-        fit = cross_fit(log_p, model, folds)
+        fit = cross_fit(log_p, model, folds, alpha if runs else None)
         lfdr[rows], pi0[rows] = fit.lfdr, 1 - fit.real
         if runs:
-            adjusted[rows], notes = cross_weighted_bh(log_p, fit, alpha), notes + runs.notes
-            promise = entries.IHW.guarantee(alpha).replacing(INDEPENDENCE, runs.assumption)
-            decided = {"log_adjusted": adjusted, "guarantee": promise}
+            adjusted[rows], notes = cross_weighted_bh(log_p, fit.weights), notes + runs.notes
     except NoFit as reason:
         notes = nothing_claimed(reason)
     return decide_by_lfdr(
@@ -115,5 +117,7 @@ def covariate_lfdr(
         seed=seed,
         pi0=np.where(np.isnan(family.values), np.nan, pi0),
         covariates=tuple(given),
-        **decided,
+        guarantee=guarantee,
+        log_adjusted=adjusted if runs else None,
+        options={"dependence": "positive" if runs else "independent"},
     )

@@ -20,8 +20,9 @@ from soric.core.statements import Assumption, InputError, Note
 from soric.core.weighting import WeightedDiscoveries
 from soric.fdr import entries
 from soric.fdr.blocks import INDEPENDENT_BLOCKS, Blocks, find_blocks
+from soric.fdr.covariate_checks import fit_covariates
 from soric.fdr.covariate_entries import VALID_GIVEN_COVARIATES
-from soric.fdr.covariates import check_covariate, counted_tests, fit_covariates, stratify
+from soric.fdr.covariates import check_covariate, counted_tests, stratify
 from soric.fdr.ihw_weights import Budget, learn_weights
 
 Correction: TypeAlias = Literal["bh", "by", "bonferroni"]

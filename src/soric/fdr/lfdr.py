@@ -29,8 +29,8 @@ FEWEST_TESTS = 200
 class LocalDiscoveries(Discoveries):
     """Discoveries by local fdr. `adjusted` is the mean `lfdr` of the tests as good or better.
 
-    With an empirical null it is somewhat more, to allow for the error in that null. With blocks
-    it is the adjusted p-value of a weighted BH.
+    With an empirical null it is somewhat more, to allow for the error in that null. With
+    covariates and dependent tests it is the adjusted p-value of a weighted BH.
 
     Attributes:
         lfdr: Each test's chance of being null, given its evidence.
@@ -59,6 +59,10 @@ class LocalDiscoveries(Discoveries):
         "discoveries.histogram",
         "discoveries.levels",
     )
+
+    def at_level(self, alpha: float) -> str | None:
+        tuned = self.options.get("dependence") == "positive"
+        return None if tuned else super().at_level(alpha)
 
     def summary(self) -> dict[str, Any]:
         fitted = {"pi0": self.pi0, "null_mean": self.null_mean, "null_sd": self.null_sd}
@@ -95,11 +99,11 @@ def decide_by_lfdr(
     present = ~np.isnan(family.values)
     lfdr = np.where(present, lfdr, np.nan)
     adjusted = lfdr.copy()
-    adjusted[present] = stepwise.adjust_values(
-        (lfdr if cautious is None else cautious)[present], _RunningMean()
-    )
-    adjusted = to_log(adjusted, "p") if family.log else adjusted
-    if log_adjusted is not None:  # Another rule has decided.
+    if log_adjusted is None:
+        rates = (lfdr if cautious is None else cautious)[present]
+        adjusted[present] = stepwise.adjust_values(rates, _RunningMean())
+        adjusted = to_log(adjusted, "p") if family.log else adjusted
+    else:  # Another rule has decided.
         adjusted[present] = (log_adjusted if family.log else np.exp(log_adjusted))[present]
     return stepwise.discover(
         entry, family, adjusted, alpha, result=LocalDiscoveries, lfdr=lfdr, **fields

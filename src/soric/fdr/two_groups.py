@@ -6,18 +6,21 @@ from a null counts as one.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from soric.core.arrays import Floats, Ints
+from soric.core.arrays import Bools, Floats, Ints
 from soric.core.compiled import spans
+from soric.core.randomness import stream
 
 SHIFTS = np.array([1.5, 2.2, 3.0, 4.2, 6.0])
 _TILT = np.linspace(-1, 1, len(SHIFTS))
 _SCORE_RANGE = (-8.0, 37.0)
 _SHIFT_RIDGE = 0.3
 _TILT_RIDGE = 4.0
-_BLOCK = 8192
+BLOCK = 8192
+_MOST_FITTED = 40_000
 
 
 def normal_scores(log_p: Floats) -> Floats:
@@ -30,8 +33,9 @@ def normal_scores(log_p: Floats) -> Floats:
 
 def shift_likelihoods(scores: Floats) -> Floats:
     """Each shift's density over the null's: shifts by tests."""
-    ratios: Floats = np.exp(SHIFTS[:, None] * scores - SHIFTS[:, None] ** 2 / 2)
-    return ratios
+    ratios: Floats = SHIFTS[:, None] * scores
+    ratios -= SHIFTS[:, None] ** 2 / 2
+    return np.exp(ratios, out=ratios)
 
 
 @dataclass
@@ -57,7 +61,8 @@ class TwoGroups:
 
     def prior(self, rows: Ints | slice = slice(None)) -> tuple[Floats, Floats]:
         """Each test's chance of being real, and of each shift (in rows) if it is."""
-        return self._prior(self.theta, self.basis[:, rows])
+        basis = self.basis[:, rows] if isinstance(rows, slice) else self.basis.take(rows, axis=1)
+        return self._prior(self.theta, basis)
 
     def _prior(self, theta: Floats, basis: Floats) -> tuple[Floats, Floats]:
         d = len(basis)
@@ -66,16 +71,37 @@ class TwoGroups:
         shifts = np.exp(theta[d + 1 : d + 1 + len(SHIFTS), None] + _TILT[:, None] * tilt)
         return 1 / (1 + np.exp(-log_odds)), shifts / shifts.sum(axis=0)
 
-    def fit(self, likelihoods: Floats, steps: int = 50, used: Floats | None = None) -> None:
+    @cached_property
+    def _lots(self) -> Floats:
+        # A stream of its own: simulated covariates are often drawn from the plain seed 0.
+        return stream(0, 2).random(len(self.basis.T))
+
+    def _sample(self, likelihoods: Floats, used: Bools | None) -> tuple[Floats, Floats, Floats]:
+        """The basis and likelihoods of the tests to fit, and how many tests each stands for.
+
+        Of very many tests a sample will do, if it favours the few that look real.
+        """
+        chances = np.ones(likelihoods.shape[1]) if used is None else used * 1.0
+        if chances.sum() > _MOST_FITTED:
+            chances *= 1.02 - 20 / (20 + likelihoods[0])
+            chances *= _MOST_FITTED / chances.sum()
+        rows = np.flatnonzero(self._lots < chances)
+        counts = 1 / np.minimum(chances[rows], 1)
+        return self.basis.take(rows, axis=1), likelihoods.take(rows, axis=1), counts
+
+    def fit(self, likelihoods: Floats, steps: int = 50, used: Bools | None = None) -> None:
         """Fit to `likelihoods` (shifts by tests, relative to the null), counting `used` tests."""
-        value, gradient, information = self._evaluate(self.theta, likelihoods, used)
+        sample = self._sample(likelihoods, used)
+        value, gradient, information = self._evaluate(self.theta, *sample)
+        # A sample's own noise leaves no use for a closer fit.
+        close = 0.02 * max(1.0, sample[2].sum() / _MOST_FITTED)
         for _ in range(steps):
             step = np.linalg.solve(information, gradient)
-            if step @ gradient < 0.02:
+            if step @ gradient < close:
                 return
             step /= max(1.0, np.abs(step).max() / 2)
             for _ in range(6):
-                trial = self._evaluate(self.theta + step, likelihoods, used)
+                trial = self._evaluate(self.theta + step, *sample)
                 if trial[0] > value:
                     break
                 step /= 3
@@ -85,15 +111,15 @@ class TwoGroups:
             value, gradient, information = trial
 
     def _evaluate(
-        self, theta: Floats, likelihoods: Floats, used: Floats | None
+        self, theta: Floats, features: Floats, likelihoods: Floats, counts: Floats
     ) -> tuple[float, Floats, Floats]:
         """The penalised log likelihood, its gradient, and the scores' outer product."""
         pull = self._ridge * (theta - self._centre)
         value, gradient = -0.5 * pull @ (theta - self._centre), -pull
         information = np.diag(self._ridge)
-        bias = self.null_bias / likelihoods.shape[1]
-        for block in spans(likelihoods.shape[1], _BLOCK):
-            basis = self.basis[:, block]
+        bias = self.null_bias / self.basis.shape[1]
+        for block in spans(likelihoods.shape[1], BLOCK):
+            basis = features[:, block]
             real, shifts = self._prior(theta, basis)
             joint = real * shifts * likelihoods[:, block]
             density = 1 - real + joint.sum(axis=0)
@@ -102,10 +128,8 @@ class TwoGroups:
             by_odds, by_shift = posterior - real * (1 + bias), joint - posterior * shifts
             scores = np.vstack([by_odds, basis * by_odds, by_shift, basis * (_TILT @ by_shift)])
             logs = np.log(density) + bias * np.log1p(-real)
-            if used is not None:
-                scores *= used[block]
-                logs *= used[block]
-            value += logs.sum()
-            gradient += scores.sum(axis=1)
+            value += logs @ counts[block]
+            gradient += scores @ counts[block]
+            scores *= np.sqrt(counts[block])
             information += scores @ scores.T
         return float(value), gradient, information

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri, stdtr
 
 from soric.audit.definition import Sample, scenario
 from soric.audit.scenes.pvalues import ar1, block_noise, checked_size, within
@@ -151,6 +151,41 @@ def covariate_by_block(
     z = noise + check_number(shift, "shift") * real
     p = 2 * ndtr(-np.abs(z)) if two_sided else ndtr(-z)
     return Sample((p, x), real, {"blocks": blocks} if tell else {})
+
+
+@scenario()
+def shared_noise(
+    rng: Generator, *, m: int = 2000, signals: float = 0.1, shift: float = 3, rho: float = 0.3
+) -> Sample:
+    """Two-sided tests that all load on two hidden factors, as the genes of one experiment do."""
+    x = rng.random(checked_size(m))
+    real = rng.random(m) < within(signals, "signals") * 2 * x
+    loadings = rng.standard_normal((m, 2)) * math.sqrt(within(rho, "rho") / (2 - 2 * rho))
+    noise = loadings @ rng.standard_normal(2) + rng.standard_normal(m)
+    z = noise / np.sqrt(1 + (loadings**2).sum(axis=1)) + check_number(shift, "shift") * real
+    return Sample((2 * ndtr(-np.abs(z)), x), real)
+
+
+@scenario()
+def standard_error(
+    rng: Generator,
+    *,
+    m: int = 5000,
+    n: int = 3,
+    signals: float = 0.1,
+    shift: float = 2,
+    spread: float = 0.3,
+) -> Sample:
+    """T tests of `n` against `n` whose covariate is their own estimated standard error.
+
+    The true standard errors are log-normal with this `spread`, and effects have the size `shift`.
+    """
+    noise, real = _mixture(rng, m, signals, 0)
+    df = 2 * check_count(n, "n", least=2) - 2
+    sd = rng.lognormal(0, check_number(spread, "spread"), m)
+    se = sd * np.sqrt(rng.chisquare(df, m) / df)
+    t = (noise * sd + check_number(shift, "shift") * real) / se
+    return Sample((2 * stdtr(df, -np.abs(t)), se), real)
 
 
 @scenario()

@@ -9,7 +9,10 @@ import numpy as np
 from soric.core.arrays import Array, Bools
 from soric.core.catalog import FAMILIES, Procedure, catalog
 from soric.core.discoveries import Discoveries
+from soric.core.statements import Declined
 from soric.tables import PValues, Table
+from soric.tables.columns import name_key, quoted
+from soric.tables.producers import ROLES
 from soric.tables.pvalues import check_present, read_weights
 
 
@@ -78,6 +81,13 @@ def covariate_options(
 ) -> Any:
     """The method's covariate argument. A column is numeric if it is mostly numbers."""
     names = table.distinct([*covariates, *categories], "--covariate", [pvalues.column])
+    if errors := [name for name in names if name_key(name) in map(name_key, ROLES["se"])]:
+        raise Declined(
+            "leaky_covariate",
+            f"Column {quoted(errors[0])} is a standard error. One that came out small makes its "
+            "own p-value small, so as a covariate it would favour false discoveries. Give one that "
+            "ignores the groups, such as the mean count, the allele frequency or the sample size.",
+        )
     numeric = set(names[: len(covariates)]).intersection(table.numeric_columns() if names else ())
     columns = {
         name: pvalues.select(table.numbers(name))

@@ -51,7 +51,7 @@ def command(
     layer: Annotated[tuple[str, ...], _METHOD, _REPEATED] = (),
     layer_alpha: Annotated[tuple[float, ...], _METHOD, _REPEATED] = (),
     within: Annotated[bool, _METHOD] = False,
-    dependence: Annotated[Literal["positive", "any"] | None, _METHOD] = None,
+    dependence: Annotated[Literal["independent", "positive", "any"] | None, _METHOD] = None,
     k: Annotated[int | None, _METHOD] = None,
     pi0: Annotated[str | None, _METHOD] = None,
     lambda_: Annotated[float | None, _METHOD, Parameter(name="--lambda")] = None,
@@ -79,16 +79,13 @@ def command(
         layer: A column of group labels. Repeatable; for tree_bh, coarsest first.
         layer_alpha: The level of each layer, in their order. By default --alpha.
         within: For group_bh, also test the rows inside the selected groups.
-        dependence: For the methods with layers, the dependence to allow for.
+        dependence: For adapt, covariate_lfdr and the methods with layers, what to allow for.
         k: For k_fwer, control the chance of k or more false discoveries.
         pi0: For qvalue, the estimator of the null fraction, or the fraction itself.
         lambda_: For storey and qvalue, the p-value above which tests count as null.
     """
     if method is None:
         method = _structure.default_method(len(covariate) + len(category), len(layer))
-        # The rows of one table share noise, so the method chosen for them must allow for that.
-        if any(each.dependence == "positive" for each in lookup(method).variants):
-            dependence = dependence or "positive"
     entry = lookup(method)
     files = [file, *more_files]
     in_memory: dict[str, Any] = {"--by": by, "--sheet": sheet, "--k": k, "--pi0": pi0}
