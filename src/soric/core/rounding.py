@@ -167,8 +167,8 @@ class Rounding:
 
 def may_be_rounded(least: float, tolerance: float, scale: Scale) -> bool:
     """Whether a list with this least p-value needs a closer look. Nearly none does."""
-    units = least * _DECIMAL * 10
-    return units == units and math.fabs(units - round(units)) <= reporting.slack(tolerance, scale) * units
+    units: float = least * _DECIMAL * 10
+    return min(units % 1, -units % 1) <= reporting.slack(tolerance, scale) * units
 
 
 def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Rounding | None, Bools]:
