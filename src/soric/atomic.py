@@ -27,6 +27,13 @@ def is_device(path: StrPath) -> bool:
     return is_special or descriptor_of(path) is not None
 
 
+def start_saving(stream: IO[bytes]) -> None:
+    """Have the disk start on what was written so far, so that the last sync is short."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):  # It is no file.
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 @contextlib.contextmanager
 def whole_file(destination: StrPath) -> Iterator[IO[bytes]]:
     """A binary stream whose content becomes `destination` only if the block ends well."""

@@ -1,6 +1,8 @@
 """Finding and running a subcommand, and turning failures into one message and a status."""
 
 import ast
+import atexit
+import contextlib
 import dataclasses
 import gc
 import importlib
@@ -159,9 +161,19 @@ def _terminate(number: int, _: object) -> NoReturn:
     sys.exit(128 + number)  # Unlike the default, this unwinds, and so removes unfinished files.
 
 
+def _leave(ended: list[int]) -> None:
+    """End without taking every module apart, which is a tenth of a small job."""
+    with contextlib.suppress(OSError, IndexError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(ended[0])
+
+
 def main() -> NoReturn:
     """The entry point of the ``soric`` command."""
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    ended: list[int] = []
+    atexit.register(_leave, ended)  # First, so that it runs after the libraries' own clean-ups.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _terminate)
@@ -172,5 +184,5 @@ def main() -> NoReturn:
     if status == CLOSED_PIPE:
         # Otherwise the interpreter's last flush complains about the same pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()  # Spares the interpreter a last search of all objects.
+    ended.append(status)
     sys.exit(status)

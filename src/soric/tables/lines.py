@@ -3,9 +3,8 @@
 Most of a large table passes from input to output untouched, so parsing it would be wasted.
 """
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +49,10 @@ class Lines:
         early = next(iter(pvalue_candidates(self.columns)), "")
 
         def check(text: bytes) -> tuple[bytes, int, Floats | None]:
-            n_rows = _count_regular(text, layout) or 0
-            return text, n_rows, self._floats((early,), text) if n_rows and early else None
+            ended = text if text.endswith(b"\n") else text + b"\n"
+            if not (n_rows := _count_regular(ended, layout)):
+                return text, 0, None
+            return ended, n_rows, self._floats((early,), ended) if early else None
 
         checked = in_threads(check, texts)
         self._texts = [text for text, _, _ in checked]
@@ -121,15 +122,10 @@ class Lines:
             found += [text[a:b] for a, b in zip(ends[own], ends[own + 1], strict=True)]
         return self._cells(b"".join(found), raise_if_empty=False)[np.argsort(order)]
 
-    def frames(self, *, split: bool) -> Iterator[pl.DataFrame]:
-        """Each chunk's cells or, unless `split`, its lines. The next is made while one is used."""
-        read = self._cells if split else whole_lines
-        with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(read, self._texts[0])
-            for text in self._texts[1:]:
-                ready, coming = coming, pool.submit(read, text)
-                yield ready.result()
-            yield coming.result()
+    def parts(self, *, split: bool) -> Iterator[tuple[int, Callable[[], pl.DataFrame]]]:
+        """Each chunk's first row, and what reads its cells or, unless `split`, its lines."""
+        for start, text in zip(self._starts.tolist(), self._texts, strict=False):
+            yield start, partial(self._cells if split else whole_lines, text)
 
 
 def _count_regular(data: bytes, layout: Layout) -> int | None:
@@ -137,7 +133,7 @@ def _count_regular(data: bytes, layout: Layout) -> int | None:
     width = len(layout.header)
     if layout.separator in (ALIGNED, ONE_COLUMN) or layout.padded_quotes or width < 2:
         return None
-    if not data.endswith(b"\n") or ONE_COLUMN.encode() in data:
+    if ONE_COLUMN.encode() in data:
         return None
     text, separator = np.frombuffer(data, np.uint8), ord(layout.separator)
     ends = np.flatnonzero(found := text == _NEWLINE)

@@ -3,18 +3,22 @@
 import contextlib
 import csv
 import io
+import itertools
 import os
 import re
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
-from soric.atomic import StrPath, whole_file
+from soric.atomic import StrPath, start_saving, whole_file
 from soric.core.display import printable
 from soric.core.statements import InputError, Note
 from soric.tables.layout import ALIGNED, ONE_COLUMN
@@ -217,6 +221,17 @@ def _inert_cells(frame: pl.DataFrame, as_typed: Collection[str] = ()) -> pl.Data
     return frame.with_columns(inert(column) for column in texts if column.name not in as_typed)
 
 
+class _Pieces(list[bytes]):
+    """A stream that keeps what it is given, and so spares `BytesIO`'s copies."""
+
+    def write(self, data: bytes) -> int:
+        self.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+
 @dataclass(frozen=True)
 class Destination:
     """The one writer: of a whole table, or of one block of it.
@@ -299,32 +314,32 @@ class Destination:
         as_is = isinstance(cells, Lines) and cells.separator == self.separator
         as_is &= not any(c.str.contains(special).any() for c in added if c.dtype == pl.String)
         if isinstance(cells, Lines):
-            frames: Iterable[pl.DataFrame] = cells.frames(split=not as_is)
+            parts: Iterable[tuple[int, Any]] = cells.parts(split=not as_is)
         else:
-            frames = cells.iter_slices(max(1, _CELLS_PER_BLOCK // max(cells.width, 1)))
-        with self._packed(stream) as out, self._naming_failures():
+            size = max(1, _CELLS_PER_BLOCK // max(cells.width, 1))
+            parts = ((at, partial(cells.slice, at, size)) for at in range(0, cells.height, size))
+        style: Any = {"separator": self.separator, "quote_style": "never" if as_is else "necessary"}
+
+        def formatted(start: int, read: Any) -> Any:
+            rows, pieces = read(), _Pieces()
+            rows = rows.hstack(added.slice(start, rows.height).get_columns())
+            rows.write_csv(pieces, include_header=False, **style)
+            return pieces
+
+        with self._packed(stream) as out, self._naming_failures(), ThreadPoolExecutor(2) as pool:
             if header:  # Polars cannot write one whose names are blank or repeat.
                 line = io.StringIO()
                 csv.writer(line, delimiter=self.separator, lineterminator="\n").writerow(header)
                 send(line.getvalue().encode(), out)
-            start = 0
-            for own in frames:
-                rows = own.hstack(added.slice(start, own.height).get_columns())
-                self._write_rows(rows, out, quote_style="never" if as_is else "necessary")
-                start += own.height
-
-    def _write_rows(self, rows: pl.DataFrame, stream: IO[bytes], **options: Any) -> None:
-        options |= {"include_header": False, "separator": self.separator}
-        # Polars writes a plain file by its descriptor, which takes half the time.
-        is_file = isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable()
-        if is_file and not stream.isatty():
-            stream.flush()
-            rows.write_csv(stream, **options)
-            if hasattr(os, "posix_fadvise"):  # The disk starts now, and not at the last sync.
-                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        else:
-            rows.write_csv(buffer := io.BytesIO(), **options)
-            send(buffer.getvalue(), stream)
+            # Two parts are formatted while the one before them is written.
+            jobs = (pool.submit(formatted, *part) for part in parts)
+            queue = deque(itertools.islice(jobs, 2))
+            while queue:
+                pieces = queue.popleft().result()
+                queue.extend(itertools.islice(jobs, 1))
+                for piece in [b"".join(pieces)] if out.isatty() else pieces:
+                    send(piece, out)
+                start_saving(stream)
 
     def _packed(self, stream: IO[bytes]) -> contextlib.AbstractContextManager[Any]:
         if (packed := _PACKED.search(self.path)) is None:
