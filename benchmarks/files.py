@@ -1,7 +1,6 @@
 """The command from file to file, whole process, beside a short Polars script."""
 
 import compileall
-import gzip
 import shutil
 import subprocess
 import sys
@@ -12,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from scipy.special import ndtr
+from xopen import xopen
 
 import soric
-from benchmarks.harness import at_most, process_megabytes, speedup, timed
+from benchmarks.harness import at_most, lead, process_megabytes, speedup, timed
 
 TITLE = "Files and the command"
 PEERS = ("polars",)
@@ -72,7 +72,8 @@ def race(work, source, target, repeats):
     mine, peer = (source.with_name(name + suffix) for name in ("mine", "peer"))
     ours = partial(python, mine, "-m", "soric.cli", "adjust", source, "-o", mine)
     theirs = partial(python, peer, "-c", SCRIPT, source, peer)
-    our_time, peer_time = (timed(each, repeats, warm=False)[0] for each in (ours, theirs))
+    turns = [[timed(each, 1, warm=False)[0] for each in (ours, theirs)] for _ in range(repeats)]
+    our_time, peer_time = np.min(turns, axis=0)
     return speedup(work, our_time, {PEER: peer_time}, target, agreement(mine, peer)), our_time
 
 
@@ -83,20 +84,17 @@ def run(full):
         times = {}
         for n_rows, target, repeats in ((20_000, 0.8, 5), (500_000, 1, 3), (5_000_000, 2, 2)):
             write_workload(source, n_rows)
-            work = f"CSV to CSV, {n_rows:,} rows, 6 columns"
+            work = f"`soric adjust`, CSV to CSV, {n_rows:,} rows of 6 columns"
             row, times[n_rows] = race(work, source, target, repeats)
-            yield row
+            yield row if n_rows == 500_000 else lead(row)
         growth = times[5_000_000] / times[500_000]
         yield at_most(f"{work}: time against a tenth of the rows", growth, 12, "times")
-        arguments = ["soric", "adjust", str(source), "-o", str(Path(name, "mine.csv"))]
-        code = f"import sys, soric.cli\nsys.argv = {arguments!r}\n"
-        peak = process_megabytes(
-            code + "try: soric.cli.main()\nexcept SystemExit as e: assert not e.code"
-        )
+        arguments = ["adjust", str(source), "-o", str(Path(name, "mine.csv"))]
+        peak = process_megabytes(f"import soric.cli\nassert soric.cli.run({arguments!r}) == 0")
         size = source.stat().st_size / 1e6
         yield at_most(f"{work}: peak memory, for a file of {size:.0f} MB", peak, 700, "MB")
-        with open(source, "rb") as plain, gzip.open(packed, "wb", compresslevel=1) as stream:
+        with open(source, "rb") as plain, xopen(packed, "wb", compresslevel=2, threads=0) as stream:
             shutil.copyfileobj(plain, stream)
-        yield race("The same, gzipped input", packed, 1.5, 2)[0]
+        yield race("5,000,000 rows, gzipped CSV to CSV", packed, 1.5, 2)[0]
         pl.read_csv(source).write_parquet(parquet)
-        yield race("The same, Parquet to Parquet", parquet, 1.1, 2)[0]
+        yield race("5,000,000 rows, Parquet to Parquet", parquet, 1.1, 2)[0]

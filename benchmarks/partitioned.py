@@ -1,4 +1,4 @@
-"""Families larger than memory, beside one bare scan of the same column."""
+"""Families larger than memory, beside a Polars script and one bare scan of the column."""
 
 import json
 import subprocess
@@ -13,12 +13,11 @@ import polars as pl
 from scipy.special import ndtr
 
 import soric
-from benchmarks.harness import Row, at_most, process_megabytes, seconds, speedup, timed
+from benchmarks.harness import at_most, lead, process_megabytes, seconds, speedup, timed
 
 TITLE = "Families larger than memory"
 PEERS = ("polars", "distributed")
 FILE_ROWS = 10**7
-EXTRAPOLATED = 10**11
 
 # Workers are processes, so the cluster gets an interpreter with no script to import again.
 CLUSTER = """
@@ -66,35 +65,43 @@ def bare_scan(files):
     return pl.scan_parquet(files).select(pl.col("p").sum()).collect(engine="streaming")
 
 
-def agreement(files, found):
-    """In-memory BH on every p-value up to twice the threshold, in a family of the full size."""
-    scan = pl.scan_parquet(files).filter(pl.col("p") <= 2 * found.threshold)
-    small = scan.collect(engine="streaming")
-    expected = soric.adjust(small["p"], m=found.m)
+def script(files, output):
+    """BH by hand. It holds every p-value up to alpha in memory, a twentieth of the family."""
+    scan = pl.scan_parquet(files)
+    m = scan.select(pl.len()).collect().item()
+    small = scan.filter(pl.col("p") <= 0.05).collect(engine="streaming")
+    p = np.sort(small["p"].to_numpy())
+    adjusted = np.minimum.accumulate((p * m / np.arange(1, len(p) + 1))[::-1])[::-1]
+    count = adjusted.searchsorted(0.05, "right")
+    found = small.filter(pl.col("p") <= p[count - 1])
+    found = found.with_columns(p_adjusted=adjusted[p[:count].searchsorted(found["p"].to_numpy())])
+    found.write_parquet(output)
+    return found
+
+
+def race(files, output, repeats):
+    """The row beside the script, and our time."""
+    adjust = partial(soric.partitioned.adjust, files, output=output)
+    our_time, found = timed(adjust, repeats, warm=False)
+    peer_time, expected = timed(partial(script, files, f"{output}.parquet"), repeats, warm=False)
     written = found.to_frame().sort("id")
-    assert written["id"].equals(small["id"].filter(expected.rejected))
-    assert np.array_equal(written["p_adjusted"], expected.adjusted[expected.rejected])
-    return f"the same {found.n_rejected:,} discoveries and adjusted values as in memory"
+    assert written["id"].equals(expected["id"])
+    np.testing.assert_allclose(written["p_adjusted"], expected["p_adjusted"], rtol=1e-9)
+    work = f"BH in passes on {len(files) * FILE_ROWS:,} rows of Parquet"
+    answers = f"the same {found.n_rejected:,} discoveries; adjusted values within 1e-9"
+    return speedup(work, our_time, {"a Polars script": peer_time}, None, answers), our_time
 
 
 def peak(files, output):
     return process_megabytes(f"import soric\nsoric.partitioned.adjust({files}, output={output!r})")
 
 
-def one_machine(files, output, repeats):
+def beside_a_scan(files, output, our_time, repeats):
     work = f"BH on {len(files) * FILE_ROWS:,} rows of Parquet"
     scan_time, _ = timed(partial(bare_scan, files), repeats, warm=False)
-    adjust = partial(soric.partitioned.adjust, files, output=output)
-    our_time, found = timed(adjust, repeats, warm=False)
-    answers = agreement(files, found)
     times = f"{seconds(our_time)} against {seconds(scan_time)}"
-    yield at_most(
-        f"{work}, discoveries written, against one bare scan of the column ({times})",
-        our_time / scan_time,
-        4,
-        "times",
-        answers,
-    )
+    against = f"{work}, discoveries written, against one bare scan of the column ({times})"
+    yield at_most(against, our_time / scan_time, 4, "times")
     memory = peak(files, output)
     yield at_most(f"{work}: peak memory", memory, 2000, "MB")
     growth = memory / peak(files[: len(files) // 10], output)
@@ -117,12 +124,6 @@ def cluster(files, output):
     yield speedup(work, together, {"one worker": alone}, 1.5, f"{found:,} discoveries from both")
     each = f"per partition of {n_rows // n_partitions:,} rows"
     yield at_most(f"Tasks and answers through Dask, {each}", moved / n_partitions / 1e3, None, "kB")
-    scale = EXTRAPOLATED / n_rows
-    yield Row(
-        "Extrapolation, not measured: 10^11 such tests",
-        f"{n_partitions * scale:,.0f} partitions, at most {moved * scale / 1e9:.2g} GB through "
-        f"Dask, {2 * together * scale / 3600:.2g} worker-hours",
-    )
 
 
 def half_discoveries(folder, n_files, output):
@@ -137,8 +138,13 @@ def run(full):
     with tempfile.TemporaryDirectory() as folder:
         output = str(Path(folder, "found"))
         files = write_workload(Path(folder, "scans"), 100 if full else 10)
-        yield from one_machine(files[:10], output, 3)
+        for n_files in (1, 10):
+            row, our_time = race(files[:n_files], output, 3)
+            yield lead(row)
+        yield from beside_a_scan(files[:10], output, our_time, 3)
+        yield half_discoveries(Path(folder, "dense"), 5 if full else 1, output)
         if full:
-            yield from one_machine(files, output, 1)
-        yield from cluster(files[:10], output)
-        yield half_discoveries(Path(folder, "dense"), 5 if full else 2, output)
+            row, our_time = race(files, output, 1)
+            yield row
+            yield from beside_a_scan(files, output, our_time, 1)
+            yield from cluster(files[:10], output)

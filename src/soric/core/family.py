@@ -134,11 +134,8 @@ class Family:
             flat = np.where(np.isnan(self.values), 0.0, flat)
         largest = float(flat.max(initial=0)) or 1.0
         flat = flat / largest  # So that the sums cannot overflow.
-        totals = self.totals(flat)
-        factors = np.divide(self.sizes, totals, out=np.ones(len(totals)), where=totals > 0)
-        if (partial := self.lacks_weights()).any():
-            shown = float((totals[partial] / self.sizes[partial]).max()) * largest
-            factors[partial] = largest / check_mean_weight(mean_weight, shown, self.tolerance)
+        sums = (self.totals(flat), self.sizes, self.lacks_weights())
+        factors = weight_factors(*sums, largest, mean_weight, self.tolerance)
         scaled: Floats = flat * self.spread(factors)
         return scaled
 
@@ -163,8 +160,22 @@ class Family:
         return notes
 
 
-def check_mean_weight(mean_weight: float | None, least: float, tolerance: float) -> float:
-    """The mean weight of all m tests, which the weights shown already bring to `least`."""
+def weight_factors(
+    totals: Floats,
+    sizes: Ints,
+    partial: Bools,
+    largest: float,
+    mean_weight: float | None,
+    tolerance: float,
+) -> Floats:
+    """What gives mean 1 to each family's weights over `largest`, which add up to `totals`.
+
+    A `partial` family counts tests whose weights are not given.
+    """
+    factors: Floats = np.divide(sizes, totals, out=np.ones(len(totals)), where=totals > 0)
+    if not partial.any():
+        return factors
+    least = float((totals[partial] / sizes[partial]).max()) * largest
     if mean_weight is None:
         raise InputError(
             "mean_weight",
@@ -179,7 +190,7 @@ def check_mean_weight(mean_weight: float | None, least: float, tolerance: float)
             f"mean_weight is {mean:g}, but the weights shown alone give all m tests a mean of "
             f"{least:g}.",
         )
-    return mean
+    return np.where(partial, largest / mean, factors)
 
 
 def check_family(

@@ -40,6 +40,20 @@ def reachable(level: float, tolerance: float, *, log: bool) -> float:
     return math.log(level) + tolerance if log else level * (1 + tolerance)
 
 
+def rejection_limit(alpha: float, tolerance: float, *, log: bool) -> float:
+    """The largest adjusted value that is rejected. Tolerance must not admit those capped at 1."""
+    limit = reachable(alpha, tolerance, log=log)
+    return limit if limit < (0.0 if log else 1.0) else level_on("log" if log else "p", alpha)
+
+
+def divide(values: Floats, weights: Floats, *, log: bool) -> Floats:
+    """P-values, or their logarithms, with p divided by its weight; infinite where that is 0."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios: Floats = values - np.log(weights) if log else values / weights
+    ratios[(weights == 0) & ~np.isnan(values)] = np.inf
+    return ratios
+
+
 def multiply(values: Floats, factor: Floats | float, *, log: bool) -> Floats:
     """P-values, or their logarithms, with p multiplied by a positive `factor`."""
     return values + np.log(factor) if log else values * factor

@@ -18,7 +18,7 @@ from soric.core.family import Family
 from soric.core.guarantee import Guarantee
 from soric.core.memory import fresh
 from soric.core.ranking import through_ranks
-from soric.core.scales import from_log, level_on, multiply, reachable
+from soric.core.scales import Scale, divide, from_log, level_on, multiply, rejection_limit
 from soric.core.statements import Assumption, Note
 from soric.core.steps import BLOCK, LARGE, Rule, Steps
 
@@ -122,28 +122,25 @@ def adjust_family(family: Family, rule: Rule, values: Floats | None = None) -> F
 
 def divide_by_weights(family: Family, weights: Floats) -> Floats:
     """p / weight on the family's working scale; infinite where the weight is 0."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        ratios = family.values - np.log(weights) if family.log else family.values / weights
-    ratios[(weights == 0) & ~np.isnan(family.values)] = np.inf
-    return ratios
+    return divide(family.values, weights, log=family.log)
 
 
-def _on_input_scale(family: Family, adjusted: Floats, rejected: Bools, alpha: float) -> Floats:
+def as_shown(scale: Scale, adjusted: Floats, rejected: Bools, alpha: float) -> Floats:
     """Adjusted values as the user sees them: one that met alpha only by tolerance is alpha."""
-    if family.scale == "neglog10":
+    if scale == "neglog10":
         adjusted = from_log(adjusted, "neglog10")
-    level = level_on(family.scale, alpha)
-    keep = np.maximum if family.scale == "neglog10" else np.minimum
+    level = level_on(scale, alpha)
+    keep = np.maximum if scale == "neglog10" else np.minimum
     if len(adjusted) < LARGE:
         keep(adjusted, level, out=adjusted, where=rejected)
     else:
         blocks = spans(len(adjusted), 4 * BLOCK)
         in_threads(lambda b: keep(adjusted[b], level, out=adjusted[b], where=rejected[b]), blocks)
-    return family.shaped(adjusted)
+    return adjusted
 
 
 def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: float) -> Floats:
-    """`_on_input_scale` of `adjust_values` for one family of plain p-values, none missing.
+    """`as_shown` of `adjust_values` for one family of plain p-values, none missing.
 
     While they are sorted, one search finds those that met alpha only by tolerance.
     """
@@ -171,7 +168,9 @@ def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: flo
 def _adjust_later(
     family: Family, rule: Rule, values: Floats | None, rejected: Bools, alpha: float
 ) -> Floats:
-    return _on_input_scale(family, adjust_family(family, rule, values), rejected, alpha)
+    return family.shaped(
+        as_shown(family.scale, adjust_family(family, rule, values), rejected, alpha)
+    )
 
 
 def discover(
@@ -199,9 +198,7 @@ def discover(
         result: The result class.
         **fields: Its further fields.
     """
-    limit = reachable(alpha, family.tolerance, log=family.log)
-    if limit >= (0.0 if family.log else 1.0):  # Tolerance must not admit values capped at 1.
-        limit = family.level(alpha)
+    limit = rejection_limit(alpha, family.tolerance, log=family.log)
     source: Floats | Callable[[], Floats]
     ranked = family.values if values is None else values
     count = len(ranked) if family.codes is None else 0  # Of a single family.
@@ -220,7 +217,7 @@ def discover(
     else:
         adjusted = adjust_family(family, rule, values) if callable(rule) else rule
         rejected = adjusted <= limit
-        source = _on_input_scale(family, adjusted, rejected, alpha)
+        source = family.shaped(as_shown(family.scale, adjusted, rejected, alpha))
     guarantee = guarantee or procedure.guarantee(alpha)
     if len(family.sizes) > 1:
         guarantee = guarantee.assuming(SEPARATE_FAMILIES)

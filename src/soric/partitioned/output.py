@@ -10,7 +10,7 @@ import polars as pl
 
 from soric.core.arrays import Bools, Floats
 from soric.core.display import smallest
-from soric.core.scales import level_on
+from soric.core.stepwise import as_shown
 from soric.partitioned.destination import as_folder, as_remote_folder
 from soric.partitioned.reading import Reading
 from soric.partitioned.runners import Runner
@@ -67,12 +67,8 @@ class Writer:
         """The new columns, from adjusted values on the working scale and any groups' verdicts."""
         reading = self.reading
         if adjusted is not None:
-            adjusted = reading.shown(np.minimum(adjusted, 0.0 if reading.log else 1.0))
-            towards_level = np.maximum if reading.scale == "neglog10" else np.minimum
-            # A value that met the level only by tolerance is shown as the level.
-            towards_level(
-                adjusted, level_on(reading.scale, self.alpha), out=adjusted, where=rejected
-            )
+            capped = np.minimum(adjusted, 0.0 if reading.log else 1.0)
+            adjusted = as_shown(reading.scale, capped, rejected, self.alpha)
         columns = verdict_columns(
             adjusted, rejected, reading.scale, reading.file_scale, self.any_tiny
         )

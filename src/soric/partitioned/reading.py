@@ -13,7 +13,7 @@ from soric.core.checks import TOLERANCE, check_choice
 from soric.core.family import Missing
 from soric.core.reporting import UNROUNDED, may_be_cut
 from soric.core.rounding import Grid, Rounding
-from soric.core.scales import from_log, to_log
+from soric.core.scales import divide, from_log, to_log
 from soric.core.statements import InputError, option
 from soric.partitioned.runners import stop_if_asked
 from soric.tables import pvalues
@@ -154,9 +154,9 @@ class Reading(pvalues.Reading):
         if self.weights is not None:
             weights = pvalues.read_weights(table, self.weights, ~np.isnan(evidence))
             weights[~self.counted(evidence, in_family)] = 0.0
-            if not (0 <= weights.min(initial=0) <= weights.max(initial=0) < np.inf):
-                pvalues.read_weights(table, self.weights, weights != 0)
-            values = self._divided(evidence, weights)
+            table.refuse(self.weights, (weights < 0) | np.isinf(weights), pvalues.WEIGHT_RULE)
+            largest, factor = self.weight_scale or (1.0, 1.0)
+            values = divide(evidence, weights / largest * factor, log=self.log)
         return Scored(block, evidence, values, in_family, weights, tally)
 
     def counted(self, evidence: Floats, in_family: Bools | None) -> Bools:
@@ -164,14 +164,6 @@ class Reading(pvalues.Reading):
         if self.missing != "count":
             return ~np.isnan(evidence)
         return np.ones(len(evidence), dtype=bool) if in_family is None else in_family
-
-    def _divided(self, evidence: Floats, weights: Floats) -> Floats:
-        largest, factor = self.weight_scale or (1.0, 1.0)
-        scaled = weights / largest * factor
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            ratios: Floats = evidence - np.log(scaled) if self.log else evidence / scaled
-        ratios[(scaled == 0) & ~np.isnan(evidence)] = np.inf
-        return ratios
 
     def shown(self, values: Floats) -> Floats:
         """Working values on the scale of the results."""

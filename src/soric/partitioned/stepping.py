@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soric.core.display import smallest
+from soric.core.scales import rejection_limit
 from soric.core.statements import Note
 from soric.fdr.storey_qvalue import storey_pi0
 from soric.partitioned.bins import key_values
@@ -17,7 +18,7 @@ from soric.partitioned.output import Part, Writer
 from soric.partitioned.ranking import Lookup, Run, Scoring, rank, sorted_run
 from soric.partitioned.reading import Reading
 from soric.partitioned.scratch import Store, StoredArray, StoredBytes, load_array, load_frame
-from soric.partitioned.survey import Shortlist, ceiling_of
+from soric.partitioned.survey import Shortlist
 from soric.tables.pieces import Piece
 from soric.tables.stamped import Source
 
@@ -125,7 +126,7 @@ def step(job: Job, method: Method) -> Outcome:
     """Run a step rule on the surveyed family."""
     survey, writer, reading = job.survey, job.writer, job.survey.reading
     pi0, fields, notes = _null_fraction(job, method)
-    limit = ceiling_of(writer.alpha, reading, log=reading.log)
+    limit = rejection_limit(writer.alpha, reading.tolerance, log=reading.log)
     scoring = Scoring(method.rule, float(survey.m), pi0, reading.log, limit)
     bins = survey.census.bins
     if not writer.every_row:

@@ -11,7 +11,7 @@ import polars as pl
 
 from soric.core import reporting
 from soric.core.checks import check_count
-from soric.core.family import LARGEST_FAMILY, check_mean_weight
+from soric.core.family import LARGEST_FAMILY, weight_factors
 from soric.core.scales import reachable
 from soric.core.statements import InputError, Note
 from soric.partitioned.bins import Bins
@@ -109,12 +109,6 @@ def _n_counted(reading: Reading, census: Census) -> int:
     return census.tally.n_rows - (0 if reading.missing == "count" else census.tally.n_missing)
 
 
-def ceiling_of(level: float, reading: Reading, *, log: bool) -> float:
-    """The largest value that meets ``level``. Tolerance must not admit values capped at 1."""
-    limit = reachable(level, reading.tolerance, log=log)
-    return limit if limit < (0.0 if log else 1.0) else reachable(level, 0.0, log=log)
-
-
 def _count_block(reading: Reading, ceiling: float, scored: Scored) -> Census:
     table, evidence = scored.block.table, scored.evidence
     small = scored.values <= ceiling
@@ -126,16 +120,14 @@ def _count_block(reading: Reading, ceiling: float, scored: Scored) -> Census:
         census.weight_largest = largest
         census.weight_total = Fraction((scored.weights / largest).sum()) * Fraction(largest)
     if reading.groups is not None:
-        cells = table.series(reading.groups)
         counted = reading.counted(evidence, scored.in_family)
         flags = {"size": counted, "present": ~np.isnan(evidence), "small": small}
-        rows = pl.DataFrame({"label": cells, **flags})
+        rows = pl.DataFrame({"label": table.series(reading.groups), **flags})
         sums = rows.filter("size").group_by("label").agg(pl.all().sum().cast(pl.Int64))
         sums = sums.with_columns(table.stripped(sums["label"]))
         if sums.select(is_missing(pl.col("label")).any()).item():
-            gaps = pl.select(is_missing(pl.lit(table.stripped(cells)))).to_series()
-            row = int((gaps.to_numpy() & counted).argmax())
-            raise table.cell_error(cells, row, "but every test needs a group.")
+            gaps = table.gaps(reading.groups) & counted
+            table.refuse(reading.groups, gaps, "but every test needs a group.")
         census.groups = sums.group_by("label").sum()
     census.cut_short = [table.name] if scored.block.ending == "open" else []
     census.any_closed = scored.block.ending == "closed"
@@ -237,20 +229,17 @@ def _declared(m: int, n_counted: int) -> int:
 
 
 def _weight_scale(reading: Reading, census: Census, n_counted: int, m: int) -> tuple[float, float]:
-    """A divisor and a factor that give the weights mean 1, as `Family.check_weights` does."""
+    """A divisor and a factor that give the weights mean 1."""
     if n_counted and not census.weight_largest:
         raise InputError(
             "weights",
             f"The weights in column {quoted(reading.weights)} are all zero; at least one must be "
             "positive.",
         )
-    if not m:
-        return 1.0, 1.0
     largest = census.weight_largest or 1.0
-    if m == n_counted:
-        return largest, m / float(census.weight_total / Fraction(largest))
-    shown = float(census.weight_total / m)
-    return largest, largest / check_mean_weight(reading.mean_weight, shown, reading.tolerance)
+    total = float(census.weight_total / Fraction(largest))
+    sums = (np.array([total]), np.array([m]), np.array([m > n_counted]))
+    return largest, weight_factors(*sums, largest, reading.mean_weight, reading.tolerance).item()
 
 
 def _notes(reading: Reading, census: Census, size: int, *, declared: bool) -> tuple[Note, ...]:

@@ -22,6 +22,8 @@ from soric.tables.producers import producer_of
 from soric.tables.reading import as_table
 from soric.tables.table import Table
 
+WEIGHT_RULE = "but each test needs a finite weight of at least 0."
+
 
 @dataclass(frozen=True, eq=False)
 class PValues:
@@ -321,7 +323,7 @@ def read_weights(table: Table, column: str, is_tested: Bools) -> NDArray[np.floa
     weights = table.numbers(column)
     weights[np.isnan(weights) & ~is_tested] = 1.0
     unfit = is_tested & ~((weights >= 0) & (weights < np.inf))
-    table.refuse(column, unfit, "but each test needs a finite weight of at least 0.")
+    table.refuse(column, unfit, WEIGHT_RULE)
     return weights
 
 
