@@ -142,8 +142,8 @@ def test_the_credit_for_null_shares_equals_its_definition():
 
 def test_a_sample_of_many_tests_fits_as_all_of_them_do(monkeypatch):
     p, x = drawn("with_covariate", m=30_000).args
-    whole = fdr.covariate_lfdr(p, x)
-    monkeypatch.setattr(two_groups, "_MOST_FITTED", 6000)
     sampled = fdr.covariate_lfdr(p, x)
+    monkeypatch.setattr(two_groups, "_ALL_FITTED", 30_000)
+    whole = fdr.covariate_lfdr(p, x)
     assert 0 < np.abs(sampled.lfdr - whole.lfdr).mean() < 0.005
     assert sampled.n_rejected == pytest.approx(whole.n_rejected, rel=0.02)

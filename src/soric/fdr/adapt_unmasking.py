@@ -7,12 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from soric.core.arrays import Bools, Floats, Ints
+from soric.core.compiled import spans
 from soric.core.estimators import seeded_clone
 from soric.core.progress import track
 from soric.core.statements import InputError
 from soric.fdr.adapt_masking import Masked
 from soric.fdr.covariates import Covariate, smooth_basis
-from soric.fdr.two_groups import SHIFTS, TwoGroups, shift_likelihoods
+from soric.fdr.two_groups import BLOCK, SHIFTS, TwoGroups, shift_likelihoods
 
 _LAST_BATCH = 10
 
@@ -110,11 +111,15 @@ def unmask(
         if not len(hidden):
             break
         model.fit(likelihoods, 3 if fit else 20)
-        real, shifts = model.prior()
-        small, large = (
-            (1 - real + real * (shifts * each).sum(axis=0))[hidden] for each in (if_small, if_large)
-        )
-        promise = np.log(small / large) + 1e-9 * view.small[hidden]
+        promise = 1e-9 * view.small[hidden]
+        for part in spans(len(hidden), BLOCK):
+            rows = hidden[part]
+            real, shifts = model.prior(rows)
+            small, large = (
+                1 - real + real * (shifts * each.take(rows, axis=1)).sum(axis=0)
+                for each in (if_small, if_large)
+            )
+            promise[part] += np.log(small / large)
         ranking = np.argsort(promise, kind="stable")
         promise, hidden = promise[ranking], hidden[ranking]
         last = len(hidden) - 1 if fit == n_fits - 1 else int((1 - shrink) * (len(hidden) - 1))

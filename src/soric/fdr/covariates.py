@@ -185,7 +185,7 @@ def _indicators(covariate: Covariate) -> list[Floats]:
     return [blank * 1.0] if blank.any() else []
 
 
-def smooth_basis(covariates: list[Covariate]) -> tuple[Floats, Floats]:
+def smooth_basis(covariates: list[Covariate]) -> tuple[Array, Floats]:
     """Centred columns for an additive model with smooth interactions, and each one's roughness.
 
     A numeric covariate enters through a line and cosines of its rank, so its units and
@@ -208,8 +208,9 @@ def smooth_basis(covariates: list[Covariate]) -> tuple[Floats, Floats]:
         for first, second in combinations(slowest, 2):
             columns += [(a * b, 2 * rough * other) for a, rough in first for b, other in second]
     columns = [(column, rough) for column, rough in columns if np.ptp(column)]
-    basis = np.array([column for column, _ in columns], np.float64).reshape(len(columns), size)
-    basis -= basis.mean(axis=1, keepdims=True)
+    basis = np.empty((len(columns), size), np.float32)  # It is the largest array of a fit.
+    for row, (column, _) in zip(basis, columns, strict=True):
+        np.subtract(column, column.mean(dtype=np.float64), out=row)
     return basis, np.array([rough for _, rough in columns])
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from soric.core.arrays import Bools, Floats, Ints
+from soric.core.arrays import Array, Bools, Floats, Ints
 from soric.core.compiled import spans
 from soric.core.randomness import stream
 
@@ -19,8 +19,8 @@ _TILT = np.linspace(-1, 1, len(SHIFTS))
 _SCORE_RANGE = (-8.0, 37.0)
 _SHIFT_RIDGE = 0.3
 _TILT_RIDGE = 4.0
-BLOCK = 8192
-_MOST_FITTED = 40_000
+BLOCK = 2048  # Tests at a time: larger temporaries would be mapped and faulted in afresh.
+_ALL_FITTED, _MOST_FITTED = 8000, 40_000
 
 
 def normal_scores(log_p: Floats) -> Floats:
@@ -48,7 +48,7 @@ class TwoGroups:
         null_bias: Imaginary tests known to be null, which keep chance patterns from being fit.
     """
 
-    basis: Floats
+    basis: Array
     roughness: Floats
     null_bias: float = 0.0
 
@@ -82,19 +82,20 @@ class TwoGroups:
         Of very many tests a sample will do, if it favours the few that look real.
         """
         chances = np.ones(likelihoods.shape[1]) if used is None else used * 1.0
-        if chances.sum() > _MOST_FITTED:
+        if (count := chances.sum()) > _ALL_FITTED:
             chances *= 1.02 - 20 / (20 + likelihoods[0])
-            chances *= _MOST_FITTED / chances.sum()
+            chances *= min(_ALL_FITTED + count / 20, _MOST_FITTED) / chances.sum()
         rows = np.flatnonzero(self._lots < chances)
         counts = 1 / np.minimum(chances[rows], 1)
-        return self.basis.take(rows, axis=1), likelihoods.take(rows, axis=1), counts
+        basis = self.basis.take(rows, axis=1).astype(np.float64)
+        return basis, likelihoods.take(rows, axis=1), counts
 
     def fit(self, likelihoods: Floats, steps: int = 50, used: Bools | None = None) -> None:
         """Fit to `likelihoods` (shifts by tests, relative to the null), counting `used` tests."""
         sample = self._sample(likelihoods, used)
         value, gradient, information = self._evaluate(self.theta, *sample)
         # A sample's own noise leaves no use for a closer fit.
-        close = 0.02 * max(1.0, sample[2].sum() / _MOST_FITTED)
+        close = 0.05 * max(1.0, sample[2].sum() / max(len(sample[2]), 1))
         for _ in range(steps):
             step = np.linalg.solve(information, gradient)
             if step @ gradient < close:
@@ -118,6 +119,7 @@ class TwoGroups:
         value, gradient = -0.5 * pull @ (theta - self._centre), -pull
         information = np.diag(self._ridge)
         bias = self.null_bias / self.basis.shape[1]
+        d, buffer = len(features), np.empty((len(theta), min(BLOCK, len(counts))))
         for block in spans(likelihoods.shape[1], BLOCK):
             basis = features[:, block]
             real, shifts = self._prior(theta, basis)
@@ -126,7 +128,10 @@ class TwoGroups:
             joint /= density
             posterior = joint.sum(axis=0)
             by_odds, by_shift = posterior - real * (1 + bias), joint - posterior * shifts
-            scores = np.vstack([by_odds, basis * by_odds, by_shift, basis * (_TILT @ by_shift)])
+            scores = buffer[:, : len(real)]
+            scores[0], scores[d + 1 : len(theta) - d] = by_odds, by_shift
+            np.multiply(basis, by_odds, out=scores[1 : d + 1])
+            np.multiply(basis, _TILT @ by_shift, out=scores[len(theta) - d :])
             logs = np.log(density) + bias * np.log1p(-real)
             value += logs @ counts[block]
             gradient += scores @ counts[block]
