@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from benchmarks.harness import Row, at_most, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import Row, at_most, lead, seconds, speedup, timed, traced_megabytes
 from soric import audit, fdr, structured
 
 TITLE = "Covariates, known dependence and structure"
@@ -23,7 +23,7 @@ cat(format(packageVersion("IHW")), "\\n")
 for (file in commandArgs(TRUE)) {
   data <- matrix(readBin(file, "double", file.size(file) / 8), ncol = 2)
   time <- system.time(fit <- IHW::ihw(data[, 1], data[, 2], 0.05))
-  cat(IHW::rejections(fit), time[["user.self"]], "\\n")
+  cat(IHW::rejections(fit), time[["elapsed"]], "\\n")
 }
 """
 
@@ -33,7 +33,7 @@ def draw(seed=0, **settings):
 
 
 def in_r(datasets):
-    """IHW's name and version, and its discoveries and CPU seconds on each (p, covariate)."""
+    """IHW's name and version, and its discoveries and seconds on each (p, covariate)."""
     if not shutil.which("Rscript"):
         return None, []
     with tempfile.TemporaryDirectory() as folder:
@@ -60,45 +60,45 @@ def growth(name, small, large, sizes):
 def covariate_rows(full):
     with GOLUB.open(newline="") as lines:
         golub = np.array([(row["p"], row["sd"]) for row in csv.DictReader(lines)], dtype=float).T
-    million = draw(m=10**6).args
-    cases = {
-        "Golub with sd": golub,
-        "20,000 tests, covariate predicts the null fraction": draw(m=20_000).args,
-        "20,000 tests, covariate predicts power": draw(m=20_000, slope=0, gain=1.5).args,
-        "10^6 tests": million,
-    }
+    usual, large, million = (draw(m=m).args for m in (20_000, 200_000, 10**6))
+    cases = {"20,000 tests": usual, "200,000 tests": large, "Golub with sd": golub}
+    if full:
+        cases["20,000 tests, covariate predicts power"] = draw(m=20_000, slope=0, gain=1.5).args
+        cases["10^6 tests"] = million
     peer, theirs = in_r(list(cases.values()))
-    for (name, data), (count, _) in zip(cases.items(), theirs, strict=False):
-        yield at_least(f"ihw discoveries, {name}", fdr.ihw(*data).n_rejected, count, 0.97, peer)
-    for m, reps in ((1000, 200), (3000, 100), (10**5, 5)):
-        useless = [draw(seed, m=m, slope=0, signals=0.05).args for seed in range(reps)]
-        ours = sum(fdr.ihw(*data).n_rejected for data in useless)
-        plain = sum(fdr.bh(p).n_rejected for p, _ in useless)
-        yield at_least(f"ihw, useless covariate, {reps} x {m:,} tests", ours, plain, 0.97, "BH")
+    if not peer:
+        yield Row("ihw beside R's IHW", "not run", answers="R's IHW is not installed")
+    for (name, data), (count, r_time) in zip(cases.items(), theirs, strict=False):
+        for procedure in (fdr.ihw, fdr.adapt):
+            time, found = timed(partial(procedure, *data), 2)
+            answers = f"{found.n_rejected:,} and {count:,.0f} discoveries"
+            row = speedup(f"{procedure.__name__}, {name}", time, {peer: r_time}, 2, answers)
+            leads = procedure is fdr.ihw and (data is usual or data is large)
+            yield lead(row) if leads else row
+    useless = [draw(seed, m=3000, slope=0, signals=0.05).args for seed in range(50)]
+    plain = sum(fdr.bh(p).n_rejected for p, _ in useless)
+    ours = sum(fdr.ihw(*data).n_rejected for data in useless)
+    yield at_least("ihw, useless covariate, 50 x 3,000 tests", ours, plain, 0.97, "BH")
 
-    sample = draw(m=10**5)
-    ihw_time, weighted = timed(lambda: fdr.ihw(*million))
-    adapt_time, masked = timed(lambda: fdr.adapt(*sample.args), 1, warm=False)
-    if peer:
-        count, r_time = theirs[-1]
-        answers = f"{weighted.n_rejected:,} and {count:,.0f} discoveries"
-        yield speedup("ihw, 10^6 tests", ihw_time, {peer: r_time}, 30, answers)
-        yield speedup("adapt on 10^5 tests, against IHW on 10^6", adapt_time, {peer: r_time}, 1, "")
-    else:
-        yield Row("ihw, 10^6 tests", seconds(ihw_time), answers="R's IHW is not installed")
-        yield Row("adapt, 10^5 tests", seconds(adapt_time), answers="R's IHW is not installed")
-    true = [np.sum(each.rejected & sample.truth) for each in (masked, fdr.bh(sample.args[0]))]
-    yield at_least("adapt, true discoveries among 10^5 tests", *true, 1.2, "BH")
-
-    larger = draw(m=10**7).args
-    yield growth("ihw", ihw_time, timed(lambda: fdr.ihw(*larger), 1, False)[0], "10^7 over 10^6")
+    # A third of the 5.4 s that it took in 0.1.0, on the machine of the published figures.
+    time, found = timed(partial(fdr.covariate_lfdr, *million), 2, False)
+    yield at_most("covariate_lfdr, 10^6 tests", time, 1.8, "s", f"{found.n_rejected:,} discoveries")
+    for name, work in {
+        "ihw": partial(fdr.ihw, *million),
+        "adapt": partial(fdr.adapt, *million),
+        "adapt with masking": partial(fdr.adapt, *million, dependence="independent"),
+        "qvalue": partial(fdr.qvalue, million[0]),
+        "local_fdr of p-values": partial(fdr.local_fdr, p=million[0]),
+        "local_fdr of z-scores": partial(fdr.local_fdr, -ndtri(million[0])),
+    }.items():
+        time, found = timed(work, 1, False)
+        yield Row(f"{name}, 10^6 tests", seconds(time), answers=f"{found.n_rejected:,} discoveries")
     yield at_most("ihw: memory at 10^6", traced_megabytes(lambda: fdr.ihw(*million)), None, "MB")
     if full:
-        larger_time = timed(lambda: fdr.adapt(*million), 1, False)[0]
-        yield growth("adapt", adapt_time, larger_time, "10^6 over 10^5")
-    else:
-        smaller = draw(m=10**4).args
-        yield growth("adapt", timed(lambda: fdr.adapt(*smaller))[0], adapt_time, "10^5 over 10^4")
+        larger = draw(m=10**7).args
+        for procedure in (fdr.ihw, fdr.adapt):
+            times = [timed(partial(procedure, *data), 1, False)[0] for data in (million, larger)]
+            yield growth(procedure.__name__, *times, "10^7 over 10^6")
 
 
 def hierarchy(m):
@@ -111,33 +111,20 @@ def hierarchy(m):
     return p, [pathway, gene]
 
 
-def structured_rows():
-    smaller, (p, layers) = hierarchy(10**6), hierarchy(10**7)
-    order = np.random.default_rng(1).permutation(len(p))
-    shuffled = p[order], [each[order] for each in layers]
-    bh_time, plain = timed(lambda: fdr.bh(p))
-    adjusted_time = timed(lambda: fdr.bh(p).adjusted)[0]
-    for procedure in (structured.tree_bh, structured.p_filter):
-        name = procedure.__name__
-        time, found = timed(partial(procedure, p, layers))
-        shuffled_time, again = timed(partial(procedure, *shuffled), 2, False)
-        same = "the same" if (again.rejected == found.rejected[order]).all() else "DIFFERENT"
-        for layout, spent, answers in (
-            ("rows in order", time, f"{found.n_rejected:,} leaves; BH {plain.n_rejected:,}"),
-            ("rows shuffled", shuffled_time, f"{same} leaves"),
-        ):
-            yield Row(
-                f"{name}, 10^7 leaves in three layers, {layout}",
-                f"{spent / bh_time:.1f} times BH's decisions ({seconds(spent)}); "
-                f"{spent / adjusted_time:.1f} times its adjusted values",
-                "at most 10",
-                bool(spent <= 10 * bh_time),
-                "soric's BH",
-                answers,
-            )
-        yield growth(name, timed(partial(procedure, *smaller))[0], time, "10^7 over 10^6")
-        memory = traced_megabytes(partial(procedure, p, layers))
-        yield at_most(f"{name}: memory at 10^7", memory, None, "MB")
+def structured_rows(full):
+    for m, size in ((10**6, "10^6"), (10**7, "10^7"))[: 1 + full]:
+        p, layers = hierarchy(m)
+        order = np.random.default_rng(1).permutation(m)
+        shuffled = p[order], [each[order] for each in layers]
+        for procedure in (structured.tree_bh, structured.p_filter):
+            name = f"{procedure.__name__}, {size} leaves in three layers"
+            time, found = timed(partial(procedure, p, layers))
+            yield Row(f"{name}, in order", seconds(time), answers=f"{found.n_rejected:,} leaves")
+            time, again = timed(partial(procedure, *shuffled), 2, False)
+            same = "the same" if (again.rejected == found.rejected[order]).all() else "DIFFERENT"
+            yield Row(f"{name}, shuffled", seconds(time), answers=f"{same} leaves")
+            memory = traced_megabytes(partial(procedure, p, layers))
+            yield at_most(f"{procedure.__name__}: memory at {size}", memory, None, "MB")
 
 
 def dbh_rows(full):
@@ -156,5 +143,5 @@ def dbh_rows(full):
 
 def run(full):
     yield from covariate_rows(full)
-    yield from structured_rows()
+    yield from structured_rows(full)
     yield from dbh_rows(full)

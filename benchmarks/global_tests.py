@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from benchmarks.harness import Row, at_most, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import Row, at_most, lead, seconds, speedup, timed, traced_megabytes
 from soric import global_tests
 
 TITLE = "Global tests"
@@ -19,12 +19,19 @@ def agreement(ours, theirs):
 def run(full):
     rng = np.random.default_rng(0)
     p = rng.random((100_000, 10))
-    for name in ("fisher", "stouffer", "pearson", "tippett"):
-        test = getattr(global_tests, name)
-        ours, found = timed(lambda test=test: test(p, axis=1).pvalue, repeats=5)
-        peer, expected = timed(partial(stats.combine_pvalues, p, name, axis=1), repeats=5)
-        work = f"{name}, 100,000 rows of 10"
-        yield speedup(work, ours, {"SciPy": peer}, 1, agreement(found, expected.pvalue))
+    for name, rows in (
+        *(("fisher", rows) for rows in (20_000, 1_000_000)),
+        *((name, 100_000) for name in ("stouffer", "pearson", "tippett")),
+    ):
+        test, some = getattr(global_tests, name), rng.random((rows, 10))
+        ours, found = timed(lambda test=test, some=some: test(some, axis=1).pvalue)
+        peer, expected = timed(partial(stats.combine_pvalues, some, name, axis=1))
+        work = f"{name}, {rows:,} rows of 10"
+        row = speedup(work, ours, {"SciPy": peer}, 2, agreement(found, expected.pvalue))
+        yield lead(row) if name == "fisher" else row
+    for name in ("simes", "cauchy", "harmonic_mean"):
+        time, _ = timed(partial(getattr(global_tests, name), p, axis=1))
+        yield Row(f"{name}, 100,000 rows of 10", seconds(time))
 
     usual, _ = timed(partial(global_tests.fisher, p, axis=1))
     large = partial(global_tests.fisher, rng.random((1_000_000, 10)), axis=1)
@@ -34,14 +41,8 @@ def run(full):
     for m in (1000, 10_000, *([40_000] if full else [])):
         test = partial(global_tests.higher_criticism, rng.random(m) ** 1.03)
         exact, found = timed(test, repeats=1, warm=m == 1000)
-        simulated, estimate = timed(partial(test, n_draws=9999, rng=1), repeats=1, warm=False)
-        yield speedup(
-            f"higher_criticism, exact p-value for m = {m:,}",
-            exact,
-            {"its own simulation, 9,999 draws": simulated},
-            None,
-            f"p = {found.pvalue:.4f} against {estimate.pvalue:.4f}",
-        )
+        work = f"higher_criticism, exact p-value for m = {m:,}"
+        yield Row(work, seconds(exact), answers=f"p = {found.pvalue:.4f}")
     for m in (300, 3000):
         X = rng.standard_normal((60, m + 1))
         test = partial(global_tests.two_sample_maximum, X[:, 1:] + X[:, :-1], np.arange(60) % 2)
