@@ -12,6 +12,7 @@ from soric.core import reporting
 from soric.core.arrays import Array, Bools, Data, Floats, Ints, Labels
 from soric.core.checks import check_choice, check_count, check_length, check_number, refuse
 from soric.core.compiled import in_threads, spans
+from soric.core.grouping import matrices
 from soric.core.inputs import as_floats, as_groups, as_numbers, as_weights, pvalues_of
 from soric.core.labels import aligned, row_labels, same_labels, square_labels
 from soric.core.memory import fresh
@@ -106,17 +107,10 @@ class Family:
 
     def batches(self) -> Iterator[Batch]:
         """The nonempty families, gathered by size so that each batch is one matrix."""
-        positions = np.flatnonzero(~np.isnan(self.values))
-        if self.codes is not None:
-            codes = self.codes[positions] if self.n_missing else self.codes
-            if not (codes[1:] >= codes[:-1]).all():
-                # NumPy sorts 16-bit keys by counting.
-                keys = codes.astype(np.uint16) if len(self.sizes) <= 2**16 else codes
-                positions = positions[np.argsort(keys, kind="stable")]
-        starts = np.cumsum(self.observed) - self.observed
-        for count in np.unique(self.observed[self.observed > 0]):
-            families = np.flatnonzero(self.observed == count)
-            yield Batch(positions[starts[families, None] + np.arange(count)], families)
+        codes = np.zeros(len(self.values), np.intp) if self.codes is None else self.codes
+        present = np.flatnonzero(~np.isnan(self.values)) if self.n_missing else None
+        for families, rows in matrices(codes if present is None else codes[present], self.observed):
+            yield Batch(rows if present is None else present[rows], families)
 
     def lacks_weights(self) -> Bools:
         """Which families count tests in m whose weights the input cannot give."""

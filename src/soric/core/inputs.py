@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from soric.core import grouping
 from soric.core.arrays import Array, Data, Floats, Ints, Labels
 from soric.core.checks import TOLERANCE, is_real, refuse
 from soric.core.labels import aligned, same_labels, square_labels
 from soric.core.statements import InputError
+
+_LABEL_RULE = "every entry needs a label."
 
 
 def is_missing(value: Any) -> bool:
@@ -142,25 +145,27 @@ def as_groups(data: Data, name: str) -> tuple[Ints, Array]:
 
     A missing label is an error.
     """
+    if (found := grouping.encoded(data)) is None:
+        return _as_groups(data, name)
+    places, names = _as_groups(found[1], name)
+    return places.take(found[0]), names
+
+
+def _as_groups(data: Data, name: str) -> tuple[Ints, Array]:
+    # NumPy would turn NaN among text into "nan", and 1 into "1".
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str):
+        return _object_groups(data, name)
     labels = np.asarray(data)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise InputError(name, f"{name} has shape {labels.shape}; give one label per entry.")
     if labels.dtype.kind == "U" and isinstance(data, list | tuple):
-        labels = np.array(data, dtype=object)  # NumPy would turn NaN into "nan", and 1 into "1".
-    rule = "every entry needs a label."
+        labels = np.array(data, dtype=object)
     if isinstance(data, np.ma.MaskedArray):
-        refuse(np.ma.getmaskarray(data).ravel(), labels, name, f"it is masked, and {rule}")
+        refuse(np.ma.getmaskarray(data).ravel(), labels, name, f"it is masked, and {_LABEL_RULE}")
     if labels.dtype.kind in "OU":
-        cells = labels.tolist()
-        distinct = dict.fromkeys(cells)
-        if any(map(is_missing, distinct)):
-            refuse(np.array([is_missing(cell) for cell in cells]), labels, name, rule)
-        ordered = sorted(distinct, key=lambda v: (0, v) if is_real(v) else (1, str(v)))
-        code_of = {label: code for code, label in enumerate(ordered)}
-        codes = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
-        return codes, np.fromiter(ordered, object, len(ordered))
+        return _object_groups(labels.tolist() if labels.dtype.kind == "U" else labels, name)
     if labels.dtype.kind in "iu" and labels.size:
         lowest = labels.min()
         if int(labels.max()) - int(lowest) <= 2 * labels.size:  # Dense integers need no sort.
@@ -168,9 +173,27 @@ def as_groups(data: Data, name: str) -> tuple[Ints, Array]:
             present = np.bincount(offsets) > 0
             codes = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
             return codes, np.flatnonzero(present).astype(labels.dtype) + lowest
-    refuse(labels != labels, labels, name, rule)
+    refuse(labels != labels, labels, name, _LABEL_RULE)
     names, codes = np.unique(labels, return_inverse=True)
     return codes, names
+
+
+def _object_groups(cells: Any, name: str) -> tuple[Ints, Array]:
+    try:
+        codes, distinct = grouping.hashed(cells)
+    except TypeError:
+        raise InputError(name, f"{name} holds lists; give one label per entry.") from None
+    is_text = set(map(type, distinct)) == {str}
+    if not is_text and any(absent := [is_missing(label) for label in distinct]):
+        refuse(np.array(absent)[codes], np.fromiter(cells, object), name, _LABEL_RULE)
+    ordered = sorted(distinct, key=None if is_text else _numbers_first)
+    place_of = dict(zip(ordered, range(len(ordered)), strict=True))
+    places = np.fromiter(map(place_of.__getitem__, distinct), np.intp, len(distinct))
+    return places.take(codes), np.fromiter(ordered, object, len(ordered))
+
+
+def _numbers_first(label: Any) -> tuple[int, Any]:
+    return (0, label) if is_real(label) else (1, str(label))
 
 
 def check_bounds(bounds: Data) -> tuple[float, float]:

@@ -42,11 +42,12 @@ def adjust_values(values: Floats, rule: Rule, m: Any = None, *, log: bool = Fals
         if len(values) == 1:
             return adjust_values(values[0], rule, np.asarray(size).item(), log=log)[None]
         order = values.argsort(axis=1)
-        ranked = np.take_along_axis(values, order, 1)
+        order += np.arange(len(values))[:, None] * values.shape[1]  # Flat positions are quicker.
+        ranked = values.take(order)
         rule(ranked, size, log)
-        adjusted = np.empty_like(ranked)
-        np.put_along_axis(adjusted, order, np.minimum(ranked, 0.0 if log else 1.0), 1)
-        return adjusted
+        adjusted = np.empty(values.size, ranked.dtype)
+        adjusted[order] = np.minimum(ranked, 0.0 if log else 1.0, out=ranked)
+        return adjusted.reshape(values.shape)
     if not len(values):
         return np.empty(0)
     return through_ranks(values.astype(np.float64, copy=False), partial(_apply, rule, size, log))
@@ -106,7 +107,8 @@ def adjust_family(family: Family, rule: Rule, values: Floats | None = None) -> F
     values = family.values if values is None else values
     if family.codes is None and not family.n_missing:
         return adjust_values(values, rule, float(family.sizes[0]), log=family.log)
-    adjusted = np.full(len(values), np.nan)
+    adjusted = fresh(len(values))
+    adjusted[:] = np.nan
     if family.codes is None:
         present = ~np.isnan(family.values)
         size = float(family.sizes[0])
@@ -116,7 +118,7 @@ def adjust_family(family: Family, rule: Rule, values: Floats | None = None) -> F
         sizes = family.sizes[families, None].astype(np.float64)
         for rows in spans(len(families), max(1, BLOCK // positions.shape[1])):
             where = positions[rows]
-            adjusted[where] = adjust_values(values[where], rule, sizes[rows], log=family.log)
+            adjusted[where] = adjust_values(values.take(where), rule, sizes[rows], log=family.log)
     return adjusted
 
 

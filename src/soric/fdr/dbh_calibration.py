@@ -16,6 +16,7 @@ from soric.core.compiled import spans
 
 _SLACK = 1e-10  # q_i is itself some p m / k, which must meet its cut-off despite rounding.
 _PIECES = 4
+_SCREENING_LEVEL = 4
 _MOST_ROUNDS = 200
 _BLOCK = 1 << 16
 
@@ -72,10 +73,17 @@ def _cell_bounds(
     ends = sign * statistics.extremity(np.array([start, stop]))
     extremes = np.array(statistics.extremes(tests, ends.min(axis=0), ends.max(axis=0)))
     extremes[:, np.arange(len(tests)), tests] = -np.inf
-    extremes = np.sort(extremes, axis=2)[:, :, ::-1]
-    relevant = extremes >= statistics.extremity(np.maximum(q, base) * (1 + 1e-6))[:, None]
-    width = max(1, int(relevant[1].sum(axis=1).max()))
-    extremes, relevant = extremes[:, :, :width], relevant[:, :, :width]
+    extremes.sort(axis=2)
+    extremes, level, width = extremes[:, :, ::-1], np.maximum(q, base) * (1 + 1e-6), m
+    counts = np.full(len(tests), m - 1)
+    while True:  # No cut-off exceeds that of the count below the last, so few p-values matter.
+        least = statistics.extremity(level * (counts + 1) / m)[:, None]
+        counts = np.count_nonzero(extremes[1, :, :width] >= least, axis=1)
+        width, before = max(1, int(counts.max())), width
+        if width > 0.8 * before or width < 16:
+            break
+    extremes = extremes[:, :, :width]
+    relevant = extremes >= least
     others = np.full(extremes.shape, np.inf)
     others[relevant] = statistics.pvalues(extremes[relevant]) * (m / (1 + _SLACK))
     ranks = np.arange(1, width + 1)
@@ -92,6 +100,28 @@ def _cell_bounds(
     switch = np.clip(base * if_rejected / m, start, rejected_to)
     bounds: Floats = (switch - start) / if_rejected + (rejected_to - switch) / if_not
     return bounds / statistics.sides
+
+
+def least_shares(
+    statistics: Statistics, tests: Ints, q: Floats, alpha: float, gamma: float
+) -> Floats:
+    """Quick lower bounds on m g_i for `tests`, given every q-value. Most exceed `alpha`.
+
+    The integral only grows with q_i, so a large one is lowered to where few p-values matter. One
+    cell, just below the cut-off that BH has at that level, holds most of what is left.
+    """
+    m, levels = len(q), np.minimum(q[tests], _SCREENING_LEVEL * alpha)
+    cutoffs = levels * (np.searchsorted(np.sort(q), levels, "right") + 1) / m
+    cutoffs = np.minimum(cutoffs, levels)
+    totals = np.zeros(len(tests))
+    for sign in (1.0, -1.0)[: statistics.sides]:
+        cells = np.array([np.full(len(tests), sign), cutoffs / 12, cutoffs])
+        open_rows = np.flatnonzero(totals <= alpha * (1 + 10 * _SLACK))
+        for block in spans(len(open_rows), 1 + _BLOCK // m):
+            at = open_rows[block]
+            bounds = _cell_bounds(statistics, cells[:, at], tests[at], levels[at], gamma * alpha)
+            totals[at] += m * bounds[0]
+    return totals
 
 
 def calibrate(

@@ -27,10 +27,11 @@ from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.statements import Assumption, InputError, Note
 from soric.fdr import dbh_entries as entries
-from soric.fdr.dbh_calibration import Statistics, calibrate
+from soric.fdr.dbh_calibration import Statistics, calibrate, least_shares
 
 MOST_TESTS = 20_000
 _TESTS_PER_STEP = 64
+_FEWEST_SCREENED = 30
 _PARAMETERS = {
     "z": "Jointly normal statistics of variance 1, or with `df` t statistics that share one\n"
     "variance estimate, as regression coefficients do.",
@@ -167,11 +168,14 @@ def _run(
     turned = statistics.values
     p = statistics.pvalues(np.abs(turned) if statistics.sides == 2 else turned)
     q = stepwise.adjust_values(p, steps.BH)
-    bounds = np.empty((2, m))
+    bounds = np.array([np.zeros(m), m * q])  # The integrand is at most 1, and 0 beyond q.
     ranking = np.argsort(q)
     for block in track(spans(m, _TESTS_PER_STEP), "Calibrating"):
         tests = ranking[block]
-        bounds[:, tests] = calibrate(statistics, tests, p[tests], q[tests], alpha, gamma, rtol)
+        if rtol is None and m >= _FEWEST_SCREENED and len(weak := tests[q[tests] > alpha]):
+            bounds[0, weak] = least_shares(statistics, weak, q, alpha, gamma)
+        if len(tests := tests[bounds[0, tests] <= alpha * (1 + 1e-8)]):
+            bounds[:, tests] = calibrate(statistics, tests, p[tests], q[tests], alpha, gamma, rtol)
     passed = bounds[1] <= alpha * (1 + 1e-8)
 
     guessed = q <= gamma * alpha * (1 + TOLERANCE)

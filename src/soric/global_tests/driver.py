@@ -9,8 +9,13 @@ import numpy as np
 from soric.core.arrays import Array, Data, Floats
 from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
+<<<<<<< Updated upstream
 from soric.core.combiners import Method, Weights
 from soric.core.compiled import spans
+=======
+from soric.core.combiners import Method
+from soric.core.compiled import in_threads, spans
+>>>>>>> Stashed changes
 from soric.core.display import counted
 from soric.core.guarantee import FIXED_WEIGHTS, Guarantee
 from soric.core.inputs import as_correlation
@@ -24,6 +29,7 @@ from soric.global_tests import entries, nulls
 from soric.global_tests.evidence import Block, Evidence, telling
 
 MOST_DRAWS = 10**9
+MOST_SIMULATED_RANKS = 10**6
 MOST_KEPT = 100_000
 _DRAWS, _DRAWS_WHEN_WIDE, _WIDE = 9_999, 999, 20_000
 _CELLS = 1 << 16
@@ -148,6 +154,13 @@ def _under_independence(
             width = method.ranks_read(m)
             null = nulls.Smallest(width, m)
             drawn = replace(method, score=lambda v, _, m=m, f=smallest: f(v, m))  # type: ignore[misc]
+            if width > MOST_SIMULATED_RANKS and how.n_draws is None:
+                raise InputError(
+                    "max_rank",
+                    f"The p-value must be simulated over {width:,} ranks, and the limit is "
+                    f"{MOST_SIMULATED_RANKS:,}. Scan fewer with {option('max_rank', 10_000)}, "
+                    f"which is exact, or state {option('n_draws')} and wait.",
+                )
         _simulate(drawn, cases, null, width, how.draws_for(width), how, found)
 
 
@@ -248,17 +261,21 @@ def _simulation_notes(found: _Outcome, alpha: float) -> tuple[Note, ...]:
 
 def _scores(method: Method, block: Block, plain: bool) -> Floats:
     """Each family's score, a few rows at a time so that the work stays in the cache."""
-    scores = np.empty(len(block.values))
-    for rows in spans(len(scores), max(1, _CELLS // block.values.shape[1])):
-        values = block.values[rows]
-        if plain and method.score_of_p:
-            part = method.score_of_p(values)
+    parts = spans(len(block.values), max(1, _CELLS // block.values.shape[1]))
+    if not plain or (of_p := method.score_of_p) is None:
+        weights = block.weights
+        return np.concatenate(
+            [method.score(block.values[r], None if weights is None else weights[r]) for r in parts]
+        )
+
+    def score(rows: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            part = of_p(block.values[rows])
             if (extreme := np.isnan(part)).any():
-                part[extreme] = method.score(np.log(values[extreme]), None)
-        else:
-            part = method.score(values, None if block.weights is None else block.weights[rows])
-        scores[rows] = part
-    return scores
+                part[extreme] = method.score(np.log(block.values[rows][extreme]), None)
+        return part
+
+    return np.concatenate(in_threads(score, parts))
 
 
 def _simulated_as_independent(entry: Procedure, guarantee: Guarantee, is_z: bool) -> Guarantee:

@@ -18,6 +18,7 @@ MOST_EXACT_RANKS = 20_000
 FEWEST_FOR_LIMIT_LAW = 8
 # Below this, a simulation could only return its own floor, and an upper bound says more.
 BOUND_BELOW = 1e-6
+_LEADING_RANKS = 2000
 _CELLS = 1 << 18
 
 Tail = Callable[[Floats, int], Floats]
@@ -240,12 +241,37 @@ class Scan:
         inside = np.flatnonzero((score > self.floor) & (score < np.inf))
         for part in spans(len(inside), max(1, _CELLS // len(ranks))):
             rows = inside[part]
-            bound = self.boundary(score[rows, None], ranks / m, m)
             if self.exact and len(ranks) <= MOST_EXACT_RANKS:
-                logs[rows] = crossing.log_crossing(bound, ranks, m)
+                logs[rows] = self._crossing(score[rows], ranks, m)
             else:
-                above = crossing.log_union_bound(bound, ranks, m)
-                logs[rows] = np.where(above < math.log(BOUND_BELOW), above, np.nan)
+                logs[rows] = self._upper_bound(score[rows], ranks, m)
+        return logs
+
+    def _crossing(self, score: Floats, ranks: Ints, m: int) -> Floats:
+        return crossing.log_crossing(self.boundary(score[:, None], ranks / m, m), ranks, m)
+
+    def _union(self, score: Floats, ranks: Ints, m: int) -> Floats:
+        """A union bound over stretches of ranks, each a fiftieth of a standard deviation long.
+
+        A crossing in a stretch puts its first value below the boundary at its last rank.
+        """
+        roots = np.arange(math.sqrt(ranks[0]), math.sqrt(ranks[-1]), 0.01)
+        lasts = np.append(np.maximum(roots**2, ranks[0]).astype(np.intp), ranks[-1])
+        lasts = lasts[np.diff(lasts, prepend=0) > 0]
+        bound = self.boundary(score[:, None], lasts / m, m)
+        return crossing.log_union_bound(bound, np.append(ranks[0], lasts[:-1] + 1), m)
+
+    def _upper_bound(self, score: Floats, ranks: Ints, m: int) -> Floats:
+        """A bound on the p-value, where it is tiny or within 1% of the truth; else NaN."""
+        above = self._union(score, ranks, m)
+        logs = np.where(above < math.log(BOUND_BELOW), above, np.nan)
+        if self.exact and (rows := np.flatnonzero(np.isnan(logs))).size:
+            rest = self._union(score[rows], ranks[_LEADING_RANKS:], m)
+            near = rest < above[rows] + math.log(0.01)  # Else the exact part is not worth its time.
+            rows, rest = rows[near], rest[near]
+            leading = self._crossing(score[rows], ranks[:_LEADING_RANKS], m)
+            close = rest < leading + math.log(0.01)
+            logs[rows[close]] = np.logaddexp(leading, rest)[close]
         return logs
 
 

@@ -1,7 +1,6 @@
 """One p-value for each group, and BH inside each group. All values are natural logs."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,6 +10,7 @@ from soric.core import combiners, steps, stepwise
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.family import Family
+from soric.core.grouping import matrices
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
 from soric.core.scales import to_log
 from soric.core.statements import Assumption, InputError
@@ -83,21 +83,6 @@ def counted_leaves(family: Family) -> Ints | None:
     return np.flatnonzero(~np.isnan(family.values))
 
 
-def _matrices(codes: Ints, count: int) -> Iterator[tuple[Ints, Ints]]:
-    """Groups with equally many entries: their codes, and the entries' positions a group a row."""
-    order = np.arange(len(codes))
-    if not (codes[1:] >= codes[:-1]).all():
-        width = len(codes).bit_length()  # A plain sort is several times faster than an argsort.
-        order = np.sort(codes.astype(np.int64) << width | order) & ((1 << width) - 1)
-    held = np.bincount(codes, minlength=count)
-    groups = np.flatnonzero(held)
-    held = held[groups]
-    starts = np.cumsum(held) - held
-    for size in np.flatnonzero(np.bincount(held)):
-        alike = np.flatnonzero(held == size)
-        yield groups[alike], order[starts[alike, None] + np.arange(size)]
-
-
 def aggregate(
     log_p: Floats, codes: Ints, sizes: Ints, combine: Combine, ceiling: float
 ) -> Evidence:
@@ -108,7 +93,7 @@ def aggregate(
     """
     combiner = combiners.COMBINERS["simes" if combine == "reshaped" else combine]
     combined = np.full(len(sizes), np.nan)
-    for groups, positions in _matrices(codes, len(sizes)):
+    for groups, positions in matrices(codes, np.bincount(codes)):
         shown = positions.shape[1]
         values = log_p[positions[:, 0]] if shown == 1 else combiner(log_p[positions])[1]
         if combine in BY_SMALLEST:
@@ -124,7 +109,7 @@ def aggregate(
 def adjust_within(log_p: Floats, codes: Ints, sizes: Ints, rule: steps.Rule) -> Floats:
     """Adjusted values inside each group. Members left out of `log_p` count as p = 1."""
     adjusted = np.empty(len(log_p))
-    for groups, positions in _matrices(codes, len(sizes)):
+    for groups, positions in matrices(codes, np.bincount(codes)):
         m = sizes[groups, None].astype(np.float64)
         adjusted[positions] = stepwise.adjust_values(log_p[positions], rule, m, log=True)
     return adjusted

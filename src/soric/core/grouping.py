@@ -1,0 +1,93 @@
+"""Turning many labels into codes, and gathering the entries of each group."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from soric.core.arrays import Array, Data, Ints
+from soric.core.compiled import spans
+
+_FEWEST_ENCODED = 5000
+_BLOCK = 1 << 13
+
+
+def hashed(cells: Sequence[Any]) -> tuple[Ints, list[Any]]:
+    """Codes in order of appearance, and the distinct cells."""
+    code_of: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+    return codes, list(code_of)
+
+
+def encoded(data: Data) -> tuple[Ints, Data] | None:
+    """Codes and distinct labels of a long column of text, without an object for each entry.
+
+    None if `data` is anything else, or has missing values.
+    """
+    library = type(data).__module__.partition(".")[0]
+    if not hasattr(data, "__len__") or getattr(data, "ndim", 1) != 1 or len(data) < _FEWEST_ENCODED:
+        return None
+    if type(data) is np.ndarray:
+        return _encoded_characters(data) if data.dtype.kind == "U" else None
+    if library == "pandas" and data.dtype.kind == "O" and data.dtype != object:
+        codes, distinct = data.factorize()
+        return (codes, distinct) if codes.min() >= 0 else None
+    if library == "pyarrow" and str(getattr(data, "type", "")) in ("string", "large_string"):
+        import polars as pl
+
+        return encoded(pl.Series(data))
+    if library == "polars" and hasattr(data, "dtype") and not data.null_count():
+        import polars as pl
+
+        if data.dtype in (pl.String, pl.Categorical, pl.Enum):
+            distinct = data.unique().cast(pl.String)
+            return data.cast(pl.Enum(distinct)).to_physical().to_numpy(), distinct
+    return None
+
+
+def _encoded_characters(labels: Array) -> tuple[Ints, Array] | None:
+    """Group fixed-width text by a hash of its characters. None if two labels share a hash."""
+    characters = np.ascontiguousarray(labels).view(np.uint32).reshape(len(labels), -1)
+    factors = np.random.default_rng(0).integers(1 << 63, size=characters.shape[1]) | 1
+    blocks, width = spans(len(labels), _BLOCK), len(labels).bit_length()
+    keys = np.arange(len(labels))
+    for block in blocks:
+        keys[block] |= np.einsum("ij,j->i", characters[block], factors) >> width << width
+    keys.sort()
+    order = keys & ((1 << width) - 1)
+    keys -= order
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    codes = keys
+    codes[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(labels)))
+    firsts = characters[order[starts]]
+    same = all(np.array_equal(firsts.take(codes[each], 0), characters[each]) for each in blocks)
+    return (codes, labels[order[starts]]) if same else None
+
+
+def matrices(codes: Ints, held: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Groups that hold equally many entries: their codes, and their entries' positions in rows.
+
+    `held` counts each code. Empty groups are left out.
+    """
+    groups = np.flatnonzero(held)
+    groups = groups[np.argsort(held[groups], kind="stable")]
+    if (codes[1:] >= codes[:-1]).all() and (groups[1:] > groups[:-1]).all():
+        order = np.arange(len(codes))
+    else:
+        # A plain sort of each group's place and the position is far faster than an argsort.
+        width = len(codes).bit_length()
+        kind = np.uint32 if width + len(groups).bit_length() <= 32 else np.int64
+        places = np.zeros(len(held), kind)
+        places[groups] = np.arange(len(groups)) << width
+        keys = places.take(codes)
+        keys |= np.arange(len(codes), dtype=kind)
+        keys.sort()
+        keys &= (1 << width) - 1
+        order = keys.astype(np.intp, copy=False)
+    start = 0
+    for alike in np.split(groups, np.flatnonzero(np.diff(held[groups])) + 1) if len(groups) else ():
+        stop = start + len(alike) * int(held[alike[0]])
+        yield alike, order[start:stop].reshape(len(alike), -1)
+        start = stop
