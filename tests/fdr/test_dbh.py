@@ -47,6 +47,20 @@ def test_calibration_is_its_definition(seed, df, sides):
     assert (quick.calibration[:, 0] <= found.calibration[:, 1] + 1e-12).all()
 
 
+@pytest.mark.parametrize("df", [None, 8])
+@pytest.mark.parametrize("alternative", ["greater", "two-sided"])
+def test_quick_bounds_on_weak_tests_hold(df, alternative):
+    corr = ar1(40, -0.7)
+    z = np.random.default_rng(1).multivariate_normal(3.0 * (np.arange(40) < 8), corr)
+    options = {"alternative": alternative, "df": df, "alpha": 0.1, "rng": 0}
+    quick, tight = fdr.dbh(z, corr, **options), fdr.dbh(z, corr, rtol=1e-2, **options)
+    assert (quick.rejected == tight.rejected).all()
+    assert (quick.calibration[:, 0] <= tight.calibration[:, 1] + 1e-12).all()
+    assert (quick.calibration[:, 1] >= tight.calibration[:, 0] - 1e-12).all()
+    expected = literal_calibration(z, corr, 5, df, 1 + (alternative != "greater"), 0.1, 0.9, 2000)
+    assert tight.calibration[5].mean() == pytest.approx(expected, rel=0.03)
+
+
 @pytest.mark.parametrize("case", reference_cases("dbh"))
 def test_reference(case):
     given, expected = case["input"], case["expected"]

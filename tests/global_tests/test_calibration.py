@@ -108,6 +108,24 @@ def test_simulation_takes_over_beyond_the_exact_size(test, monkeypatch):
     assert "upper bound" in bounded.notes[-1]
 
 
+def test_a_close_bound_stands_in_for_simulation(monkeypatch):
+    p = np.r_[1e-6, np.arange(2, 10_001) / 10_000]
+    exact = gt.higher_criticism(p)
+    monkeypatch.setattr(ecdf, "MOST_EXACT_RANKS", 3000)
+    bounded = gt.higher_criticism(p)
+    assert bounded.seed is None
+    assert 0.001 < exact.pvalue <= bounded.pvalue * (1 + 1e-9) < 1.01 * exact.pvalue
+    assert "upper bound" in bounded.notes[-1]
+
+
+def test_a_huge_family_finishes_or_is_refused():
+    found = gt.higher_criticism([0.1, 1e-9], m=20_000_001)
+    first_ranks = gt.higher_criticism([0.1, 1e-9], m=20_000_001, max_rank=100)
+    assert first_ranks.pvalue <= found.pvalue < 1.01 * first_ranks.pvalue
+    with pytest.raises(ValueError, match=r"limit is 1,000,000.*max_rank"):
+        gt.higher_criticism([0.1, 1e-7], m=2_000_002)
+
+
 @pytest.mark.parametrize("sides", ["greater", "two-sided"])
 def test_corr_matches_a_normal_integral(sides):
     cut, corr = 2.0, equal_corr(2, 0.8)

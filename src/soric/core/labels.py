@@ -152,8 +152,10 @@ def _by_label(given: Array, name: str, labels: Labels, of: str) -> Ints:
 
 
 def _by_position(given: Any, name: str, size: int, labels: Labels, of: str) -> Ints:
-    inside = (given >= -size) & (given < size)
     numbered = labels is not None and np.asarray(labels).dtype.kind in "iu"
+    if not numbered and given.size and given.min() >= 0 and given.max() < size:
+        return np.asarray(given, np.intp)
+    inside = (given >= -size) & (given < size)
     if numbered and np.isin(given, labels).all():
         if not inside.all():  # They can only be labels.
             return _by_label(given, name, labels, of)

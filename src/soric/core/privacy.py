@@ -42,12 +42,13 @@ def concentrated_budget(epsilon: float, delta: float) -> float:
 
 
 def _opendp() -> tuple[Any, Any]:
-    try:
-        import opendp.prelude as dp
+    """The package, and the domain of lists of floats."""
+    try:  # Its prelude would load scikit-learn and pandas.
+        import opendp.measurements
     except ModuleNotFoundError:
         raise ModuleNotFoundError("This needs OpenDP: install soric's `private` extra.") from None
-    dp.enable_features("contrib")
-    return dp, dp.vector_domain(dp.atom_domain(T=float, nan=False))
+    opendp.mod.enable_features("contrib")
+    return opendp, opendp.domains.vector_domain(opendp.domains.atom_domain(T=float, nan=False))
 
 
 def _calibrated(make: Callable[[float], Any], sensitivity: float, rho: float) -> tuple[Any, float]:
@@ -62,15 +63,17 @@ def _calibrated(make: Callable[[float], Any], sensitivity: float, rho: float) ->
 def gaussian_mechanism(sensitivity: float, rho: float) -> tuple[Any, float]:
     """A function that adds noise to a list of this Euclidean sensitivity, and the noise's sd."""
     dp, domain = _opendp()
-    space = domain, dp.l2_distance(T=float)
-    return _calibrated(lambda scale: dp.m.make_gaussian(*space, scale), sensitivity, rho)
+    space = domain, dp.metrics.l2_distance(T=float)
+    return _calibrated(lambda scale: dp.measurements.make_gaussian(*space, scale), sensitivity, rho)
 
 
 @lru_cache(16)
 def noisy_smallest(k: int, sensitivity: float, rho: float) -> Any:
     """A function that picks the positions of `k` small entries, each of this sensitivity."""
     dp, domain = _opendp()
-    space = domain, dp.linf_distance(T=float), dp.zero_concentrated_divergence()
+    space = domain, dp.metrics.linf_distance(T=float), dp.measures.zero_concentrated_divergence()
     return _calibrated(
-        lambda scale: dp.m.make_noisy_top_k(*space, k=k, scale=scale, negate=True), sensitivity, rho
+        lambda scale: dp.measurements.make_noisy_top_k(*space, k=k, scale=scale, negate=True),
+        sensitivity,
+        rho,
     )[0]

@@ -37,35 +37,42 @@ def _smooth(z: Floats, moves: Floats, rho: float, fresh: float, states: Floats) 
     linked, spread = np.zeros(n), 1 - rho * rho
     states[0] = moves[0] * np.exp(-0.5 * (z[0] - _MEANS) ** 2)
     states[0] /= states[0].sum()
+    anew, height = np.empty(k), (1 - fresh) / math.sqrt(spread)
     for t in range(1, n):
-        states[t], anew = 0, fresh * np.exp(-0.5 * (z[t] - _MEANS) ** 2) + 1e-200
+        for b in range(k):  # Loops, since each array expression would allocate.
+            states[t, b], anew[b] = 0, fresh * math.exp(-0.5 * (z[t] - _MEANS[b]) ** 2) + 1e-200
         for a in range(k):
-            if states[t - 1, a] < 1e-12:
-                steps[t, a] = 0
-                continue
+            before = states[t - 1, a]
             expected = z[t] - rho * (z[t - 1] - _MEANS[a])
             for b in range(k):
-                density = math.exp(-0.5 * (expected - _MEANS[b]) ** 2 / spread)
-                density *= (1 - fresh) / math.sqrt(spread)
-                if a == 0 and b == 0:
-                    linked[t] = density / (density + anew[0])
-                steps[t, a, b] = states[t - 1, a] * moves[a, b] * (density + anew[b])
-                states[t, b] += steps[t, a, b]
+                step = 0.0
+                if before >= 1e-12:
+                    density = height * math.exp((expected - _MEANS[b]) ** 2 * (-0.5 / spread))
+                    if a == 0 and b == 0:
+                        linked[t] = density / (density + anew[0])
+                    step = before * moves[a, b] * (density + anew[b])
+                steps[t, a, b] = step
+                states[t, b] += step
+        total = 0.0
         for b in range(k):
+            total += states[t, b]
+            inverse = 1 / states[t, b]
             for a in range(k):
-                steps[t, a, b] /= states[t, b]  # The chance of the last state, given this one.
-        states[t] /= states[t].sum()
+                steps[t, a, b] *= inverse  # The chance of the last state, given this one.
+        for b in range(k):
+            states[t, b] /= total
     for t in range(n - 1, 0, -1):
-        states[t - 1] = 0
         for a in range(k):
+            total = 0.0
             for b in range(k):
                 both = steps[t, a, b] * states[t, b]
-                states[t - 1, a] += both
+                total += both
                 sums[a, b] += both
-                if a == 0 and b == 0:
-                    sums[k, 0] += both * linked[t] * z[t - 1] * z[t]
-                    sums[k, 1] += both * linked[t] * (z[t - 1] ** 2 + z[t] ** 2) / 2
-                    sums[k, 2] += both * (1 - linked[t])
+            states[t - 1, a] = total
+        nulls = steps[t, 0, 0] * states[t, 0]
+        sums[k, 0] += nulls * linked[t] * z[t - 1] * z[t]
+        sums[k, 1] += nulls * linked[t] * (z[t - 1] ** 2 + z[t] ** 2) / 2
+        sums[k, 2] += nulls * (1 - linked[t])
     return sums
 
 

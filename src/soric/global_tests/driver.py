@@ -9,13 +9,8 @@ import numpy as np
 from soric.core.arrays import Array, Data, Floats
 from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
-<<<<<<< Updated upstream
 from soric.core.combiners import Method, Weights
-from soric.core.compiled import spans
-=======
-from soric.core.combiners import Method
 from soric.core.compiled import in_threads, spans
->>>>>>> Stashed changes
 from soric.core.display import counted
 from soric.core.guarantee import FIXED_WEIGHTS, Guarantee
 from soric.core.inputs import as_correlation

@@ -111,9 +111,12 @@ def scan(
         max_rank=max_rank,
     )
     too_many = method.ranks_read and method.ranks_read(largest) - min_rank >= ecdf.MOST_EXACT_RANKS
-    tiny = np.any(result.pvalue < ecdf.BOUND_BELOW) and not how.is_given and how.n_draws is None
-    if tiny and (too_many or not kind.exact):
+    if not how.is_given and how.n_draws is None and (too_many or not kind.exact):
         note = f"A p-value below {ecdf.BOUND_BELOW:g} is an upper bound, found without simulation."
+        if not np.any(result.pvalue < ecdf.BOUND_BELOW):
+            if result.seed is not None or not np.any(result.pvalue < 1):
+                return result
+            note = "The p-value is an upper bound within 1%, found without simulation."
         return replace(result, notes=(*result.notes, Note("upper_bound", note)))
     return result
 
@@ -218,7 +221,8 @@ def higher_criticism(
     """Higher criticism: the largest sqrt(m) (i / m - p(i)) / sqrt(p(i) (1 - p(i))), or 0.
 
     The ranks i run from `min_rank` to `max_rank`, by default m // 2. Up to 20,000 ranks the
-    p-value is exact, and beyond that it is simulated. The asymptotic cut-off is never used.
+    p-value is exact. Beyond that it is an upper bound where one is close, and otherwise simulated,
+    over at most a million ranks unless you state `n_draws`. The asymptotic cut-off is never used.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.

@@ -1,6 +1,7 @@
 """A stream of decisions that outlives the process that makes them."""
 
 import copy
+import gc
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,6 +29,18 @@ from soric.sequential import EProcess, Monitoring
 _Answer = TypeVar("_Answer")
 # What rebuilds each kind of ledger from its events.
 _KINDS: dict[str, Any] = {"online": History, "experiments": Experiments}
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Records hold no cycles, and searching them for some takes as long as reading them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Ledger(Stateful):
@@ -106,6 +119,7 @@ class Ledger(Stateful):
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise self._store.damaged(f"its records make no sense ({error})") from None
 
+    @_uncollected()
     def _catch_up(self, db: Any) -> Any:
         """The stream with every stored event. It stays unset until the caller has finished."""
         stream, self._stream = self._stream, None
@@ -179,6 +193,7 @@ class Ledger(Stateful):
         return self._with_tests([], lambda tests: tests.rule.level, write=False)
 
     @in_turn
+    @_uncollected()
     def check(self) -> int:
         """Check the whole file, repeat every decision in it, and give the number of its events."""
         store, self._stream = self._store, None

@@ -6,7 +6,7 @@ history. `History` repeats every event instead, to check them or to show them.
 
 import sqlite3
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,17 +123,27 @@ class History(Tests):
         """Repeat the events that come next, and require the stored decisions."""
         for (action, scale), run in groupby(events, lambda event: (event.action, event.scale)):
             stored: list[Any] = list(run)
-            if action == "start":
-                for event in stored:
-                    self.start(event.id)
+            names, values = [e.id for e in stored], [e.value for e in stored]
+            first = self.rule.n_tests + 1
+            places: Iterable[Any]
+            if action == "test" and len(set(names).difference(self.entries)) == len(names):
+                # New tests, the usual case, need no second copy of their events.
+                levels, rejected = self.driver.test(values, scale or "", False)
+                places = zip(range(first, first + len(names)), count(self._n_events + 1))
+                self._n_events += len(names)
             else:
-                names, values = [e.id for e in stored], [e.value for e in stored]
-                self.decide(self.undecided(names, values, scale or ""), scale or "", False)
-            for old, new in zip(stored, self.events, strict=True):
-                if old.rejected != new.rejected or not same_level(old.level, new.level or 0):
+                if action == "start":
+                    for name in names:
+                        self.start(name)
+                else:
+                    self.decide(self.undecided(names, values, scale or ""), scale or "", False)
+                again: list[Any] = self.events
+                levels, rejected = [e.level or 0 for e in again], [e.rejected for e in again]
+                places, self.events = [self.entries[e.id][:2] for e in again], []
+            for old, level, found, place in zip(stored, levels, rejected, places, strict=True):
+                if old.rejected != found or not same_level(old.level, level):
                     raise InputError("replay", f"the test {old.id!r} does not follow from the rest")
-                self.entries[old.id] = Entry(*self.entries[old.id][:2], old)
-            self.events = []
+                self.entries[old.id] = Entry(*place, old)
 
     def require_same_shortcuts(self, store: Store, db: sqlite3.Connection, head: Head) -> None:
         """Require the file's checkpoint, rewards and index to be those that its events give."""

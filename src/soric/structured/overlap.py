@@ -35,12 +35,12 @@ def memberships(groups: Data, family: Family) -> tuple[Partition, tuple[Note, ..
     kinds = set(map(type, lists))
     if any(issubclass(kind, str) or not hasattr(kind, "__len__") for kind in kinds):
         raise InputError("groups", "groups must hold a list for each set, or for each test.")
-    owners = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
+    sizes = np.fromiter(map(len, lists), np.intp, len(lists))
     listed = np.concatenate(lists) if kinds == {np.ndarray} else list(chain.from_iterable(lists))
     rows: Ints
     if not by_name:
         check_length(np.empty(len(lists)), "groups", total, "p")
-        rows, (codes, names) = owners, as_groups(listed, "groups")
+        rows, (codes, names) = np.repeat(np.arange(total), sizes), as_groups(listed, "groups")
     else:
         given = np.asarray(listed)
         if given.dtype.kind in "iu" and not _numbered(family):
@@ -48,7 +48,7 @@ def memberships(groups: Data, family: Family) -> tuple[Partition, tuple[Note, ..
         else:
             rows = label_positions(given, "groups", family.labels, "p")
         order, names = as_groups(list(groups), "groups")
-        codes, known = order[owners], rows >= 0
+        codes, known = np.repeat(order, sizes), rows >= 0
         if not known.any():
             raise InputError("groups", "No member of any set is a label of p. Are the IDs alike?")
         if not known.all():
@@ -56,9 +56,16 @@ def memberships(groups: Data, family: Family) -> tuple[Partition, tuple[Note, ..
             notes.append(Note("absent", f"{absent} with no p-value: left out."))
             rows, codes = rows[known], codes[known]
     width = total.bit_length()
-    pairs = np.sort(codes << width | rows)
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # A member listed twice counts once.
-    (codes, used), rows = as_groups(pairs >> width, "groups"), pairs & ((1 << width) - 1)
+    pairs = codes.astype(np.uint32 if width + len(names).bit_length() <= 32 else np.int64)
+    pairs <<= width
+    np.bitwise_or(pairs, rows, out=pairs, casting="unsafe")
+    pairs.sort()
+    if (twice := pairs[1:] == pairs[:-1]).any():  # A member listed twice counts once.
+        pairs = pairs[np.append(True, ~twice)]
+    held = np.diff(pairs.searchsorted(np.arange(len(names) + 1, dtype=pairs.dtype) << width))
+    used = np.flatnonzero(held)
+    pairs &= (1 << width) - 1
+    codes, rows = np.repeat(np.arange(len(used)), held[used]), pairs.astype(np.intp, copy=False)
     return Partition("group", codes, names[used], len(used), rows, total), tuple(notes)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from soric.core.arrays import Array, Bools, Data, Ints
 from soric.core.checks import check_alpha, check_length
-from soric.core.compiled import in_threads, kernel
+from soric.core.compiled import in_threads, kernel, repays_compiling
 from soric.core.family import Family
 from soric.core.inputs import as_groups, is_missing
 from soric.core.labels import aligned, column_labels
@@ -48,8 +48,8 @@ class Partition:
 
     def members(self, chosen: Bools) -> Bools:
         """Which hypotheses lie in the chosen groups."""
-        held = chosen if self.codes is None else chosen[self.codes]
-        return held if self.rows is None else np.bincount(self.rows, held, self.total) > 0
+        held = chosen if self.codes is None else chosen.take(self.codes)
+        return held if self.rows is None else np.bincount(self.rows[held], None, self.total) > 0
 
 
 def check_layers(
@@ -93,6 +93,8 @@ def per_layer(work: Callable[[_Item], _Out], layers: Iterable[_Item], rows: int)
 
 
 def _never_missing(labels: Data) -> bool:
+    if hasattr(labels, "hasnans"):
+        return not labels.hasnans
     return type(labels) is np.ndarray and labels.dtype.kind in "iubU"
 
 
@@ -130,7 +132,7 @@ def _name_of(labels: Data, position: int) -> str:
 
 def partition(labels: Data, name: str, rows: int, below: Partition | None = None) -> Partition:
     """One layer. Given the layer `below`, its groups that have no label here stand alone."""
-    if below is not None:
+    if below is not None and not _never_missing(labels):
         listed = isinstance(labels, list | tuple)
         cells = np.array(labels, dtype=object) if listed else np.asarray(labels)
         if cells.ndim == 1 and (blank := _blank(cells)).any():
@@ -141,7 +143,6 @@ def partition(labels: Data, name: str, rows: int, below: Partition | None = None
             codes[~blank], codes[blank] = named, len(names) + lone
             names = np.concatenate([names.astype(object), np.full(len(alone), None)])
             return Partition(name, codes, names, len(names))
-        labels = cells
     found, names = as_groups(labels, name)
     check_length(found, name, rows, "p")
     return Partition(name, found, names, len(names))
@@ -168,7 +169,7 @@ def _parents(pair: tuple[Partition, Partition]) -> Ints:
     if below.codes is None:
         return above.codes
     parents = np.full(below.count, -1, np.intp)
-    if len(below.codes) >= LARGE:
+    if len(below.codes) >= LARGE and repays_compiling(len(below.codes)):
         row = _link(above.codes, below.codes, parents)
     else:
         parents[below.codes[::-1]] = above.codes[::-1]
