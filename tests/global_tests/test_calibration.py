@@ -118,12 +118,13 @@ def test_a_close_bound_stands_in_for_simulation(monkeypatch):
     assert "upper bound" in bounded.notes[-1]
 
 
-def test_a_huge_family_finishes_or_is_refused():
-    found = gt.higher_criticism([0.1, 1e-9], m=20_000_001)
-    first_ranks = gt.higher_criticism([0.1, 1e-9], m=20_000_001, max_rank=100)
+@pytest.mark.parametrize("m", [2_000_002, pytest.param(20_000_001, marks=pytest.mark.long)])
+def test_a_huge_family_finishes_or_is_refused(m):
+    found = gt.higher_criticism([0.1, 0.02 / m], m=m)
+    first_ranks = gt.higher_criticism([0.1, 0.02 / m], m=m, max_rank=100)
     assert first_ranks.pvalue <= found.pvalue < 1.01 * first_ranks.pvalue
     with pytest.raises(ValueError, match=r"limit is 1,000,000.*max_rank"):
-        gt.higher_criticism([0.1, 1e-7], m=2_000_002)
+        gt.higher_criticism([0.1, 0.2 / m], m=m)
 
 
 @pytest.mark.parametrize("sides", ["greater", "two-sided"])
