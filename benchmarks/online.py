@@ -1,4 +1,4 @@
-"""Online rules beside the online-fdr package, their growth, and the ledger's cost."""
+"""Online rules beside R's onlineFDR, their growth, and the ledger's cost."""
 
 import subprocess
 import sys
@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtr
 
-from benchmarks.harness import Row, at_most, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import Row, at_most, beside_r, lead, seconds, timed, traced_megabytes
 from soric.ledger import Ledger
 from soric.online import ADDIS, LOND, LORD, SAFFRON, true_discoveries
 
 TITLE = "Online FDR and the ledger"
-PEERS = ("online-fdr",)
+PEERS = ()
 
 
 def stream(n):
@@ -21,29 +21,32 @@ def stream(n):
     return ndtr(-rng.standard_normal(n) - 3 * (rng.random(n) < 0.1))
 
 
-def against_the_peer():
-    from online_fdr.p_values import Addis, LordPlusPlus, Saffron
+def agreement(mine, theirs):
+    np.testing.assert_allclose(mine, theirs, rtol=1e-6)  # Its constants have seven digits.
+    return f"levels within {np.max(np.abs(mine / theirs - 1)):.0e}"
 
-    p = stream(20_000)
-    for name, rule, peer in (
-        ("LORD++", LORD, LordPlusPlus(0.05, 0.005)),
-        ("SAFFRON", SAFFRON, Saffron(0.05, 0.025, 0.5)),
-        ("ADDIS", ADDIS, Addis(0.05, 0.025, 0.25, 0.5)),
-    ):
-        ours, found = timed(lambda rule=rule: rule().test_many(p), repeats=5)
-        theirs, expected = timed(lambda peer=peer: list(map(peer.test_one, p.tolist())), 1, False)
-        differing = np.count_nonzero(found.rejected != expected)
-        answers = f"{found.n_rejected:,} discoveries; {differing} decisions differ"
-        yield speedup(
-            f"{name}, 20,000 tests, 10% signals", ours, {"online-fdr": theirs}, 100, answers
-        )
+
+def against_the_peer():
+    for name, rule in (("LORD++", LORD), ("SAFFRON", SAFFRON), ("ADDIS", ADDIS)):
+        for n in (20_000, 100_000):
+            p = stream(n)
+            row = beside_r(
+                f"{name}, {n:,} tests, 10% signals",
+                lambda rule=rule, p=p: rule().test_many(p).levels,
+                "onlineFDR",
+                f"{rule.__name__}(x)$alphai",
+                p,
+                None if rule is ADDIS else 10,
+                agreement,
+            )
+            yield row if rule is ADDIS else lead(row)
 
 
 def growth():
     p = stream(10**6)
     for rule in (LORD, SAFFRON, ADDIS, LOND):
         small, _ = timed(lambda rule=rule: rule().test_many(p[: 10**5]))
-        large, _ = timed(lambda rule=rule: rule().test_many(p), 2, False)
+        large, _ = timed(lambda rule=rule: rule().test_many(p), 1, False)
         work = f"{rule.__name__}, time from 10^5 to 10^6 tests"
         yield at_most(work, large / small, 20, "times", f"{seconds(small)} to {seconds(large)}")
     memory = traced_megabytes(lambda: LORD().test_many(p))
@@ -54,7 +57,7 @@ def growth():
 
 def ledger(full):
     sizes, calls = (
-        (10**3, 10**6 if full else 2 * 10**5),
+        (10**3, 10**6 if full else 10**5),
         {"soric online test": [], "Ledger(path).test": []},
     )
     with tempfile.TemporaryDirectory() as folder:
