@@ -2,11 +2,16 @@
 
 import gc
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,40 @@ def speedup(work, ours, peers, target, answers):
         peer,
         answers,
     )
+
+
+_TIMED_IN_R = """
+given <- commandArgs(TRUE)
+if (!suppressMessages(require(given[1], character.only = TRUE, quietly = TRUE))) quit()
+x <- readBin(given[3], "double", file.size(given[3]) / 8)
+times <- c()
+while (length(times) < 7 && sum(times) < 1) {
+  start <- Sys.time()
+  answer <- eval(parse(text = given[2]))
+  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+}
+writeBin(as.double(answer), given[3])
+cat(format(packageVersion(given[1])), min(times))
+"""
+
+
+def beside_r(work, call, package, expression, values, target, agreement):
+    """A `speedup` row for `call()` beside an R `expression` in `x`, which holds the `values`.
+
+    R times itself, so its start-up does not count. `agreement(ours, theirs)` words the answers.
+    """
+    ours, mine = timed(call, 7)
+    with tempfile.TemporaryDirectory() as folder:
+        program, data = Path(folder, "timed.R"), Path(folder, "x.bin")
+        program.write_text(_TIMED_IN_R)
+        values.tofile(data)
+        words = ["Rscript", program, package, expression, data]
+        said = shutil.which("Rscript") and subprocess.check_output(words, text=True)
+        if not said:
+            return Row(work, seconds(ours), answers=f"R's {package} is not installed")
+        version, taken = said.split()
+        peers = {f"R {package} {version}": float(taken)}
+        return speedup(work, ours, peers, target, agreement(mine, np.fromfile(data)))
 
 
 def at_most(work, value, limit, unit, answers=""):
