@@ -125,3 +125,24 @@ def test_many_faint_effects_are_covered(sd, df):
     stated = se * np.sqrt(rng.chisquare(df, 2000) / df) if df else se
     found = selective.shrink(rng.normal(effects, se), stated, df=df)
     assert np.mean((found.lower > effects) | (found.upper < effects)) < 0.065
+
+
+def test_posteriors_under_estimated_errors_by_numerical_integration():
+    mixture = np.array([[0.6, 0, 0], [0.3, 0, 1], [0.1, 1, 4]])
+    x, grid = np.array([0.3, -2, 4, 9]), np.linspace(-40, 40, 16_000)
+    found = normal_mixture.posterior(x, np.ones(4), np.full(4, 8.0), mixture, 0.05)
+    prior = stats.norm.pdf(grid[:, None], *mixture[1:, 1:].T) @ mixture[1:, 0] * (grid[1] - grid[0])
+    grid, prior = np.append(grid, 0), np.append(prior, 0.6)
+    mass = prior * stats.t.pdf(x[:, None] - grid, 8)
+    mass /= mass.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(found[0], mass @ grid, atol=0.02)
+    np.testing.assert_allclose(found[1] ** 2, mass @ grid**2 - (mass @ grid) ** 2, rtol=0.03)
+
+
+@pytest.mark.parametrize(("share", "sd", "law"), [(0.5, 0.6, "t3"), (0.1, 1.5, "normal")])
+def test_winners_are_covered_with_four_degrees_of_freedom(share, sd, law):
+    scene = audit.scenarios["largest_effects"].using(
+        m=5000, share=share, sd=sd, law=law, uneven=0.5, df=4
+    )
+    found = audit.simulate("selective.shrink", scene, n_reps=2, rng=0)
+    assert found.errors.mean() < 0.075  # Two standard errors.

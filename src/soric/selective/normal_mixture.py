@@ -1,10 +1,12 @@
 """A mixture of normals for effects seen with normal noise: its fit, and the posteriors.
 
 A mixture has a row of weight, mean and standard deviation for each component, of which the
-first is exactly zero. Units are those of the median standard error.
+first is exactly zero. Units are those of the median standard error. Where that error is itself
+estimated, on `df` degrees of freedom, the noise is Student's t: a mixture over its variance.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -16,6 +18,8 @@ _MOST_UNBINNED = 20_000
 # Imaginary estimates, shared by the components other than zero, which gets its own. With
 # none, a few estimates would rule out effects that they merely fail to show.
 _PSEUDO_COUNT = 3.0
+# Log variances, in units of their spread. They reach far up, for the largest of many t statistics.
+_NODES = np.array([-2.4, -1.2, 0, 1.2, 2.5, 4, 5.9, 8.4])
 
 
 def _components(x: Floats, s: Floats, flexible: bool) -> tuple[Floats, Floats]:
@@ -32,23 +36,47 @@ def _components(x: Floats, s: Floats, flexible: bool) -> tuple[Floats, Floats]:
     return np.r_[means, 2 * np.sinh(places)], np.r_[sds, 1.5 * step * np.cosh(places)]
 
 
-def _densities(x: Floats, s: Floats, means: Floats, sds: Floats) -> tuple[Floats, Floats]:
-    """Each estimate's density under each component over its largest, and the log of that."""
-    variance = (s * s)[:, None] + sds * sds
-    logs = -((x[:, None] - means) ** 2 / variance + np.log(variance)) / 2
-    top = logs.max(axis=1)
-    return np.exp(np.maximum(logs - top[:, None], -600)), top
+def _variances(s: Floats, df: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Columns of the noise's possible variances and their log weights, by the trapezoid rule."""
+    if np.isinf(df).all():
+        yield (s * s)[:, None], np.zeros((len(s), 1))
+        return
+    half = np.minimum(df, 1e8)[:, None] / 2
+    logs = _NODES / np.sqrt(half)
+    weights = np.log(np.gradient(_NODES)) - half * (logs + np.expm1(-logs))
+    weights -= np.logaddexp.reduce(weights, axis=1, keepdims=True)
+    for j in range(len(_NODES)):
+        yield (s * s)[:, None] * np.exp(logs[:, [j]]), weights[:, [j]]
 
 
-def fit(x: Floats, s: Floats, *, flexible: bool) -> tuple[Floats, float]:
+def _terms(
+    x: Floats, s: Floats, df: Floats, means: Floats, sds: Floats
+) -> tuple[Floats, Iterator[tuple[Floats, Floats]]]:
+    """For each estimate a log unit, and for each variance its density by component in that unit."""
+    squares, variances = (x[:, None] - means) ** 2, list(_variances(s, df))
+    widest = variances[-1][0] + sds * sds
+    top = -(squares / widest + np.log(widest)).min(axis=1) / 2
+
+    def terms() -> Iterator[tuple[Floats, Floats]]:
+        for variance, weight in variances:
+            total = variance + sds * sds
+            logs = weight - top[:, None] - (squares / total + np.log(total)) / 2
+            yield variance, np.exp(np.maximum(logs, -600))
+
+    return top, terms()
+
+
+def fit(x: Floats, s: Floats, df: Floats, *, flexible: bool) -> tuple[Floats, float]:
     """The mixture of greatest penalised likelihood, and its log-likelihood up to a constant."""
     (means, sds), counts = _components(x, s, flexible), np.ones(len(x))
     if len(x) > _MOST_UNBINNED:  # Estimates within a few hundredths of an error are pooled.
         keys = np.rint(20 * np.log(s)) * 1e6 + np.rint(200 * np.arcsinh(x / s / 10))
-        _, bins, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        counts = sizes.astype(np.float64)
+        keys += 1e10 * np.rint(20 / np.sqrt(df))
+        _, first, bins, sizes = np.unique(keys, True, True, True)
+        counts, df = sizes.astype(np.float64), df[first]
         x, s = np.bincount(bins, x) / counts, np.bincount(bins, s) / counts
-    densities, top = _densities(x, s, means, sds)
+    top, terms = _terms(x, s, df, means, sds)
+    densities = np.asarray(sum(density for _, density in terms))
     # Zero and very small effects look alike. Favouring zero keeps false sign rates cautious.
     at_zero = np.clip(counts.sum() / 25, 1, 9)
     extra = np.r_[at_zero, np.full(len(sds) - 1, _PSEUDO_COUNT / (len(sds) - 1))]
@@ -78,14 +106,24 @@ def _maximise(densities: Floats, counts: Floats, extra: Floats, weights: Floats)
     return weights / float(weights.sum())
 
 
-def posterior(x: Floats, s: Floats, mixture: Floats, alpha: float) -> Floats:
-    """Rows of the mean, standard deviation, lower and upper limit, and false sign rate."""
+def posterior(x: Floats, s: Floats, df: Floats, mixture: Floats, alpha: float) -> Floats:
+    """Rows of the mean, standard deviation, lower and upper limit, and false sign rate.
+
+    Under each component, the posterior is taken as normal, with its exact mean and variance.
+    """
     weights, means, sds = mixture.T
-    shares = _densities(x, s, means, sds)[0] * weights
+    sums = np.zeros((3, len(x), len(sds)))
+    for noise, density in _terms(x, s, df, means, sds)[1]:
+        lost = noise / (sds**2 + noise)  # The share of the way back to the component's mean.
+        sums[0] += density
+        sums[1] += density * lost
+        sums[2] += density * lost**2
+    shares = sums[0] * weights
     shares /= shares.sum(axis=1, keepdims=True)
-    zero, shares, means, sds = shares[:, 0], shares[:, 1:], means[1:], sds[1:]
-    kept = sds**2 / (sds**2 + (s * s)[:, None])
-    centres, spreads = means + kept * (x[:, None] - means), s[:, None] * np.sqrt(kept)
+    lost, square = sums[1:, :, 1:] / sums[0, :, 1:]
+    zero, shares, offsets = shares[:, 0], shares[:, 1:], x[:, None] - means[1:]
+    centres = x[:, None] - lost * offsets
+    spreads = np.sqrt(lost * sds[1:] ** 2 + np.maximum(square - lost**2, 0) * offsets**2)
     mean = np.sum(shares * centres, axis=1)
     variance = zero * mean**2 + np.sum(shares * (spreads**2 + (centres - mean[:, None]) ** 2), 1)
     below, above = (np.sum(shares * ndtr(sign * centres / spreads), axis=1) for sign in (-1, 1))

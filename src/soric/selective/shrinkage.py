@@ -15,7 +15,7 @@ from soric.core.labels import aligned
 from soric.core.moderation import moderated
 from soric.core.results import Intervals, result_type
 from soric.core.statements import Declined, InputError, Note
-from soric.core.tails import log_t_sf, normal_score
+from soric.core.tails import normal_score
 from soric.selective import entries, normal_mixture
 from soric.selective.inputs import positive_each
 
@@ -80,7 +80,7 @@ def shrink(
         estimates: All the estimates, at least 20, and not only those that stood out.
         se: Their standard errors, or one for all.
         df: Degrees of freedom of `se`, one or one each. The errors are then moderated, as in
-            limma, so leave it out for errors that already are.
+            limma, and the noise is Student's t. Leave it out for errors that already are.
         prior: "unimodal" centres every component on zero. "flexible" adds others, for effects
             that lean one way or bunch together. "auto" takes that if it fits clearly better.
         alpha: One minus each interval's posterior probability.
@@ -110,25 +110,24 @@ def shrink(
     x, s = raw[present] / unit, errors[present] / unit
     if max(np.abs(x).max(), s.max(), 1 / s.min()) > _WIDEST:
         raise InputError("se", f"The estimates and errors span over {_WIDEST:g}; rescale them.")
-    doubt = np.zeros(len(x))
-    if (rough := np.isfinite(freedom[present])).any():
-        # Pool the errors, then take the one at which a normal estimate has the t's p-value.
-        variances, pooled_df = moderated(s[rough] ** 2, freedom[present][rough], caution=1)
-        t = np.maximum(np.abs(x[rough]) / np.sqrt(variances), 1e-3)
-        s[rough] = np.sqrt(variances) * t / normal_score(log_t_sf(t, pooled_df))
-        doubt[rough] = 1 / pooled_df
+    freedom = freedom[present]
+    if (rough := np.isfinite(freedom)).any():
+        variances, freedom[rough] = moderated(s[rough] ** 2, freedom[rough], caution=1)
+        s[rough] = np.sqrt(variances)
 
     shapes = ("unimodal", "flexible") if prior == "auto" else (prior,)
-    fits = {shape: normal_mixture.fit(x, s, flexible=shape == "flexible") for shape in shapes}
+    fits = {
+        shape: normal_mixture.fit(x, s, freedom, flexible=shape == "flexible") for shape in shapes
+    }
     shape = max(fits, key=lambda name: fits[name][1] - _BETTER_FIT * (name == "flexible"))
     mixture, table = fits[shape][0], np.full((6, len(raw)), np.nan)
     table[:5, present] = np.hstack(
         in_threads(
-            lambda rows: normal_mixture.posterior(x[rows], s[rows], mixture, alpha),
+            lambda rows: normal_mixture.posterior(x[rows], s[rows], freedom[rows], mixture, alpha),
             spans(len(x), 4096),
         )
     )
-    table[2:4, present] = _with_faint(table[2:4, present], x, s, doubt, alpha)
+    table[2:4, present] = _with_faint(table[2:4, present], x, s, 1 / freedom, mixture, alpha)
     ordered = np.sort(table[4, present])
     counts = np.searchsorted(ordered, table[4, present], side="right")
     table[5, present] = np.cumsum(ordered)[counts - 1] / counts
@@ -152,15 +151,22 @@ def shrink(
     )
 
 
-def _with_faint(limits: Floats, x: Floats, s: Floats, doubt: Floats, alpha: float) -> Floats:
+def _with_faint(
+    limits: Floats, x: Floats, s: Floats, doubt: Floats, mixture: Floats, alpha: float
+) -> Floats:
     """Widen each interval that holds zero to the effects that the fit cannot tell from zero.
 
-    Their variance is two standard errors of its estimate, and what the relative `doubt` in each
-    squared error could hide.
+    The data show only their variance, and not how many are zero. It is that of the components
+    within the noise, plus two standard errors, plus what the relative `doubt` in each squared
+    error could hide.
     """
     precision = np.maximum(s, np.quantile(s, 0.05)) ** -2.0
     information = precision @ precision
-    faint = 2 * math.sqrt(2 / information) + doubt @ precision / information
+    squares = mixture[:, 1] ** 2 + mixture[:, 2] ** 2
+    faint = mixture[:, 0] @ np.where(squares <= 1, squares, 0)
+    faint += 2 * math.sqrt(2 / information) + doubt @ precision / information
+    # With few degrees of freedom, a large estimate is a sign of large noise.
+    s = s * np.sqrt((1 + doubt * x * x / (faint + s * s)) / (1 + doubt))
     kept = faint / (faint + s * s)
     reach = normal_score(np.log([alpha / 2])) * s * np.sqrt(kept)
     wider = np.minimum(limits[0], kept * x - reach), np.maximum(limits[1], kept * x + reach)
