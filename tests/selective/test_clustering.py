@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 from scipy.cluster.hierarchy import linkage as scipy_linkage
 
 from soric import selective
@@ -196,3 +196,25 @@ def test_the_halves_of_a_flat_population_are_no_clusters():
     samples = np.random.default_rng(0).random((100, 200))
     alarms = [sum(selective.clusters(x, robust=r).rejected for x in samples) for r in (None, False)]
     assert alarms[0] <= 8 < alarms[1]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("n", [20, 40])
+def test_a_few_flat_values_are_no_clusters(n):
+    samples = np.random.default_rng(0).random((2500, n))
+    assert np.mean([selective.clusters(x).rejected for x in samples]) < 0.059  # Two errors.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("n", "noisy", "scale"), [(100, 10, 5), (150, 30, 3), (50, 10, 4)])
+def test_a_noisy_stretch_is_no_change(n, noisy, scale):
+    series = np.random.default_rng(0).standard_normal((800, n))
+    series[:, :noisy] *= scale
+    alarms = [selective.change_points(x, n_draws=200, rng=0).rejected for x in series]
+    assert np.mean(alarms) < 0.058  # One standard error.
+
+
+def test_a_slow_drift_under_noise_is_no_change():
+    drift, noise = np.random.default_rng(0).standard_normal((2, 60, 300))
+    series = (0.5 * signal.lfilter([1], [1, -0.9], drift) + noise)[:, 50:]
+    assert sum(selective.change_points(x, n_draws=60, rng=0).rejected for x in series) <= 7

@@ -7,7 +7,9 @@ from sklearn.neural_network import MLPClassifier
 
 import soric
 from soric import selective
+from soric.audit.laws import noise
 from soric.audit.scenes.networks import trained
+from soric.selective.noise_laws import under_fitted_law
 from soric.selective.separation import Separation
 
 REPS = [150, pytest.param(1000, marks=pytest.mark.long)]
@@ -128,3 +130,25 @@ def test_null_pvalues_of_a_sequential_are_uniform():
     mapper, scorer = sequentials()
     check_uniform(lambda x: selective.saliency(x, mapper, sigma=1, top=4), [1, 4, 4], 200)
     check_uniform(lambda x: selective.network_change_points(x, scorer, window=6, sigma=1), [9], 200)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_fitted_law_by_numerical_integration(sign):
+    truth = stats.lognorm(1, -np.exp(0.5) / 2.16120, 1 / 2.16120)
+    x = truth.ppf((np.arange(30) + 0.5) / 30) + 0.4 * (np.arange(30) >= 26)
+    gap = Separation.between(sign * x[:, None], 1 * (np.arange(30) >= 26), (1, 0))
+    law, log_pvalue = under_fitted_law(gap, np.array([[gap.distance - 0.6, np.inf]]))
+    moves, means = np.arange(-0.58, 12, 0.04), np.linspace(-0.4, 0.4, 80)
+    moved = x + np.outer(moves, gap.labels)
+    density = truth.pdf(moved[:, None] - means[:, None]).prod(axis=2).sum(axis=1)
+    assert law == f"log-normal({sign})"
+    assert np.exp(log_pvalue) == pytest.approx(density[moves > 0].sum() / density.sum(), rel=0.05)
+
+
+def test_outliers_are_no_region():
+    signals, mapper = noise(np.random.default_rng(0), "log-normal", (100, 8)), trained(8, "bright")
+    plain, robust = (
+        sum(selective.saliency(x, mapper, sigma=1, top=2, robust=r).rejected for x in signals)
+        for r in (False, True)
+    )
+    assert robust <= 8 < plain

@@ -69,6 +69,12 @@ SHRINK = (
     Audit("largest_effects", {"rho": 0.6}, n_reps=0, ordinary=("blocks",)),
     Audit("largest_effects", {"df": 4}, n_reps=0, ordinary=("small n",)),
     Audit("largest_effects", {"df": 4, "uneven": 0.5}, n_reps=0),
+    Audit(
+        "largest_effects",
+        {"m": 3000, "df": 4, "uneven": 0.5, "law": "t3", "sd": 0.6, "share": 0.5},
+        n_reps=0,
+        ordinary=("heavy tails", "small n"),
+    ),
 )
 POSI = (
     Audit("hunted_model", {}, {"n_draws": 200, "sigma": 1.0}, n_reps=80, twin=Twin()),
@@ -124,7 +130,7 @@ CLUSTERS = (
     Audit("clustered_rows", {"gap": 7.0}, min_power=0.8, n_reps=30),
     Audit("clustered_rows", {"rho": 0.8}, {"linkage": "ward", **_SIGMA}, covered=False),
     *_one_population("clustered_rows", {}),
-    Audit("clustered_rows", {"n": 200, "d": 1, "law": "uniform"}, n_reps=0),
+    *(Audit("clustered_rows", {"n": n, "d": 1, "law": "uniform"}, n_reps=0) for n in (30, 200)),
     *_one_population("clustered_rows", {"linkage": "average"}),
 )
 GROUPS = (
@@ -159,5 +165,8 @@ NETWORK_CHANGES = (
 SALIENCY = (
     Audit("salient_signal", n_reps=40, twin=Twin(), ordinary=("small n", "unequal sizes")),
     Audit("salient_signal", {"gap": 6.0}, min_power=0.7, n_reps=20, ordinary=("nonlinearity",)),
-    Audit("salient_signal", {"law": "log-normal"}, covered=False),
+    Audit("salient_signal", {"law": "log-normal"}, n_reps=0, ordinary=("skew",)),
+    Audit("salient_signal", {"law": "t3", "n": 16}, n_reps=0, ordinary=("heavy tails",)),
+    Audit("salient_signal", {"law": "poisson"}, n_reps=0, ordinary=("ties",)),
+    Audit("salient_signal", {"law": "log-normal"}, {"robust": False}, covered=False),
 )

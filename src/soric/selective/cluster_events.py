@@ -85,16 +85,23 @@ class Hierarchy:
             dies[self.merges] = np.arange(steps)[:, None]
         highest = _RangeMaximum(self.heights)
         speed, along = speeds[self.node_labels[:nodes]], centres @ direction
+        # The move leaves the distance across the line as it is, which rules out most pairs.
+        across = centres - np.outer(along, direction)
+        limit = np.maximum.accumulate(self.heights)[dies[:nodes]]
+        limit = limit * (1 / self.sizes[:nodes] + 1) / 2 if self.linkage == "ward" else limit
         ordered, extents = self._leaf_order() if self.linkage == "complete" else (None, born)
         found = []
         for mine, theirs in ((speed > 0, speed <= 0), (speed < 0, speed == 0)):
             rows, others = np.flatnonzero(mine), np.flatnonzero(theirs)
             blocks = spans(len(rows), max(1, _BLOCK // len(others))) if len(others) else []
             for block in track(blocks, "Conditioning"):
-                first = np.maximum.outer(born[rows[block]], born[others])
-                last = np.minimum.outer(dies[rows[block]], dies[others])
-                i, j = coexist = np.nonzero(first <= last)
+                apart = _squared_distances(across[rows[block]], across[others])
+                near = (apart <= limit[rows[block], None]) & (apart <= limit[others])
+                i, j = np.divmod(np.flatnonzero(near), len(others))
                 a, b = rows[block][i], others[j]
+                first, last = np.maximum(born[a], born[b]), np.minimum(dies[a], dies[b])
+                coexist = first <= last
+                a, b, apart = a[coexist], b[coexist], apart[near][coexist]
                 height = highest.over(first[coexist], last[coexist])
                 gap = speed[a] - speed[b]
                 if ordered is not None:
@@ -105,9 +112,9 @@ class Hierarchy:
                     continue
                 if self.linkage == "ward":
                     height = height * (1 / self.sizes[a] + 1 / self.sizes[b]) / 2
-                distance = _squared_distances(centres[rows[block]], centres[others])[coexist]
-                slack = distance + spreads[a] + spreads[b] - height
-                found.append(line.broken(gap * gap, 2 * gap * (along[a] - along[b]), slack))
+                offset = along[a] - along[b]
+                slack = apart + offset * offset + spreads[a] + spreads[b] - height
+                found.append(line.broken(gap * gap, 2 * gap * offset, slack))
         return found
 
     def _leaf_order(self) -> tuple[Floats, Ints]:

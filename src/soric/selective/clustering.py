@@ -21,11 +21,12 @@ from soric.selective import entries, line
 from soric.selective.cluster_events import Hierarchy, Lloyd, by_first_appearance
 from soric.selective.inputs import check_robust
 from soric.selective.separation import Separation, SeparationTest, as_rows
-from soric.selective.valley import passes_as_normal, valley_log_pvalue
+from soric.selective.valley import valley_log_pvalue
 
 _LINKAGES = ("average", "single", "centroid", "ward", "complete", "kmeans")
 _MOST_ROWS = 20_000  # Hierarchical clustering holds every pair's distance.
 _MOST_DRAWS = 10**6
+_NEAR = 5  # The rows on each side of a change that show how noisy its stretch is.
 
 
 @documented(entries.CLUSTERS)
@@ -319,11 +320,11 @@ def _simulate(
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, covariance, entry.guarantee(alpha))
         if ordered:
-            factor = gap.widening(serial=True)
+            factor = gap.widening(_NEAR)
             laws = [law._replace(scale=factor * law.scale) for law in laws]
+        test = partial(gap.simulated_log_pvalue, estimated=guarantee.assumes(entries.TOTAL_SPREAD))
         log_pvalue, law = max(
-            (gap.simulated_log_pvalue(each, keeps, n_draws, stream(seed, task)), each)
-            for each in laws
+            (test(each, keeps, n_draws, stream(seed, task)), each) for each in laws
         )
         if robust and not ordered:
             log_pvalue = _with_valley(log_pvalue, gap, alpha, notes)
@@ -352,7 +353,7 @@ def is_robust(robust: bool | None, sigma: float | None, covariance: Data) -> boo
 
 def _with_valley(log_pvalue: float, gap: Separation, alpha: float, notes: list[Note]) -> float:
     """The larger of this and the valley's log p-value, with a note if that changes the verdict."""
-    valley = -math.inf if passes_as_normal(gap) else valley_log_pvalue(gap)
+    valley = valley_log_pvalue(gap)
     if log_pvalue <= math.log(alpha) < valley:
         sizes = np.bincount(gap.labels)[list(gap.pair)]
         notes.append(

@@ -286,12 +286,17 @@ NETWORK_CHANGES = replace(
     call=call("x", "network", window=8),
     audits=audits.NETWORK_CHANGES,
 )
+NORMAL_ENTRIES = Assumption("normal_entries", "The entries' noise is normal.")
+FITTED_NOISE = Assumption(
+    "fitted_noise",
+    "The entries' noise is near a normal, Laplace, Student or log-normal law that fits them.",
+)
 SALIENCY = replace(
     NETWORK_CHANGES,
     name="selective.saliency",
     title="the selective test of a ReLU network's salient region",
     purpose="Whether the region that a neural network points to really differs from the rest.",
-    assumptions=(Assumption("normal_entries", "The entries' noise is normal."), _OTHER_DATA),
+    assumptions=(NORMAL_ENTRIES, _OTHER_DATA),
     source="Miwa, Le Duy and Takeuchi 2023",
     references=(
         "Miwa, Le Duy and Takeuchi (2023). Valid p-value for deep learning-driven salient region. "
@@ -299,8 +304,8 @@ SALIENCY = replace(
     ),
     call=call("x", "network", sigma=1, top=10),
     not_ordinary=dict.fromkeys(
-        ("skew", "heavy tails", "unequal spreads", "ties", "blocks"),
-        "It needs the noise's law to be given, since one image cannot tell noise from signal.",
+        ("unequal spreads", "blocks"),
+        "One image cannot tell a noisy or correlated patch from signal.",
     ),
     audits=audits.SALIENCY,
 )

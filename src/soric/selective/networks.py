@@ -8,8 +8,7 @@ import numpy as np
 
 from soric.core import truncated
 from soric.core.arrays import Data, Floats, Ints
-from soric.core.checks import check_alpha, check_count, check_number
-from soric.core.design import standardise
+from soric.core.checks import check_alpha, check_choice, check_count, check_number
 from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
@@ -17,6 +16,7 @@ from soric.core.progress import track
 from soric.core.statements import InputError, Note, option
 from soric.selective import entries, line
 from soric.selective.clustering import PER_PAIR, ChangeTest, is_robust, one_pair
+from soric.selective.noise_laws import under_fitted_law
 from soric.selective.piecewise import as_network
 from soric.selective.separation import Separation, SeparationTest, as_rows
 
@@ -44,6 +44,7 @@ def saliency(
     sigma: float,
     threshold: float | None = None,
     top: int | None = None,
+    robust: bool = True,
     alpha: float = 0.05,
 ) -> SeparationTest:
     """Selective inference for a saliency map: does the region's mean differ from the rest's?
@@ -57,6 +58,8 @@ def saliency(
         threshold: The region is where the map exceeds this. A map of probabilities has the
             default 0.5.
         top: Instead, the region is this many entries with the highest saliency.
+        robust: Also test under the skewed or long-tailed noise law that the residuals fit best,
+            if that is not the normal one, so that outliers are no region.
 
     Returns:
         The test. Its `clusters` are 1 in the region and 0 outside, in the order of `x.ravel()`.
@@ -110,7 +113,16 @@ def saliency(
             "threshold", f"{'All' if labels[0] else 'None'} of x is salient, so there is no test."
         )
     found = _tested(rows, select, [(1, 0)], sigma, 0, entries.SALIENCY.guarantee(alpha))
-    options = {"threshold": threshold} if top is None else {"top": top}
+    options: dict[str, Any] = {"threshold": threshold} if top is None else {"top": top}
+    if check_choice(robust, "robust", (False, True)):
+        gap = Separation.between(rows / sigma, labels, (1, 0))
+        options["noise"], log_pvalue = under_fitted_law(gap, found["region"] / sigma)
+        found["log_pvalue"] = max(found["log_pvalue"], log_pvalue)
+        found["guarantee"] = (
+            found["guarantee"]
+            .replacing(entries.NORMAL_ENTRIES, entries.FITTED_NOISE)
+            .assuming(kind="model-based")
+        )
     return SeparationTest(procedure=entries.SALIENCY, alpha=alpha, options=options, **found)
 
 
@@ -197,7 +209,7 @@ def _tested(
     for pair in pairs:
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, None, promise)
-        factor = gap.widening(serial=True) * max(_local_spread(gap, reach), 1) if reach else 1.0
+        factor = gap.widening(reach) if reach else 1.0
         laws = [law._replace(scale=factor * law.scale) for law in laws]
         scale, df = max(law.scale for law in laws), max(law.df for law in laws)
         region, finished = _region(gap, select, scale, df)
@@ -215,13 +227,6 @@ def _tested(
     fields = dict(zip(PER_PAIR, map(np.array, zip(*outcomes, strict=True)), strict=True))
     fields = one_pair(fields) | {"region": region} if len(pairs) == 1 else fields
     return fields | {"guarantee": guarantee, "clusters": labels, "notes": tuple(sorted(notes))}
-
-
-def _local_spread(gap: Separation, reach: int) -> float:
-    """The spread around a change, over the total. A network is drawn to noisy stretches."""
-    along, cut = standardise(gap.X @ gap.direction), int(np.argmax(gap.labels == gap.pair[1]))
-    residual = along - (np.bincount(gap.labels, along) / np.bincount(gap.labels))[gap.labels]
-    return math.sqrt(np.mean(residual[cut - reach : cut + reach] ** 2))
 
 
 def _region(gap: Separation, select: _Select, scale: float, df: int) -> tuple[Floats, bool]:

@@ -5,6 +5,7 @@ The selective test takes the rows as normal. In one skewed or long-tailed popula
 """
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -19,33 +20,44 @@ _REACH = 0.75  # The share of a group, from the valley outwards, over which its 
 _FEWEST_ROWS = 5  # A smaller group could be outliers that leave no other trace.
 _SUSPECT = 1.5  # The z-score of skew or kurtosis from which the rows do not pass as normal.
 # Likewise for short tails. A flat population's halves lie too far apart, and barely show it.
-_FLAT = 0.25
+_FLAT = 0.1
 
 
-def passes_as_normal(gap: Separation) -> bool:
-    """Whether both groups are of some size, with no sign of skew, odd tails or rounding."""
+def _shape(gap: Separation) -> Literal["normal", "flat", "odd"]:
+    """How the groups look: "odd" if one is small, or with skew, long tails or rounding."""
     groups = [gap.X[gap.labels == each] for each in gap.pair]
     if min(map(len, groups)) < _FEWEST_ROWS:
-        return False
+        return "odd"
     residuals = np.vstack([rows - rows.mean(axis=0) for rows in groups])
     scores = standardise(residuals[:, np.ptp(np.vstack(groups), axis=0) > 0])
     (n, width), ties = scores.shape, np.diff(np.sort(scores, axis=0), axis=0) == 0
     if not width or ties.mean(axis=0).max() > 0.5:
-        return False
+        return "odd"
     skew = (np.mean(np.mean(scores**3, axis=0) ** 2) * n / 6 - 1) * math.sqrt(width / 2)
     kurtosis = (np.mean(scores**4) - 3 * (n - 1) / (n + 1)) * math.sqrt(n * width / 24)
-    return bool(max(skew, kurtosis) < _SUSPECT and kurtosis > -_FLAT)
+    return "odd" if max(skew, kurtosis) >= _SUSPECT else "flat" if kurtosis < -_FLAT else "normal"
 
 
 def valley_log_pvalue(gap: Separation) -> float:
-    """Evidence that the density along the gap rises from the boundary into both groups."""
+    """Evidence that the density along the gap rises from the boundary into both groups.
+
+    None is needed where the rows pass as normal.
+    """
     first, second = (gap.labels == each for each in gap.pair)
     if min(first.sum(), second.sum()) < 2:
         return 0.0
+    if (shape := _shape(gap)) == "normal":
+        return -math.inf
     rows = _unrounded(gap.X / common_unit(gap.X))
     a, b = rows[first], rows[second]
     along = np.sort(np.concatenate([_projected(a, b), -_projected(b, a)]))
-    return max(_rise(along[len(b) - 1 :]), _rise(-along[len(b) :: -1]))
+    rises = _rise(along[len(b) - 1 :]), _rise(-along[len(b) :: -1])
+    if shape == "odd":
+        return max(rises)
+    # A flat population rises on neither side, so the two pool their evidence (Fisher). But the
+    # boundary went to a chance gap, and is charged, on each side, for every place it could take.
+    pooled, places = max(sum(rises), -1e300), len(along) - 2 * _FEWEST_ROWS + 1
+    return min(pooled + math.log1p(-pooled) + math.log(2 * places), 0.0)
 
 
 def _unrounded(rows: Floats) -> Floats:
