@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import soric
-from soric import audit, llm
+from soric import audit, cli, llm
 from tests.cli.runner import refusal, run_soric
 from tests.support import CONFIDENCE
 
@@ -161,3 +161,44 @@ def test_ranks_for_fixed_prompts_hold_though_the_prompts_differ():
     found = [llm.arena(*sides, won, cluster=prompt, few_clusters="fixed") for won in drawn]
     assert np.mean([each.beats.any() for each in found]) < 0.05 + 0.03  # Two standard errors.
     assert "fixed_clusters" in [each.key for each in found[0].guarantee.assumptions]
+
+
+def lopsided_votes():
+    scene = audit.scenarios["arena_votes"].using(models=4, left_bias=0.6, step=0.1)
+    return scene.sample(np.random.default_rng(0)).args
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_left_sides_advantage_is_the_intercept_of_a_logistic_regression(clustered):
+    left, right, winner = lopsided_votes()
+    cluster = np.arange(len(left)) // 4
+    left, right, winner, cluster = (np.tile(each, 3) for each in (left, right, winner, cluster))
+    found = llm.arena(left, right, winner, cluster=cluster if clustered else None)
+    X = np.c_[np.eye(4)[left] - np.eye(4)[right], np.ones(len(left))]
+    y, coef = (winner == "left") + (winner == "tie") / 2, np.zeros(5)
+    for _ in range(8):
+        chance = 1 / (1 + np.exp(-X @ coef))
+        bread = np.linalg.pinv(X.T * (chance * (1 - chance)) @ X, rcond=1e-10)
+        coef += bread @ X.T @ (y - chance)
+    np.testing.assert_allclose([*found.strength, found.left_advantage], coef, atol=1e-3)
+    units = cluster if clustered else np.arange(len(y))
+    scores = np.array([np.bincount(units, column * (y - chance)) for column in X.T])
+    se = np.sqrt(np.diag(bread @ scores @ scores.T @ bread))[:4]
+    np.testing.assert_allclose(found.strength_se, se, rtol=0.01)
+
+
+def test_no_advantage_is_fitted_to_fair_sides_or_a_list_of_winners():
+    left, right, winner = lopsided_votes()
+    assert llm.arena(left, right, winner, position_bias=False).left_advantage == 0
+    turned = np.arange(len(left)) % 2 == 0
+    assert llm.arena(*np.where(turned, [right, left], [left, right]), winner).left_advantage == 0
+    winners = np.where(winner == "right", [right, left], [left, right])
+    assert llm.arena(*winners, ["left"] * len(left)).left_advantage == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-position-bias"]])
+def test_the_command_allows_for_position_bias_unless_told_not_to(flags, tmp_path, capsys):
+    rows = (f"m{a},m{b},{won}" for a, b, won in zip(*lopsided_votes(), strict=True))
+    (path := tmp_path / "votes.csv").write_text("\n".join(["left,right,winner", *rows]))
+    assert not cli.run(["compare", str(path), *flags])
+    assert ("The strengths allow" in "".join(capsys.readouterr())) == (not flags)

@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from scipy.special import expit, stdtr
+from scipy.special import chdtrc, expit, stdtr
 
 from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import check_alpha, check_choice, check_length, refuse
@@ -26,6 +26,7 @@ _OUTCOMES = (
     | dict.fromkeys(("tie", "draw", "tiebothbad", "bothbad", "bothgood", "equal"), 0.5)
 )
 _FEW_CLUSTERS = 20
+_CHANCE = 1e-3  # How seldom sides that are dealt at random pass as lopsided.
 _ELO = 400 / math.log(10)
 
 
@@ -36,6 +37,7 @@ class ArenaRanks(Ranks):
     Attributes:
         strength: Log-odds strengths, with mean 0.
         strength_se: Their standard errors, clustered if the votes are.
+        left_advantage: The log odds that the left side adds; 0 unless it was fitted.
         n_votes: Each model's votes. `n_items` counts all votes.
         fixed: The groupings that the ranks do not go beyond, with each one's number of clusters.
 
@@ -47,6 +49,7 @@ class ArenaRanks(Ranks):
 
     strength: Floats
     strength_se: Floats
+    left_advantage: float
     n_votes: Ints
     fixed: dict[str, int]
 
@@ -61,7 +64,7 @@ class ArenaRanks(Ranks):
         return f"For {_these(self.fixed)} alone, " * bool(self.fixed) + super().claim()
 
     def summary(self) -> dict[str, Any]:
-        return super().summary() | {"fixed": self.fixed}
+        return super().summary() | {"fixed": self.fixed, "left_advantage": self.left_advantage}
 
     def columns(self) -> dict[str, Array]:
         names = ("strength", "strength_se", "rating", "n_votes")
@@ -125,25 +128,58 @@ def _connected(wins: Floats, names: Array) -> tuple[Floats, list[Note]]:
     return wins + across / (2 * np.minimum.outer(rivals, rivals)), [Note("separated", text)]
 
 
-def _fit(wins: Floats) -> tuple[Floats, Floats]:
-    """Maximum-likelihood strengths by Newton's method, and the inverse information."""
-    games, size = wins + wins.T, len(wins)
-    strength = np.zeros(size)
+def _products(weights: Floats, sided: bool) -> Floats:
+    """The weighted cross-products of votes, by left and right model, in the parameters.
+
+    Those are the strengths and, if `sided`, the left side's advantage.
+    """
+    lefts, rights = weights.sum(axis=1), weights.sum(axis=0)
+    products = np.diag(lefts + rights) - weights - weights.T
+    if not sided:
+        return products
+    edge = (lefts - rights)[:, None]
+    return np.block([[products, edge], [edge.T, lefts.sum()]])
+
+
+def _fit(won: Floats, games: Floats, sided: bool) -> tuple[Floats, Floats, Floats]:
+    """Maximum likelihood by Newton's method: parameters, left's chances, inverse information."""
+    size = len(won)
+    fitted, centring = np.zeros(size + sided), np.zeros((size + sided, size + sided))
+    centring[:size, :size] = 1 / size  # Fixes the mean at 0.
+    prior = np.append(np.zeros(size), [1.0] * sided)  # A weak one keeps the advantage finite.
+
+    def leads(at: Floats) -> Floats:
+        found: Floats = at[:size, None] - at[:size] + at[size:].sum()
+        return found
 
     def loss(at: Floats) -> float:
-        return float(np.vdot(wins, np.logaddexp(0, at - at[:, None])))
+        lead = leads(at)
+        return float(np.vdot(games, np.logaddexp(0, lead)) - np.vdot(won, lead) + prior @ at**2 / 2)
 
     for _ in range(200):
-        chance = expit(strength[:, None] - strength)
-        weights = games * chance * chance.T
-        information = np.diag(weights.sum(axis=1)) - weights + 1 / size  # Fixes the mean at 0.
-        step = np.linalg.solve(information, (wins - games * chance).sum(axis=1))
-        while np.ptp(step) > 1 and loss(strength + step) > loss(strength):
+        chance = expit(leads(fitted))
+        expected = games * chance
+        information = _products(expected * (1 - chance), sided) + centring + np.diag(prior)
+        excess = won - expected
+        slope = np.append(excess.sum(axis=1) - excess.sum(axis=0), [excess.sum()] * sided)
+        step = np.linalg.solve(information, slope - prior * fitted)
+        while np.ptp(step) > 1 and loss(fitted + step) > loss(fitted):
             step /= 2
-        strength += step
-        if np.abs(step).max() < 1e-9:
+        fitted += step
+        if np.abs(step).max() < 1e-6:  # The error that is left is about its square.
             break
-    return strength, np.linalg.inv(information) - 1 / size
+    return fitted, expit(leads(fitted)), np.linalg.inv(information) - centring
+
+
+def _lopsided(games: Floats, weights: Floats, inverse: Floats) -> bool:
+    """Whether some models had one side more than by chance, and its advantage can still be fitted.
+
+    Testing for the advantage instead would miss it just where it passes for strength.
+    """
+    lean, total = weights.sum(axis=1) - weights.sum(axis=0), weights.sum()
+    confounded = lean @ inverse @ lean / total
+    surprise = chdtrc(len(games) - 1, max(confounded, 0) * games.sum())
+    return bool(surprise < _CHANCE and confounded < 1 - 1e-6)
 
 
 def _contrasts(covariance: Floats) -> Floats:
@@ -158,16 +194,18 @@ def _clustered(
     """Sandwich variances as in `_contrasts`, and each model's effective number of clusters."""
     from scipy.sparse import csr_array
 
-    shape = (int(codes.max()) + 1, len(inverse))
+    size = len(inverse)  # With a column more than rows, the last is the left side's advantage.
 
-    def summed(ours: Floats, theirs: Floats) -> Any:
-        values, rows, columns = np.append(ours, theirs), np.tile(codes, 2), np.append(first, second)
+    def summed(*terms: Floats) -> Any:
+        shape, rows = (int(codes.max()) + 1, size + len(terms) - 2), np.tile(codes, len(terms))
+        columns = np.concatenate([first, second, np.broadcast_to(size, len(first))][: len(terms)])
+        values = np.concatenate(terms)
         if math.prod(shape) > 8 * len(values):
             return csr_array((values, (rows, columns)), shape)
         return np.bincount(rows * shape[1] + columns, values, math.prod(shape)).reshape(shape)
 
-    scores = summed(residuals, -residuals)
-    sandwich = _contrasts(inverse @ (scores.T @ scores) @ inverse)
+    scores = summed(residuals, -residuals, *[residuals] * (inverse.shape[1] - size))
+    sandwich = _contrasts(inverse @ (scores.T @ scores) @ inverse.T)
     del scores
     shares = summed(weights, weights)
     return sandwich, shares.sum(axis=0) ** 2 / (shares * shares).sum(axis=0)
@@ -198,6 +236,7 @@ def arena(
     *,
     cluster: Data = None,
     few_clusters: Literal["random", "fixed"] = "random",
+    position_bias: bool | None = None,
     alpha: float = 0.05,
 ) -> ArenaRanks:
     """Bradley-Terry strengths from pairwise votes, with simultaneous intervals for the ranks.
@@ -213,6 +252,8 @@ def arena(
             frame with a column for each.
         few_clusters: Fewer than 20 prompts or voters say little about new ones. "fixed" then
             ranks the models on just those, and says so; "random" still speaks for new ones.
+        position_bias: Fit an advantage for the left side. By default that is done where some
+            models had that side more than by chance. Give False if voters saw a random order.
         alpha: The chance that any interval misses.
 
     Returns:
@@ -229,6 +270,7 @@ def arena(
     """
     alpha = check_alpha(alpha)
     check_choice(few_clusters, "few_clusters", ("random", "fixed"))
+    check_choice(position_bias, "position_bias", (None, False, True))
     aligned(
         left=left,
         right=right,
@@ -253,16 +295,30 @@ def arena(
     outcomes = np.bincount(3 * cells + (2 * points).astype(np.intp), minlength=3 * size**2)
     outcomes, worth = outcomes.reshape(size, size, 3), np.array([0, 0.5, 1])
     games, won = outcomes.sum(axis=2), outcomes @ worth
-    wins, said = _connected(won + (games - won).T, names)
-    strength, inverse = _fit(wins)
-    chance = expit(strength[:, None] - strength)
-    n_votes, weights = games.sum(axis=0) + games.sum(axis=1), chance * chance.T
+    wins, said = _connected(seen := won + (games - won).T, names)
+    padded = won + wins - seen, games + wins - seen
+    fitted, chance, inverse = _fit(*padded, sided := bool(position_bias))
+    # A list that always puts the winner first says nothing of the sides.
+    both_win = outcomes[..., 0].any() and outcomes[..., 2].any()
+    if (
+        position_bias is None
+        and both_win
+        and _lopsided(games, padded[1] * chance * (1 - chance), inverse)
+    ):
+        fitted, chance, inverse = _fit(*padded, sided := True)
+    strength, advantage, inverse = fitted[:size], float(fitted[size:].sum()), inverse[:size]
+    if sided:
+        text = f"The strengths allow for the left side's advantage, {advantage:+.2f} in log odds."
+        notes.append(Note("position_bias", text))
+    n_votes, weights = games.sum(axis=0) + games.sum(axis=1), chance * (1 - chance)
     squares = (outcomes * (worth - chance[..., None]) ** 2).sum(axis=2)
-    meat = np.diag(squares.sum(axis=0) + squares.sum(axis=1)) - squares - squares.T
     # A sandwich collapses for a model with few votes, so the model's own variance is a floor.
     # Ties shrink that, and each fitted strength is counted as one more decisive vote.
     dispersion = min(1.0, (squares.sum() + size / 4) / np.vdot(games, weights))
-    single = np.maximum(_contrasts(inverse @ meat @ inverse), dispersion * _contrasts(inverse))
+    single = np.maximum(
+        _contrasts(inverse @ _products(squares, sided) @ inverse.T),
+        dispersion * _contrasts(inverse[:, :size]),
+    )
     variance, clustered, df = single.copy(), [], np.full((size, size + 1), float(len(points)))
     for codes in groupings:
         by_vote = points - chance.ravel()[cells], weights.ravel()[cells]
@@ -299,7 +355,8 @@ def arena(
         notes=(*notes, *said),
         options={"n_clusters": list(counts.values())} if counts else {},
         labels=names.astype(object),
-        mean=(chance.sum(axis=1) - 0.5) / (size - 1),
+        left_advantage=advantage,
+        mean=(expit(strength[:, None] - strength).sum(axis=1) - 0.5) / (size - 1),
         n_items=len(points),
         strength=strength,
         strength_se=np.sqrt(variance[:, -1]),

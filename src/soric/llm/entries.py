@@ -278,6 +278,10 @@ ARENA = Procedure(
             "bradley_terry",
             "A rank is by the Bradley-Terry strength that best fits votes paired as these were.",
         ),
+        Assumption(
+            "sides",
+            "Where the pairings cannot tell a side's advantage from strength, there is none.",
+        ),
     ),
     source="Bradley and Terry 1952; Mogstad, Romano, Shaikh and Wilhelm 2024",
     references=(
@@ -307,6 +311,8 @@ ARENA = Procedure(
             ordinary=("blocks", "unequal spreads"),
         ),
         Audit("arena_votes", {"cycle": 1.0}, n_reps=100, ordinary=("nonlinearity",)),
+        Audit("arena_votes", {"left_bias": 0.4}, n_reps=30, ordinary=("unequal sizes",)),
+        Audit("arena_votes", {"left_bias": 0.4}, {"position_bias": False}, covered=False),
         Audit("arena_votes", {"prompts": 15, "labelled": False}, covered=False),
     ),
     not_ordinary=dict.fromkeys(("skew", "heavy tails"), "A vote is a win, a tie or a loss."),

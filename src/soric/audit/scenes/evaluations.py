@@ -53,18 +53,23 @@ def arena_votes(
     prompts: int = 0,
     labelled: bool = True,
     cycle: float = 0.0,
+    left_bias: float = 0.0,
 ) -> Sample:
     """Votes, a fifth of them ties, on models whose strengths differ by `step` from one to the next.
 
     `uneven` makes some models far more often drawn. With `prompts`, each favours some models,
     and `labelled` says so. `cycle` gives each model an edge over the next, round a circle.
+    With `left_bias`, the left side has that edge, and the first model nearly always has that side.
     """
     strength = step * np.arange(size_of(models, "models", 100, least=2))
     often = np.exp(uneven * np.linspace(-1, 1, models))
     left = rng.choice(models, size_of(votes, "votes", 10**6), p=often / often.sum())
     left[:models] = np.arange(models)
     right = (left + rng.integers(1, models, size=votes)) % models
-    lead = strength[left] - strength[right]
+    if left_bias:
+        swapped = (right == 0) & (rng.random(votes) < 0.8)
+        left, right = np.where(swapped, [right, left], [left, right])
+    lead = strength[left] - strength[right] + left_bias
     lead += cycle * (1.0 * ((right - left) % models == 1) - ((left - right) % models == 1))
     options = {}
     if size_of(prompts, "prompts", least=0):

@@ -40,6 +40,7 @@ def command(
     metric: str | None = None,
     filter: str | None = None,
     cluster: list[str] | None = None,
+    position_bias: Annotated[bool | None, Parameter(negative="--no-position-bias")] = None,
     match: Literal["content", "id"] | None = None,
     n: int | None = None,
     domains: str | None = None,
@@ -70,6 +71,8 @@ def command(
         filter: The harness's answer filter.
         cluster: The column, or field of doc or metadata, that marks items sharing a passage.
             For votes, a column of prompts or voters; repeat it for both, or give none.
+        position_bias: For votes, fit an advantage for the left side. By default that is done where
+            some models had that side more than by chance.
         match: id pairs the items of logs even where their questions differ in wording.
         n: For a leaderboard that does not say, the number of items behind each score.
         domains: A table with columns task and domain, for --correction tree.
@@ -91,8 +94,9 @@ def command(
         scored = {"bounds": bounds, "lower-is-better": lower_is_better or None, "n": n}
         compared = {"baseline": baseline, "correction": correction, "task": task, "metric": metric}
         _refuse("a table of votes", **paired, **scored, **compared)
-        _arena(table, [] if cluster == ["none"] else cluster, alpha, out)
+        _arena(table, [] if cluster == ["none"] else cluster, position_bias, alpha, out)
         return
+    _refuse("scores", **{"position-bias": position_bias})
     if ranks:
         _refuse("--ranks", baseline=baseline, gap=gap, domains=domains)
     if table is not None and (n is not None or (item is None and contests.is_leaderboard(table))):
@@ -149,7 +153,9 @@ def _refuse(what: str, **given: object) -> None:
             raise ValueError(f"--{name} does not go with {what}.")
 
 
-def _arena(table: Table, clusters: list[str] | None, alpha: float, out: Output) -> None:
+def _arena(
+    table: Table, clusters: list[str] | None, sided: bool | None, alpha: float, out: Output
+) -> None:
     votes = contests.read_votes(table, clusters)
     found = llm.arena(
         votes.left,
@@ -157,6 +163,7 @@ def _arena(table: Table, clusters: list[str] | None, alpha: float, out: Output) 
         votes.winner,
         cluster=votes.clusters or None,
         few_clusters="fixed" if clusters is None else "random",
+        position_bias=sided,
         alpha=alpha,
     )
     counts = zip(votes.clusters, found.options.get("n_clusters", ()), strict=True)
