@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from soric import audit, llm
+from soric import InputError, audit, llm
+from soric.llm import paired, sign_flips
+from soric.llm.comparison import draw_count
 from soric.llm.rare_items import Side, three_points
 from soric.llm.scale import usual_bounds
 from soric.llm.spread import skewed_quantile
@@ -113,3 +115,51 @@ def test_a_long_tail_may_pass_the_highest_score_seen(sd, sign):
     one = np.column_stack([np.geomspace(1, 200, 30), np.linspace(79, 80, 30)]) * sign
     assert len(llm.ranks(one, rng=0).could_be_best) == 2
     assert len(llm.ranks(one, bounds=usual_bounds(one), rng=0).could_be_best) == 1
+
+
+def paired_pvalues(first, second, **options):
+    return llm.compare(np.stack([first, second], -1), correction="bh", n_draws=199, **options).p
+
+
+def test_fifteen_items_of_a_long_tail_are_enough_to_hold_the_level():
+    rng, shape = np.random.default_rng(0), (600, 15)
+    pair = 200 * rng.lognormal(0, 1.5, shape), 200 * rng.normal(np.exp(1.125), 0.05, shape)
+    assert np.mean(paired_pvalues(*pair, rng=0) <= 0.05) < 0.05 + 0.009  # One standard error.
+
+
+def test_a_tail_that_both_models_share_costs_little_power():
+    rng, shape = np.random.default_rng(0), (300, 100)
+    items = 200 * rng.lognormal(0, 1, shape)
+    better, worse = (items * rng.lognormal(lead, 0.3, shape) for lead in (0.19, 0))
+    assert np.mean(paired_pvalues(better, worse, rng=0) <= 0.05) > 0.6  # The t-test has 0.8.
+    erratic = items * rng.lognormal(-0.5, 1, shape)  # With the same mean.
+    assert np.mean(paired_pvalues(erratic, items, rng=0) <= 0.05) < 0.05 + 0.025  # Two errors.
+
+
+@pytest.mark.parametrize("correction", ["max-t", "single-step", "holm"])
+def test_compiled_sign_flips_count_as_numpy_does(correction, monkeypatch):
+    scores = np.random.default_rng(0).normal(np.arange(5) / 4, 1, (3, 40, 5)).round(1)
+    scores[0, :4, 1] = np.nan
+    found = []
+    for compiled in (False, True):
+        monkeypatch.setattr(sign_flips, "repays_compiling", lambda _, answer=compiled: answer)
+        found.append(llm.compare(scores, correction=correction, n_draws=1025, rng=0))
+    for name in ("p", "adjusted", "lower"):
+        np.testing.assert_allclose(*(getattr(each, name) for each in found))
+
+
+def test_work_that_could_not_finish_is_refused(monkeypatch):
+    monkeypatch.setattr(paired, "_MOST_DIFFERENCES", 100)
+    with pytest.raises(InputError, match="pairs times items"):
+        llm.compare(np.eye(10))
+    assert draw_count(None, 0.05 / 2e6, 2 * 10**6) == 9999
+    with pytest.raises(InputError, match="n_draws"):
+        draw_count(10**7, 0.05, 2 * 10**6)
+
+
+@pytest.mark.long
+def test_the_largest_table_finishes():
+    scores = np.random.default_rng(0).normal(3.0 * (np.arange(2000) == 0), 1, (100, 2000))
+    found = llm.compare(scores, rng=0)
+    assert (found.m, found.rejected[:1999].all()) == (1_999_000, True)
+    assert found.rejected[1999:].sum() <= 2

@@ -33,6 +33,7 @@ CORRECTIONS: tuple[Correction, ...] = ("max-t", "single-step", "holm", "bh", "by
 MOST_CELLS = 2 * 10**6
 _MOST_DRAWS = 10**7
 _MOST_BY_DEFAULT = 99_999
+_USUAL_WORK, _MOST_WORK = 10**10, 10**12  # Draws times comparisons.
 _FEW_UNITS = 10
 _FEW_DIFFERENCES = 20
 
@@ -130,10 +131,11 @@ class Comparison(PairwiseDifferences):
         return dict([*own[:3], ("n_items", self.n_items), *own[3:]])
 
 
-def draw_count(asked: int | None, level: float) -> int:
-    """The number of draws: by default enough to resolve p-values near `level`."""
-    enough = min(max(9999, math.ceil(10 / level) - 1), _MOST_BY_DEFAULT)
-    return check_count(enough if asked is None else asked, "n_draws", most=_MOST_DRAWS)
+def draw_count(asked: int | None, level: float, n_cells: int) -> int:
+    """The number of draws: by default enough to resolve p-values near `level`, if time allows."""
+    enough = max(9999, min(math.ceil(10 / level) - 1, _MOST_BY_DEFAULT, _USUAL_WORK // n_cells))
+    most = min(_MOST_DRAWS, _MOST_WORK // n_cells)
+    return check_count(enough if asked is None else asked, "n_draws", most=most)
 
 
 def check_models(scores: Scores, n_cells: int) -> None:
@@ -248,7 +250,7 @@ def compare(
             "used."
         )
         notes.append(Note("holm", text))
-    n_draws = draw_count(n_draws, alpha if resampled else alpha / m)
+    n_draws = draw_count(n_draws, alpha if resampled else alpha / m, m)
     maximum, exact = resampled and m > 1, test != "t" and moments.binary.all()
     options: dict[str, Any] = {"correction": correction, "test": "exact McNemar" if exact else test}
     if baseline is not None:

@@ -10,10 +10,11 @@ from scipy.special import stdtr, stdtrit
 from soric.core.arrays import Bools, Floats
 from soric.core.checks import TOLERANCE
 from soric.core.display import counted
-from soric.core.max_statistic import stepdown_counts, stepdown_pvalues
-from soric.core.montecarlo import count_reaching, monte_carlo_pvalue, tie_floor
+from soric.core.max_statistic import stepdown_pvalues
+from soric.core.montecarlo import monte_carlo_pvalue, tie_floor
 from soric.core.statements import Note
-from soric.llm.paired import Differences, Moments, flipped_totals
+from soric.llm.paired import Differences, Moments
+from soric.llm.sign_flips import count_flips
 
 PairedTest: TypeAlias = Literal["bounded", "sign-flip", "t"]
 TESTS: tuple[PairedTest, ...] = ("bounded", "sign-flip", "t")
@@ -66,7 +67,7 @@ def weigh(
     too rare to have been drawn mislead a test in one direction only, so that is enough, and
     costs far less than halving the level.
     """
-    scale, sampled = moments.scale, test != "t" and not moments.signs_only.all()
+    scale = moments.scale
     observed = statistic = np.abs(moments.total) * scale
     floor = np.zeros(len(scale))
     if test == "bounded" and (maximum or not moments.binary.all()):
@@ -76,16 +77,10 @@ def weigh(
         statistic = np.minimum(observed, t * np.sqrt(moments.n_units / (df + t**2)))
         if step_down:  # Flips of 0/1 scores need no allowance.
             statistic = np.where(moments.binary, observed, statistic)
-    alone, jointly, maxima = np.zeros(len(scale), np.intp), np.zeros(len(scale), np.intp), []
-    for draws in () if seed is None else flipped_totals(tasks, count, seed):
-        np.abs(draws, out=draws)
-        draws *= scale
-        if sampled:
-            alone += count_reaching(observed, draws)
-        if maximum:
-            maxima.append(draws.max(axis=1))
-        if maximum and step_down:
-            jointly += stepdown_counts(statistic, draws)
+    alone, jointly, maxima = np.zeros(len(scale), np.intp), np.zeros(0, np.intp), np.zeros(0)
+    if seed is not None:
+        stepped = statistic if maximum and step_down else None
+        alone, jointly, maxima = count_flips(tasks, scale, observed, stepped, count, seed)
     # Where no draw reaches the statistic, Hoeffding's bound may go below the resolution. That
     # changes nothing at levels above the resolution, and below it the bound is valid alone.
     bound = np.where(alone == 0, 2 * np.exp(-(observed**2) / 2), 1.0)
@@ -95,7 +90,7 @@ def weigh(
     p = np.where(moments.binary, plain, np.maximum(plain, floor))
     if not maximum:
         return Evidence(p, plain)
-    ordered = np.sort(np.concatenate(maxima))
+    ordered = np.sort(maxima)
     if step_down:
         joint = stepdown_pvalues(statistic, jointly, count)
     else:

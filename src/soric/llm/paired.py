@@ -1,4 +1,4 @@
-"""Paired differences between models: their sums, tests, sign flips and intervals.
+"""Paired differences between models: their sums, tests and intervals.
 
 A unit is an item, or a cluster of items. Units are independent; a cell is one pair of models on
 one task.
@@ -10,17 +10,18 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.special import stdtrit
 
-from soric.core.arrays import Array, Bools, Floats, Ints
+from soric.core.arrays import Bools, Floats, Ints
 from soric.core.compiled import spans
 from soric.core.progress import track
-from soric.core.randomness import stream
 from soric.core.statements import InputError
 from soric.core.tails import log_binomial_sf, log_t_sf
 from soric.llm.joining import Task
 from soric.llm.rare_items import Side, tail_rooms, three_points
 
-_BLOCK = 2**21
+_BLOCK = 2**16
 _MOST_ENTRIES = 2 * 10**8
+_MOST_DIFFERENCES = 10**10
+_TAIL_SHOWN = 40  # Up to this many units say nothing of whether models go together in their tails.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,11 @@ class Differences:
     Cell j's differences by unit are `basis[:, left[j]] - basis[:, right[j]]`, and its items by
     unit `sizes[:, left[j]]`. A pair in which a model lacks items has a column of its own.
     `rooms` says how far below and above its mean difference an unseen item could put each cell:
-    one model scores at an end of the scale, and the other as usual. With `open_ended`, skewed
-    differences lengthen the room on the side of their tail.
+    one model scores at an end of the scale, and the other as usual.
+
+    On an open scale the farthest score is no end, and `open_rooms` holds the rooms up to it. An
+    item that far out would be so for both models, as far as their scores go together, so only
+    their share of `variances` that differs counts. Skewed differences then lengthen the room.
     """
 
     basis: Floats
@@ -41,7 +45,8 @@ class Differences:
     span: float
     rooms: Floats
     binary: bool
-    open_ended: bool
+    open_rooms: Floats | None
+    variances: Floats
 
     @classmethod
     def of(cls, task: Task, first: Ints, second: Ints) -> "Differences":
@@ -56,6 +61,12 @@ class Differences:
                 "scores",
                 f"Task {task.name!r} has too many pairs with unmatched items (the limit is "
                 f"{_MOST_ENTRIES:,} pairs times items). Compare with a baseline, or fewer models.",
+            )
+        if len(first) * len(values) > _MOST_DIFFERENCES:
+            raise InputError(
+                "scores",
+                f"Task {task.name!r} has {len(first):,} pairs on {len(values):,} items; the limit "
+                f"is {_MOST_DIFFERENCES:,} pairs times items. Compare with a baseline.",
             )
         centred = values - values[:, [np.argmax(complete)]]
         extra = values[:, first[own]] - values[:, second[own]]
@@ -73,14 +84,20 @@ class Differences:
         binary &= (low, high) == (0, 1)
         means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
         ours, theirs = means[[first, second]], means[[second, first]]
-        rooms = np.maximum(ours - low, high - theirs)
-        return cls(basis, sizes, left, right, high - low, rooms.T, binary, task.open_ended)
+        ends = np.array([ours - low, high - theirs]).transpose(0, 2, 1)
+        rooms, open_rooms, variances = ends.max(axis=0), None, np.zeros(0)
+        if task.open_ended:
+            closed = np.array([low, high])[:, None, None] == 0
+            rooms, open_rooms = (ends * closed).max(axis=0), (ends * ~closed).max(axis=0)
+            each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
+            variances = np.sqrt(each[first]) * np.sqrt(each[second])
+        return cls(basis, sizes, left, right, high - low, rooms, binary, open_rooms, variances)
 
     def moments(self) -> Iterator["Moments"]:
         """The sums that tests and intervals need, for a block of cells at a time."""
         basis, sizes = np.ascontiguousarray(self.basis.T), np.ascontiguousarray(self.sizes.T)
         rounding = 1e-13 * np.abs(basis).max(axis=1)
-        for cells in spans(len(self.left), max(1, _BLOCK // len(self.basis))):
+        for cells in track(spans(len(self.left), max(1, _BLOCK // len(self.basis))), "Pairing"):
             left, right = self.left[cells], self.right[cells]
             gaps, counts = basis[left] - basis[right], sizes[left]
             gaps[np.abs(gaps) <= (rounding[left] + rounding[right])[:, None]] = 0
@@ -92,7 +109,13 @@ class Differences:
             size = (n_items / n_units)[:, None]
             points, shares = three_points(residuals / size, n_units)
             means = (total / n_items)[:, None]
-            rooms = self.rooms[cells] + (tail_rooms(points, shares) if self.open_ended else 0)
+            rooms, scatter = self.rooms[cells], np.einsum("ij,ij->i", residuals, residuals)
+            if self.open_rooms is not None:
+                differs = scatter / np.maximum(n_items * self.variances[cells], 1e-300)
+                share = np.maximum(differs, _TAIL_SHOWN / n_units).clip(max=1)[:, None]
+                seen = np.column_stack([-residuals.min(axis=1), residuals.max(axis=1)]) / size
+                rooms = np.maximum(rooms, np.maximum(share * self.open_rooms[cells], seen))
+                rooms += tail_rooms(points, shares)
             yield Moments(
                 n_items=n_items.astype(np.intp),
                 n_units=n_units,
@@ -100,7 +123,7 @@ class Differences:
                 losses=losses,
                 total=total,
                 squares=squares,
-                scatter=np.einsum("ij,ij->i", residuals, residuals),
+                scatter=scatter,
                 reach=np.where(largest > 0, largest, self.span * n_items / n_units),
                 signs_only=squares >= (wins + losses) * largest**2 * (1 - 1e-12),
                 binary=np.full(len(total), self.binary),
@@ -206,31 +229,3 @@ class Moments:
         limits = self.difference + np.maximum(student, rare * guarded) * [[-1], [1]]
         lower, upper = np.where(np.isnan(levels), np.nan, limits.clip(-self.span, self.span))
         return lower, upper
-
-
-def flipped_totals(tasks: Sequence[Differences], count: int, seed: int) -> Iterator[Floats]:
-    """Blocks of resamples by cells: each cell's total when units' signs are flipped at random.
-
-    All cells of a task share their flips, which preserves their dependence.
-    """
-    n_cells = sum(len(task.left) for task in tasks)
-    generators = [stream(seed, number) for number in range(len(tasks))]
-    bases = [_compact(task.basis) for task in tasks]
-    totals = [task.basis.sum(axis=0)[:, None] for task in tasks]
-    size = max(16, _BLOCK // max(n_cells, *(len(task.basis) for task in tasks)))
-    for block in track(spans(count, size), "Resampling"):
-        draws, row = np.empty((n_cells, block.stop - block.start)), 0
-        for task, basis, total, rng in zip(tasks, bases, totals, generators, strict=True):
-            words = rng.integers(2**64, size=(draws.shape[1], -(-len(basis) // 64)), dtype="u8")
-            octets = words.astype("<u8", copy=False).view(np.uint8)
-            flips = np.unpackbits(octets, axis=1, count=len(basis)).astype(basis.dtype)
-            sums = np.ascontiguousarray(total - 2 * (flips @ basis).T)
-            np.subtract(sums[task.left], sums[task.right], out=draws[row : row + len(task.left)])
-            row += len(task.left)
-        yield draws.T
-
-
-def _compact(basis: Floats) -> Array:
-    """Single precision, which is twice as fast, where whole numbers make it exact."""
-    exact = (basis == basis.round()).all() and np.abs(basis).sum(axis=0).max() < 2**23
-    return basis.astype(np.float32) if exact else basis

@@ -16,7 +16,7 @@ from soric.core.results import Intervals, result_type
 from soric.core.statements import InputError, Note
 from soric.llm import entries
 from soric.llm.joining import named
-from soric.llm.rare_items import Side
+from soric.llm.rare_items import both_sides
 from soric.llm.scale import scale_assumption, score_bounds
 from soric.llm.spread import Spread
 
@@ -240,10 +240,7 @@ def judges(
     else:
         variances = np.array([each.var(ddof=1) / len(each) for each in means])
         df = np.array(by_family.shape) - 1.0
-        items, counts = np.unique(means[0], return_counts=True)
-        sides = Side.below(
-            np.outer([1, -1], items - estimate), counts, np.abs(estimate - np.array(ends))
-        )
+        sides = both_sides(means[0] - estimate, np.abs(estimate - np.array(ends)))
         # What the items' noise adds to the families' spread is an average, and so is not skewed.
         residuals = by_family - means[0][:, None] - means[1] + estimate
         noise = np.square(residuals).sum() / df.prod() / by_family.size

@@ -17,7 +17,7 @@ from soric.core.results import Intervals, result_type
 from soric.core.statements import Declined, InputError, Note
 from soric.llm import entries
 from soric.llm.panel import by_judge, first_judge, minus
-from soric.llm.rare_items import Side, level_reaching, tail_rooms, three_points
+from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
@@ -76,7 +76,7 @@ class _Fit:
     judged_se: float
     sides: Side
 
-    def reach(self, alpha: float) -> Floats:
+    def reach(self, alpha: float | Floats) -> Floats:
         """The distances to the limits: t's, or if farther Gaffke's one-sided at the whole level."""
         t = -stdtrit(self.df, alpha / 2)
         rare = np.hypot(self.sides.reach(alpha), t * self.judged_se)
@@ -114,7 +114,9 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
     predictors, n = sums.judged @ mix, len(labels)
     shift = predictors.mean(axis=0)
     known = predictors - shift
-    solver = np.linalg.pinv(known.T @ known, hermitian=True, rcond=1e-12) @ known.T
+    spreads, axes = np.linalg.eigh(known.T @ known)
+    varied = spreads > 1e-12 * spreads.max(initial=0)
+    solver = (axes[:, varied] / spreads[varied]) @ axes[:, varied].T @ known.T
     slopes, leverage = solver @ (labels - labels.mean()), np.einsum("ij,ji->i", known, solver)
     if leverage.max() > 0.5:
         return None
@@ -124,7 +126,6 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
     sizes, by_unit = np.bincount(sums.units), np.bincount(sums.units, errors - errors.mean())
     drawn, effective = max(weights @ sums.covariance @ weights, 0), n**2 / float(sizes @ sizes)
     variance = max(by_unit @ (by_unit + 2 * sums.shares @ weights) + drawn, 0)
-    points, counts = three_points(np.asarray([len(sizes) * by_unit], float), np.array([len(sizes)]))
     expected = np.clip([predicted.max(), predicted.min()], *ends)
     return _Fit(
         estimate=float(labels.mean() - shift @ slopes),
@@ -132,7 +133,7 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
         se=math.sqrt(variance * effective / (effective - 1)),
         df=max(effective - 1 - mix.shape[1], 1),
         judged_se=math.sqrt(drawn),
-        sides=Side.below(np.vstack([points, -points]), counts, np.abs(expected - ends)),
+        sides=both_sides(np.asarray(len(sizes) * by_unit, float), np.abs(expected - ends)),
     )
 
 

@@ -206,7 +206,7 @@ def ranks(
     first, second = np.triu_indices(count, 1)
     differences = [Differences.of(pooled, first, second)]
     moments = Moments.of(differences)
-    n_draws = draw_count(n_draws, alpha if maximum else alpha / len(first))
+    n_draws = draw_count(n_draws, alpha if maximum else alpha / len(first), len(first))
     seed = None
     if needs_draws(moments, test, maximum=maximum):
         seed, options["n_draws"] = resolve_seed(rng), n_draws

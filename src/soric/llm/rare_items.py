@@ -8,20 +8,23 @@ height is measured from that end.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from soric.core.arrays import Floats, Ints
+from soric.core.compiled import spans
 
 _STEEPEST = 300.0  # The log of the largest tilt, at which the limit has met the scale's end.
 _MOST_STEPS = 60
 _FARTHEST_Z = 20.0
+_GRID = np.linspace(0, 1, 33)
+_BLOCK = 4096  # Rows solved together: they stay in the cache, and do not wait for all the others.
 # On an open scale, each unit of skewness beyond the usual moves an unseen item out by this many
 # standard deviations. Set by simulation, for log-normal scores with a log sd up to 1.5.
 _TAIL_REACH, _USUAL_SKEW = 6, 0.5
+_SKEW_SHOWN = 25  # Fewer items understate a long tail's skewness, about in proportion.
 
 
 def three_points(residuals: Floats, count: Ints) -> tuple[Floats, Floats]:
@@ -48,101 +51,125 @@ def three_points(residuals: Floats, count: Ints) -> tuple[Floats, Floats]:
 def tail_rooms(points: Floats, counts: Floats) -> Floats:
     """How much farther below and above the mean a skewed tail may reach than the scores seen."""
     second, third = (np.average(points**k, axis=1, weights=counts)[:, None] for k in (2, 3))
-    lean = third / np.where(second > 0, second, 1) * [-1, 1] - _USUAL_SKEW * np.sqrt(second)
-    return _TAIL_REACH * np.maximum(lean, 0)
+    shown = np.minimum(counts.sum(axis=1, keepdims=True) / _SKEW_SHOWN, 1)
+    lean = third / np.where(second > 0, second, 1) * [-1, 1] / shown - _USUAL_SKEW * np.sqrt(second)
+    rooms: Floats = _TAIL_REACH * np.maximum(lean, 0)
+    return rooms
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """One side of several means. Mirror the residuals for the upper side.
+    """One side of several means, which run along the last axis. Mirror them for the upper side.
 
     Attributes:
-        heights: Rows of distinct values, as multiples of the mean's distance from the end.
-        counts: How many items have each.
+        heights: Along the first axis, the values as multiples of the mean's distance from the
+            end. The middle axis is left free for levels.
+        shares: The share of the items that has each.
+        size: The number of items, with the unseen one.
         room: That distance.
     """
 
     heights: Floats
-    counts: Floats
+    shares: Floats
+    size: Floats
     room: Floats
 
     @classmethod
     def below(cls, residuals: Floats, counts: ArrayLike, room: ArrayLike) -> "Side":
-        """The side below the mean, where an unseen item may lie `room` from it."""
-        room = np.maximum(np.maximum(room, -residuals.min(axis=1)), 1e-300)
-        heights, unseen = 1 + residuals / room[:, None], np.ones((len(room), 1))
-        counts = np.broadcast_to(counts, heights.shape)
-        return cls(np.hstack([heights, 0 * unseen]), np.hstack([counts, unseen]), room)
+        """The side below the mean of each row, where an unseen item may lie `room` from it."""
+        heights, weights = np.zeros((2, residuals.shape[1] + 1, 1, len(residuals)))
+        heights[:-1, 0], weights[:-1, 0], weights[-1] = residuals.T, np.transpose(counts), 1
+        room = np.maximum(np.maximum(room, -heights.min(axis=0)[0]), 1e-300)
+        heights[:-1] = 1 + heights[:-1] / room
+        size = weights.sum(axis=0)[0]
+        return cls(heights, weights / size, size, room)
+
+    def _mean(self, values: Floats) -> Floats:
+        return np.add.reduce(self.shares * values)  # type: ignore[no-any-return]
 
     def _tilted(self, log_tilt: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """The mean, the signed root, its correction, and the first two's slopes in logarithms."""
-        tilt, size = np.exp(log_tilt), self.counts.sum(axis=1)
-        raw = 1 / (1 + tilt[:, None] * self.heights)
-        average = (self.counts * raw).sum(axis=1) / size
-        weights = raw / average[:, None]
-        shifts, weighted = weights - 1, self.counts * weights
-        square = np.maximum(2 * (self.counts * (shifts - np.log(weights))).sum(axis=1), 1e-300)
-        scatter = np.maximum((self.counts * shifts**2).sum(axis=1), 1e-300)
-        mean = (weighted * self.heights).sum(axis=1) / size
-        slope = (weighted * (self.heights - mean[:, None]) * shifts).sum(axis=1) / size * average
-        root = np.sqrt(square)
-        correction = np.log(scatter / square) / (2 * root)
-        return mean, root, correction, slope / mean, average * scatter / square
+        raw = 1 / (1 + np.exp(log_tilt) * self.heights)
+        average = self._mean(raw)
+        weights = raw / average
+        shifts = weights - 1
+        square = np.maximum(2 * self._mean(shifts - np.log(weights)), 1e-300)
+        ratio = np.maximum(self._mean(shifts * shifts), 1e-300) / square
+        mean = self._mean(weights * self.heights)
+        slope = self._mean(weights * (self.heights - mean) * shifts) * average
+        root = np.sqrt(square * self.size)
+        return mean, root, np.log(ratio) / (2 * root), slope / mean, average * ratio
 
-    def _solved(self, z: Floats, step: Callable[..., Floats]) -> tuple[Floats, ...]:
+    def _se(self) -> Floats:
+        return np.sqrt(self._mean((self.heights - 1 + 1 / self.size) ** 2) / self.size)
+
+    def _solved(self, z: Floats, goal: Floats, step: Callable[..., Floats]) -> Floats:
         """Newton's method, from the tilt that is about `z` standard errors out."""
-        centre = 1 - 1 / self.counts.sum(axis=1, keepdims=True)
-        scatter = (self.counts * (self.heights - centre) ** 2).sum(axis=1)
-        log_tilt = np.log(z / np.sqrt(scatter))
-        for _ in range(_MOST_STEPS):
-            found = self._tilted(log_tilt)
-            moved = np.minimum(log_tilt + np.clip(step(*found), -5, 20), _STEEPEST)
-            if np.abs(moved - log_tilt).max(initial=0) < 1e-6:
-                break
-            log_tilt = moved
-        return found
+        start, solved = np.log(z / (self._se() * self.size)), np.empty((3, *goal.shape))
+        for rows in spans(len(self.room), _BLOCK):
+            part, log_tilt = (
+                Side(*(each[..., rows] for each in vars(self).values())),
+                start[:, rows],
+            )
+            for _ in range(_MOST_STEPS):
+                found = part._tilted(log_tilt)
+                ahead = np.minimum(np.maximum(step(goal[:, rows], *found), -5), 20)
+                moved = np.minimum(log_tilt + ahead, _STEEPEST)
+                if np.abs(moved - log_tilt).max() < 1e-6:
+                    break
+                log_tilt = moved
+            solved[..., rows] = found[:3]
+        return solved
 
     def reach(self, chance: ArrayLike) -> Floats:
-        """How far from the mean the limit lies that misses on this side with this chance."""
-        goal = np.broadcast_to(-ndtri(np.clip(chance, 1e-300, 0.45)), self.room.shape)
+        """How far from the mean the limit lies that misses on this side with this chance.
 
-        def step(_: Floats, root: Floats, correction: Floats, __: Floats, slope: Floats) -> Floats:
-            return np.log(np.maximum(goal - correction, 0.05) / root) / slope  # type: ignore[no-any-return]
+        A column of chances gives a row for each.
+        """
+        goal = np.zeros(len(self.room)) - ndtri(np.minimum(np.maximum(chance, 1e-300), 0.45))
 
-        return self.room * (1 - self._solved(goal, step)[0])
+        def step(z: Floats, _: Floats, root: Floats, correction: Floats, *slopes: Floats) -> Floats:
+            return np.log(np.maximum(z - correction, 0.05) / root) / slopes[1]  # type: ignore[no-any-return]
+
+        levels = np.atleast_2d(goal)
+        found: Floats = self.room * (1 - self._solved(levels, levels, step)[0])
+        return found.reshape(goal.shape)
 
     def chance(self, distance: Floats) -> Floats:
         """The one-sided p-value of a true mean this far from the observed one; at most a half."""
-        size = self.counts.sum(axis=1)
-        centre, asked = 1 - 1 / size, np.maximum(1 - distance / self.room, 1e-100)
-        se = np.sqrt((self.counts * (self.heights - centre[:, None]) ** 2).sum(axis=1)) / size
+        centre, se = 1 - 1 / self.size, self._se()
+        asked = np.maximum(1 - distance / self.room, 1e-100)
         near = asked > centre - 0.01 * se
         goal = np.where(near, centre - 0.01 * se, asked)
 
-        def step(mean: Floats, _: Floats, __: Floats, slope: Floats, ___: Floats) -> Floats:
-            return np.log(goal / mean) / slope
+        def step(wanted: Floats, mean: Floats, _: Floats, __: Floats, *slopes: Floats) -> Floats:
+            return np.log(wanted / mean) / slopes[0]
 
-        _, root, correction, _, _ = self._solved((centre - goal) / se, step)
-        return np.where(near, 0.5, np.minimum(ndtr(-root - correction), 0.5))
+        _, root, correction = self._solved((centre - goal) / se, goal, step)
+        return np.where(near, 0.5, np.minimum(ndtr(-root - correction), 0.5)).reshape(-1)
+
+
+def both_sides(residuals: Floats, rooms: ArrayLike) -> Side:
+    """The sides below and above the mean of one sample."""
+    points, counts = three_points(residuals[None], np.array([len(residuals)]))
+    return Side.below(points * [[1], [-1]], counts, rooms)
 
 
 def level_reaching(
-    null: float, estimate: float, reach: Callable[[float], Floats], ends: tuple[float, float]
+    null: float, estimate: float, reach: Callable[[Floats], Floats], ends: tuple[float, float]
 ) -> float:
-    """The level at which an interval just holds `null`; `reach(level)` gives its two arms."""
-    from scipy.optimize import brentq
+    """The level at which an interval just holds `null`.
 
-    distance, side = abs(null - estimate), int(null > estimate)
-
-    @cache
-    def excess(z: float) -> float:
-        return float(reach(2 * ndtr(-z))[side]) - distance
-
+    `reach` gives its two arms for each of a column of levels.
+    """
     if not ends[0] <= null <= ends[1]:
         return 0.0
-    if not distance or (excess(4.0) > 0 and excess(0.0) >= 0):
-        return 1.0
-    # The arm grows about in proportion to z, so the search takes few steps.
-    lower, upper = (0.0, 4.0) if excess(4.0) > 0 else (4.0, _FARTHEST_Z)
-    z = upper if excess(upper) <= 0 else brentq(excess, lower, upper, xtol=1e-7)
-    return 2 * float(ndtr(-z))
+    distance, lower, upper = abs(null - estimate), 0.0, _FARTHEST_Z
+    for _ in range(3):  # Many levels cost little more than one.
+        z = lower + (upper - lower) * _GRID
+        arms = reach(2 * ndtr(-z[:, None]))[:, int(null > estimate)]
+        if not arms[0] < distance < arms[-1]:
+            return 2 * float(ndtr(-lower if distance <= arms[0] else -upper))
+        place = int(np.argmax(arms >= distance))
+        lower, upper = z[place - 1 : place + 1]
+    return 2 * float(ndtr(-np.interp(distance, arms[place - 1 : place + 1], [lower, upper])))

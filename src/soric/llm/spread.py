@@ -35,15 +35,14 @@ def _exponential_tail(count: int) -> tuple[Floats, Floats]:
     return -np.log(tail[tail > 1e-12]), log_x[tail > 1e-12]
 
 
-def skewed_quantile(count: int, alpha: float) -> float:
+def skewed_quantile(count: int, alpha: float | Floats) -> Floats:
     """The two-sided critical value of t that holds for normal values and for exponential ones."""
     surprise, log_x = _exponential_tail(min(count, _MOST_FAMILIES))
-    student = -float(stdtrit(count - 1, alpha / 2))
-    tabled = min(-math.log(alpha), surprise[-1])  # Beyond the table, the same multiple of t.
-    ratio = math.exp(np.interp(tabled, surprise, log_x)) / -stdtrit(
-        count - 1, min(math.exp(-tabled), 0.98) / 2
-    )
-    return student * max(1.0, float(ratio))
+    tabled = np.minimum(-np.log(alpha), surprise[-1])  # Beyond the table, the same multiple of t.
+    student = -stdtrit(count - 1, np.minimum(np.exp(-tabled), 0.98) / 2)
+    ratio = np.maximum(np.exp(np.interp(tabled, surprise, log_x)) / student, 1)
+    quantile: Floats = -stdtrit(count - 1, alpha / 2) * ratio
+    return quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +67,16 @@ class Spread:
     ends: tuple[float, float]
     squeezed: bool
 
-    def _reach(self, alpha: float) -> Floats:
+    def _reach(self, alpha: float | Floats) -> Floats:
         """The distances to the lower and the upper limit.
 
         Each of the two draws has its own limit, so their combination holds whichever dominates.
         That limit is the farther of its t limit and those that allow for skew.
         """
-        width, quantiles = self.ends[1] - self.ends[0], -stdtrit(self.df, alpha / 2)
-        items, normal = quantiles * self.se
+        width, quantiles = self.ends[1] - self.ends[0], [-stdtrit(df, alpha / 2) for df in self.df]
+        items, normal = quantiles[0] * self.se[0], quantiles[1] * self.se[1]
         wider = skewed_quantile(int(self.df[1]) + 1, alpha) ** 2 - quantiles[1] ** 2
-        families = np.full(2, math.sqrt(normal**2 + max(wider, 0) * self.skewed))
+        families = np.sqrt(normal**2 + np.maximum(wider, 0) * self.skewed)
         room = np.abs(self.estimate - np.array(self.ends)) / width
         if self.squeezed and 0 < room[0] < 1 and 0 < room[1] < 1:
             # On the logit scale, with Cox's term for the mean of a log-normal law.
