@@ -70,15 +70,18 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         return np.column_stack([predictions(model, X) for model in self._models])
 
     def _limits(self, X: Data, residuals: Floats, folds: Ints, k: int) -> Floats:
-        return plus_limits(self._centres(X), residuals, folds, k)
+        """Rows of the lower limits, the upper limits and the point predictions."""
+        return np.vstack([plus_limits(self._centres(X), residuals, folds, k), self._predict(X)])
 
     def predict_interval(self, X: Data, *, alpha: float = 0.1) -> PredictionIntervals:
         """Intervals for `X` that aim at 1 - `alpha`. The guarantee is the lower, proven bound."""
         alpha, labels, X = check_alpha(alpha), row_labels(X), self._checked(X)
-        estimate, n, n_folds = self._predict(X), len(self.folds_), self._folds.count
+        n, n_folds = len(self.folds_), self._folds.count
         k, order = rank(n, alpha=alpha), np.argsort(self.residuals_)
-        limits = np.repeat([[-np.inf], [np.inf]], n_rows(X), axis=1)
-        if k <= n:
+        limits = np.repeat([[-np.inf], [np.inf], [0]], n_rows(X), axis=1)
+        if k > n or not n_rows(X):
+            limits[2] = self._predict(X)
+        else:
             cells = MODEL_CELLS if self._linear is None else CACHED_CELLS
             ascending, folds = self.residuals_[order], self.folds_[order]
             with nullcontext() if self._linear is None else one_blas_thread():
@@ -90,13 +93,13 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
             procedure=self._procedure,
             guarantee=guarantee,
             alpha=alpha,
-            notes=(note, *mend_empty(*limits)),
+            notes=(note, *mend_empty(*limits[:2])),
             seed=self.seed_,
             options={"folds": n_folds} if n_folds < n else {},
             labels=labels,
             lower=limits[0],
             upper=limits[1],
-            estimate=estimate,
+            estimate=limits[2],
             n_calibration=n,
         )
 
@@ -232,7 +235,8 @@ class CVPlusQuantile(CVPlus):
 
     def _limits(self, X: Data, residuals: Floats, folds: Ints, k: int) -> Floats:
         bands = np.stack([_band(pair, X) for pair in self._models], axis=1)
-        return np.stack([plus_limits(bands[..., end], residuals, folds, k)[end] for end in (0, 1)])
+        ends = [plus_limits(bands[..., end], residuals, folds, k)[end] for end in (0, 1)]
+        return np.stack([*ends, bands.mean(axis=(1, 2))])
 
 
 def _fit_resample(estimator: Any, X: Data, y: Floats, rows: Ints) -> tuple[Any, Floats]:

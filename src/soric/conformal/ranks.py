@@ -72,7 +72,8 @@ def effective_size(weights: Data) -> float:
 
 def positions(ordered: Floats, values: Any, side: Any = "left") -> Any:
     """`np.searchsorted`, which is several times faster on many values if they are sorted first."""
-    if np.ndim(values) != 1 or min(len(ordered), len(values)) < 1000:
+    few = np.ndim(values) != 1 or min(len(ordered), len(values)) < 1000
+    if few or (values[1:] >= values[:-1]).all():
         return np.searchsorted(ordered, values, side)
     order, found = np.argsort(values), np.empty(len(values), np.intp)
     found[order] = np.searchsorted(ordered, values[order], side)

@@ -31,17 +31,18 @@ def _cutoffs(given: Data, name: str, size: int, other: str) -> Floats:
 def _weighted_selection(null_mass: Floats, own: Floats, alpha: float, draw: float) -> Bools:
     """Jin and Candès's weighted selection, with masses as shares of all calibration weight.
 
-    Candidate j counts what BH would select had j joined the calibration. That leaves the order of
-    the others as it is, so the count is the last rank that has room for j's weight.
+    `null_mass` ascends. Candidate j counts what BH would select had j joined the calibration.
+    That leaves the order of the others as it is, so the count is the last rank that has room for
+    j's weight.
     """
-    m, order = len(own), np.argsort(null_mass)
+    m = len(own)
     ranks = np.arange(1, m + 1)
     limits = np.minimum(alpha * (1 + TOLERANCE) * ranks / m, 1 - 1e-15)
-    room = np.maximum.accumulate(((limits - null_mass[order]) / (1 - limits))[::-1])
-    counts = m - positions(room, own[order])
-    needs = np.where(counts >= ranks, draw * counts, np.inf)
-    selected = np.empty(m, dtype=bool)
-    selected[order] = needs <= ranks[np.sort(needs) <= ranks].max(initial=0)
+    room = np.maximum.accumulate(((limits - null_mass) / (1 - limits))[::-1])
+    selected: Bools = room[::-1] >= own  # Those that would select themselves.
+    needs = draw * (m - positions(room, own[selected]))
+    ranks = ranks[: len(needs)]
+    selected[selected] = needs <= ranks[np.sort(needs) <= ranks].max(initial=0)
     return selected
 
 
@@ -102,12 +103,16 @@ def select(
     design = Design(None, n, None, weights, None, estimated)
     batch = design.batch(None, "test_predictions", new.shape, None, test_weights)
     # A row that does exceed its value speaks against no candidate.
-    ranked = RankedScores(np.where(truth > cutoffs, -np.inf, held), design.weights)
+    short = truth <= cutoffs
     if design.weights is None or batch.weights is None:
-        p = ranked.pvalues(new)
+        p = RankedScores(np.where(short, held, -np.inf)).pvalues(new)
     else:
-        null_mass, own = ranked.pvalues(new, 0.0), batch.weights / design.weights.sum()
-        p = np.minimum((null_mass + own) / (1 + own), 1)
+        masses = np.append(design.weights[short], design.weights[~short].sum())
+        ranked = RankedScores(np.append(held[short], -np.inf), masses)
+        order, p = np.argsort(-new), np.empty(len(new))
+        null_mass = ranked.pvalues(new[order][::-1], 0.0)[::-1]
+        own = batch.weights[order] / design.weights.sum()
+        p[order] = np.minimum((null_mass + own) / (1 + own), 1)
     family = check_family(p, missing="raise", whole=True, exact=True)
     family.labels = labels
     found: Discoveries = stepwise.discover(entries.SELECT, family, steps.BH, alpha)
@@ -122,7 +127,8 @@ def select(
         )
         if batch.estimated:
             guarantee = guarantee.assuming(assumptions.ESTIMATED_RATIO, kind="model-based")
-        rejected = _weighted_selection(null_mass, own, alpha, 1 - stream(seed).random())
+        rejected = np.empty(len(new), dtype=bool)
+        rejected[order] = _weighted_selection(null_mass, own, alpha, 1 - stream(seed).random())
         return replace(
             found, guarantee=guarantee, rejected=rejected, adjusted_source=None, seed=seed
         )
