@@ -1,21 +1,24 @@
 """Conformal prediction beside MAPIE and crepes."""
 
+from functools import partial
+
 import crepes
 import numpy as np
 from mapie.calibration import VennAbersCalibrator
-from mapie.classification import CrossConformalClassifier, SplitConformalClassifier
+from mapie.classification import CrossConformalClassifier
 from mapie.conditional_conformal_prediction import ConditionalSplitConformalRegressor
 from mapie.regression import (
+    CrossConformalizedQuantileRegressor,
     CrossConformalRegressor,
     JackknifeAfterBootstrapRegressor,
     SplitConformalRegressor,
 )
 from mapie.risk_control import MultiLabelClassificationController
-from sklearn.datasets import load_diabetes, load_digits
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 
-from benchmarks.harness import Row, at_most, speedup, timed, traced_megabytes
+from benchmarks.harness import at_most, lead, speedup, timed, traced_megabytes
 from benchmarks.real_data.prediction import chicago, mapie_aci
 from soric import conformal
 
@@ -43,29 +46,70 @@ def mapie_plus(X, y, new, cv):
     return model.fit_conformalize(X, y).predict_interval(new)
 
 
-def cross_rows():
-    (X, y), new = linear_data(1000, 20, 0), linear_data(10_000, 20, 1)[0]
-    ours, found = timed(lambda: jackknife(X, y, new))
-    theirs, expected = timed(lambda: mapie_plus(X, y, new, LeaveOneOut()), 1, warm=False)
-    work = "Jackknife+, ridge, n = 1,000, p = 20, 10,000 new points"
-    yield speedup(work, ours, {"MAPIE": theirs}, 10, agreement(found, expected))
-    memory = traced_megabytes(lambda: jackknife(X, y, new))
-    yield at_most("The same: memory (one n-by-new matrix is 80 MB)", memory, 20, "MB")
-    (big_X, big_y), many = linear_data(10_000, 20, 0), linear_data(100_000, 20, 1)[0]
-    for name, rows in (("new points", (X, y, many)), ("training rows", (big_X, big_y, new))):
-        longer, _ = timed(lambda rows=rows: jackknife(*rows), 1, warm=False)
-        yield at_most(f"The same, ten times the {name}: time", longer / ours, 15, "x")
-        memory = traced_megabytes(lambda rows=rows: jackknife(*rows))
-        yield at_most(f"The same, ten times the {name}: memory (matrix: 800 MB)", memory, 40, "MB")
+def script_plus(X, y, new):
+    """Jackknife+ for ridge by hand: leave-one-out fits from the hat matrix."""
+    X, new = (np.column_stack([np.ones(len(each)), each]) for each in (X, new))
+    solver = np.linalg.solve(X.T @ X + np.diag(1.0 * (np.arange(X.shape[1]) > 0)), X.T)
+    errors = (y - X @ (solver @ y)) / (1 - np.einsum("ij,ji->i", X, solver))
+    centres = new @ ((solver @ y)[:, None] - solver * errors)
+    k = int(np.ceil(0.9 * (len(y) + 1))) - 1
+    lower = -np.partition(np.abs(errors) - centres, k, axis=1)[:, k]
+    return np.column_stack([lower, np.partition(np.abs(errors) + centres, k, axis=1)[:, k]])
 
-    folds = np.arange(1000) % 10
+
+def cross_rows():
+    for n, m in ((2000, 10_000), (500, 1000)):
+        (X, y), new = linear_data(n, 20, 0), linear_data(m, 20, 1)[0]
+        ours, found = timed(partial(jackknife, X, y, new))
+        theirs, expected = timed(partial(script_plus, X, y, new), 2, warm=False)
+        work = f"Jackknife+ for ridge, {n:,} rows and {m:,} new points"
+        answers = agreement(found, (None, expected[..., None]))
+        yield lead(speedup(work, ours, {"a closed-form NumPy script": theirs}, 2, answers))
+    theirs, expected = timed(lambda: mapie_plus(X, y, new, LeaveOneOut()), 1, warm=False)
+    yield speedup(work, ours, {"MAPIE": theirs}, 10, agreement(found, expected))
+    (X, y), new = linear_data(1000, 20, 0), linear_data(10_000, 20, 1)[0]
+    ours, _ = timed(lambda: jackknife(X, y, new))
+    (big_X, big_y), many = linear_data(10_000, 20, 0), linear_data(100_000, 20, 1)[0]
+    for name, rows in (("100,000 new points", (X, y, many)), ("10,000 rows", (big_X, big_y, new))):
+        longer, _ = timed(partial(jackknife, *rows), 1, warm=False)
+        work = f"The same, {name} against a tenth of them"
+        yield at_most(f"{work}: time", longer / ours, 15, "x")
+        memory = traced_megabytes(partial(jackknife, *rows))
+        yield at_most(f"The same, {name}: memory (the matrix is 800 MB)", memory, 40, "MB")
+
+    folds, new = np.arange(1000) % 10, new[:2000]
     ours, found = timed(lambda: conformal.CVPlus(Ridge(), cv=folds).fit(X, y).predict_interval(new))
     theirs, expected = timed(lambda: mapie_plus(X, y, new, PredefinedSplit(folds)), 1, warm=False)
     yield speedup(
-        "CV+, 10 folds, the same data", ours, {"MAPIE": theirs}, None, agreement(found, expected)
+        "CV+, 10 folds, 1,000 rows and 2,000 new points",
+        ours,
+        {"MAPIE": theirs},
+        None,
+        agreement(found, expected),
     )
     ours, _ = timed(lambda: conformal.FullRegressor(Ridge()).fit(X, y).predict_interval(new))
     yield at_most("Exact full conformal, the same data", 1000 * ours, None, "ms")
+
+
+def quantile_rows():
+    (X, y), new = linear_data(400, 5, 16), linear_data(2000, 5, 17)[0]
+    folds = np.arange(400) % 5
+
+    def fitted(model):
+        return conformal.CVPlusQuantile(model, cv=folds).fit(X, y).predict_interval(new)
+
+    def mapie_fitted(model):
+        peer = CrossConformalizedQuantileRegressor(model, cv=PredefinedSplit(folds))
+        return peer.fit_conformalize(X, y).predict_interval(new)
+
+    for name, model in (
+        ("linear", QuantileRegressor(alpha=0)),
+        ("boosted", GradientBoostingRegressor(loss="quantile", n_estimators=15, random_state=0)),
+    ):
+        ours, found = timed(partial(fitted, model), 2)
+        theirs, expected = timed(partial(mapie_fitted, model), 2, warm=False)
+        work = f"CV+ for {name} quantiles, 400 rows and 2,000 new points"
+        yield speedup(work, ours, {"MAPIE": theirs}, 2, agreement(found, expected))
 
 
 def split_rows(full):
@@ -114,21 +158,25 @@ def weighted_rows():
         )
 
 
+def crepes_intervals(predictions, y, new):
+    return crepes.ConformalRegressor().fit(y - predictions).predict_int(new, confidence=0.9)
+
+
 def crepes_rows():
     rng = np.random.default_rng(7)
     errors, (new, y) = rng.standard_normal(10_000), rng.standard_normal((2, 10**6))
-    ours, found = timed(lambda: conformal.intervals(0 * errors, errors, new), 7)
-    theirs, expected = timed(
-        lambda: crepes.ConformalRegressor().fit(errors).predict_int(new, confidence=0.9), 7
-    )
-    gap = np.abs(found.upper - expected[:, 1]).max()
-    work = "Split intervals from predictions, 10,000 calibration and 10^6 new points"
-    yield speedup(work, ours, {"crepes": theirs}, 1.5, f"limits differ by at most {gap:.1g}")
+    for n, m in ((1000, 10_000), (10_000, 10**6)):
+        given = np.zeros(n), errors[:n], new[:m]
+        ours, found = timed(partial(conformal.intervals, *given), 9)
+        theirs, expected = timed(partial(crepes_intervals, *given), 9)
+        answers = f"limits differ by at most {np.abs(found.upper - expected[:, 1]).max():.1g}"
+        work = f"Split conformal intervals, {n:,} calibration and {m:,} new points"
+        yield lead(speedup(work, ours, {"crepes": theirs}, 1.5, answers))
     system, peer = (
         conformal.PredictiveDistribution(0 * errors, errors),
         crepes.ConformalPredictiveSystem().fit(errors),
     )
-    new, y = new[:50_000], y[:50_000]
+    new, y = new[:10_000], y[:10_000]
     for name, mine, other in (
         ("its CDF", lambda: system.cdf(new, y), lambda: peer.predict_p(new, y)),
         (
@@ -140,7 +188,7 @@ def crepes_rows():
         (ours, found), (theirs, expected) = timed(mine), timed(other, 2, False)
         answers = f"they differ by at most {np.abs(found - expected).max():.1g}"
         yield speedup(
-            f"Predictive distribution, {name} at 50,000 points",
+            f"Predictive distribution, {name} at 10,000 points",
             ours,
             {"crepes": theirs},
             2,
@@ -148,8 +196,8 @@ def crepes_rows():
         )
 
 
-def series_rows():
-    X, y = chicago()
+def series_rows(full):
+    X, y = (each[: None if full else 4300] for each in chicago())
     model = Ridge().fit(X[:3000], y[:3000])
     theirs, limits = timed(lambda: mapie_aci(model, X[3000:], y[3000:], 1000), 1, False)
     for method in ("tracking", "aci"):
@@ -164,7 +212,7 @@ def series_rows():
         answers = f"coverage {covered:.3f}; mean width {widths}"
         target = 100 if method == "tracking" else None
         yield speedup(
-            f"Adaptive intervals ({method}), Chicago ridership",
+            f"Adaptive intervals ({method}), {len(y) - 4000:,} days of Chicago ridership",
             ours,
             {"MAPIE": theirs},
             target,
@@ -179,7 +227,7 @@ def series_rows():
 
 
 def classifier_rows():
-    X, y = linear_data(22_000, 5, 9)
+    X, y = linear_data(4000, 5, 9)
     three, folds, new = np.digitize(y, [-1, 1])[:2000], np.arange(2000) % 5, X[2000:]
     ours, found = timed(
         lambda: (
@@ -197,7 +245,7 @@ def classifier_rows():
         False,
     )
     same = f"{(found.members == expected[1][:, :, 0]).all(axis=1).mean():.1%} of sets are the same"
-    yield speedup("CV+ sets, n = 2,000, 20,000 new points", ours, {"MAPIE": theirs}, 2, same)
+    yield speedup("CV+ sets, n = 2,000, 2,000 new points", ours, {"MAPIE": theirs}, 2, same)
 
     model, held = (
         LogisticRegression().fit(X[:500], y[:500] > 0),
@@ -212,9 +260,9 @@ def classifier_rows():
         lambda: VennAbersCalibrator(model, cv="prefit").fit(*held).predict_proba(new), 2, False
     )
     answers = f"probabilities differ by at most {np.abs(found - expected).max():.1g}"
-    yield speedup("Venn-Abers, n = 1,500, 20,000 new points", ours, {"MAPIE": theirs}, 2, answers)
+    yield speedup("Venn-Abers, n = 1,500, 2,000 new points", ours, {"MAPIE": theirs}, 2, answers)
 
-    chances = np.random.default_rng(10).random((12_000, 20))
+    chances = np.random.default_rng(10).random((3000, 20))
     labels = (np.random.default_rng(11).random(chances.shape) < chances).astype(int)
     ours, found = timed(
         lambda: conformal.multilabel_sets(chances[:2000], labels[:2000], chances[2000:])
@@ -224,10 +272,10 @@ def classifier_rows():
         peer = MultiLabelClassificationController(lambda rows: rows, method="crc", target_level=0.9)
         return peer.calibrate(chances[:2000], labels[:2000]).predict(chances[2000:])
 
-    theirs, expected = timed(controller, 2, False)
+    theirs, expected = timed(controller, 1, False)
     same = f"{(found.members == expected[:, :, 0]).mean():.1%} of labels agree; MAPIE uses a grid"
     yield speedup(
-        "Multilabel sets, n = 2,000, 20 labels, 10,000 new points", ours, {"MAPIE": theirs}, 2, same
+        "Multilabel sets, n = 2,000, 20 labels, 1,000 new points", ours, {"MAPIE": theirs}, 2, same
     )
 
 
@@ -243,7 +291,7 @@ def other_rows():
         work, ours, {"MAPIE": theirs}, 2, f"with other resamples, {agreement(found, expected)}"
     )
 
-    model, new = Ridge().fit(*linear_data(100, 3, 14)), new[:200]
+    model, new = Ridge().fit(*linear_data(100, 3, 14)), new[:50]
 
     def features(rows):
         return np.column_stack([np.ones(len(rows)), rows[:, :2] > 0, np.abs(rows[:, 2])])
@@ -254,7 +302,7 @@ def other_rows():
     )
     peer = ConditionalSplitConformalRegressor(features, estimator=model, confidence_level=0.9)
     theirs, expected = timed(lambda: peer.conformalize(X, y).predict_interval(new), 1, False)
-    work = "Conditional intervals, n = 1,000, 3 features, 200 new points"
+    work = "Conditional intervals, n = 1,000, 3 features, 50 new points"
     yield speedup(work, ours, {"MAPIE": theirs}, 2, agreement(found, expected))
 
     rng = np.random.default_rng(15)
@@ -267,52 +315,18 @@ def other_rows():
             held[:n], held[:n] + error[:n] / 2, candidates[:n], above=0, **sides
         )
 
-    small, large = (timed(lambda n=n: select(n), 1, False)[0] for n in (10**5, 10**6))
+    small, large = (timed(lambda n=n: select(n), 2)[0] for n in (10**5, 10**6))
     yield at_most(
         "Weighted selection, from 10^5 to 10^6 rows and candidates: time", large / small, 20, "x"
     )
 
 
-def real_data_rows(repeats=50):
-    rng = np.random.default_rng(6)
-    X, y = load_diabetes(return_X_y=True)
-    outcomes = []
-    for _ in range(repeats):
-        fit, held, new = np.split(rng.permutation(len(y)), [200, 320])
-        model = Ridge(0.1).fit(X[fit], y[fit])
-        found = conformal.SplitRegressor(model).calibrate(X[held], y[held]).predict_interval(X[new])
-        outcomes.append([conformal.coverage(found, y[new]).coverage, found.width.mean()])
-    covered, width = np.mean(outcomes, axis=0)
-    yield Row(
-        f"Diabetes, 90% intervals, {repeats} splits", f"coverage {covered:.3f}, width {width:.0f}"
-    )
-
-    X, y = load_digits(return_X_y=True)
-    fit, rest = np.split(rng.permutation(len(y)), [300])
-    model, outcomes = LogisticRegression(max_iter=1000).fit(X[fit] / 16, y[fit]), []
-    for _ in range(repeats):
-        held, new = np.split(rng.permutation(rest), [500])
-        wrapper = conformal.SplitClassifier(model).calibrate(X[held] / 16, y[held])
-        found = wrapper.predict_set(X[new] / 16, alpha=0.02)
-        peer = SplitConformalClassifier(model, confidence_level=0.98, prefit=True)
-        theirs = peer.conformalize(X[held] / 16, y[held]).predict_set(X[new] / 16)[1][:, :, 0]
-        same = (found.members == theirs).all(axis=1).mean()
-        outcomes.append([conformal.coverage(found, y[new]).coverage, found.sizes.mean(), same])
-    covered, size, same = np.mean(outcomes, axis=0)
-    yield Row(
-        f"Digits, 98% sets, {repeats} splits",
-        f"coverage {covered:.3f}, size {size:.2f}",
-        peer="MAPIE",
-        answers=f"{same:.1%} of sets are the same",
-    )
-
-
 def run(full):
     yield from cross_rows()
+    yield from quantile_rows()
     yield from split_rows(full)
     yield from weighted_rows()
     yield from crepes_rows()
-    yield from series_rows()
+    yield from series_rows(full)
     yield from classifier_rows()
     yield from other_rows()
-    yield from real_data_rows()

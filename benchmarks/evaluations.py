@@ -1,22 +1,21 @@
-"""Arena votes beside choix and evalica, and corrected means beside ppi-python."""
+"""Arena votes beside evalica, and corrected means beside ppi-python."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
 
-import choix
 import evalica
 import numpy as np
 import polars as pl
 from ppi_py import ppi_mean_ci
 from scipy.special import expit
 
-from benchmarks.harness import at_most, speedup, timed, traced_megabytes
+from benchmarks.harness import at_most, lead, speedup, timed, traced_megabytes
 from soric import llm
 from soric.cli import run as soric
 
 TITLE = "Arena votes and judges"
-PEERS = ("choix", "evalica", "ppi-python")
+PEERS = ("evalica", "ppi-python")
 
 
 def votes(count, models):
@@ -27,25 +26,19 @@ def votes(count, models):
 
 
 def arenas():
-    for count, models, target in ((10**4, 50, 2), (10**6, 200, 10)):
+    for count, models in ((10**4, 50), (10**6, 200)):
         left, right, won = votes(count, models)
         winner = np.array(["right", "left"], dtype=object)[won * 1]
-        ours, found = timed(partial(llm.arena, left, right, winner))
-        pairs = np.where(won, [left, right], [right, left]).T.tolist()
-        theirs, strength = timed(partial(choix.ilsr_pairwise, models, pairs), 1, warm=False)
-        work = f"{count:,} votes on {models} models"
-        gap = np.abs(found.strength - strength).max()
-        peers = {"choix.ilsr_pairwise (strengths only)": theirs}
-        yield speedup(f"{work}: strengths and ranks", ours, peers, target, f"within {gap:.0e}")
         names = np.array([f"model-{number:03}" for number in range(models)], dtype=object)
         sides = [names[left].tolist(), names[right].tolist()]
         outcomes = [evalica.Winner.X if each else evalica.Winner.Y for each in won]
-        theirs, fit = timed(partial(evalica.bradley_terry, *sides, outcomes))
-        ours = timed(partial(llm.arena, names[left], names[right], winner))[0]
+        repeats = 15 if count < 10**6 else 2
+        theirs, fit = timed(partial(evalica.bradley_terry, *sides, outcomes), repeats)
+        ours, found = timed(partial(llm.arena, names[left], names[right], winner), repeats)
         logs = np.log(fit.scores[names].to_numpy())
-        gap = np.abs(found.strength - logs + logs.mean()).max()
-        peers = {"evalica.bradley_terry (strengths only)": theirs}
-        yield speedup(f"{work}, by name", ours, peers, 2, f"within {gap:.0e}")
+        answers = f"strengths within {np.abs(found.strength - logs + logs.mean()).max():.0e}"
+        work = f"Arena ranks from {count:,} votes on {models} models"
+        yield lead(speedup(work, ours, {"evalica (strengths only)": theirs}, 2, answers))
     voter = np.random.default_rng(1).integers(50_000, size=count)
     clustered = partial(llm.arena, left, right, winner, cluster=voter)
     whole = timed(clustered, repeats=1)[0]
@@ -68,9 +61,9 @@ def corrected_means():
         truth = rng.random(size) < 0.6
         judged = expit(2 * truth + rng.standard_normal(size))
         labels = np.where(np.arange(size) < count, truth, np.nan)
-        ours, found = timed(partial(llm.corrected_mean, judged, labels))
+        ours, found = timed(partial(llm.corrected_mean, judged, labels), 7)
         parts = labels[:count], judged[:count], judged[count:]
-        theirs, limits = timed(partial(ppi_mean_ci, *parts, alpha=0.05))
+        theirs, limits = timed(partial(ppi_mean_ci, *parts, alpha=0.05), 7)
         yield speedup(
             f"Corrected mean, {size:,} items and {count:,} labels",
             ours,

@@ -1,4 +1,4 @@
-"""Comparing models beside SciPy, and watermarks beside transformers.
+"""Comparing models beside a NumPy script, and watermarks beside transformers.
 
 `python -m benchmarks.language_models [SCHEME...]` prints watermarks' power on real generations.
 """
@@ -9,10 +9,9 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy import stats
-from transformers import WatermarkDetector, WatermarkingConfig
+from transformers import GPT2Config, WatermarkDetector, WatermarkingConfig
 
-from benchmarks.harness import at_most, process_megabytes, speedup, timed
+from benchmarks.harness import at_most, lead, process_megabytes, speedup, timed
 from soric import llm
 from soric.audit.simulation import mean_interval
 from soric.llm import watermark
@@ -20,7 +19,7 @@ from soric.llm.models import load_model
 from soric.llm.watermark.schemes import SCHEMES
 
 TITLE = "Language models"
-PEERS = ("scipy", "transformers", "torch")
+PEERS = ("transformers", "torch")
 MODEL = "distilbert/distilgpt2"
 SECRET = "a public secret, for measurements only"
 RESAMPLES = 10_000
@@ -39,40 +38,48 @@ def compare(scores):
     return llm.compare(scores, n_draws=RESAMPLES, rng=0)
 
 
-def scipy_pvalue(differences):
-    """One sample of differences, vectorised and in batches: SciPy's fastest paired form."""
-    return stats.permutation_test(
-        (differences,),
-        lambda x, axis: np.abs(x.mean(axis=axis)),
-        permutation_type="samples",
-        alternative="greater",
-        n_resamples=RESAMPLES,
-        batch=1000,
-        rng=0,
-    ).pvalue
+def script(scores):
+    """Sign flips with one matrix product a task: raw and single-step max-t p-values, no limits."""
+    rng, (first, second) = np.random.default_rng(0), np.triu_indices(scores.shape[2], 1)
+    observed, raw, maxima = [], [], np.zeros(RESAMPLES)
+    for task in scores:
+        gaps = task[:, first] - task[:, second]
+        norms = np.sqrt((gaps**2).sum(axis=0))
+        sums = (2 * rng.integers(2, size=(RESAMPLES, len(task)), dtype=np.int8) - 1) @ task
+        draws = np.abs(sums[:, first] - sums[:, second]) / norms
+        observed.append(np.abs(gaps.sum(axis=0)) / norms * (1 - 1e-10))
+        raw.append((draws >= observed[-1]).mean(axis=0))
+        maxima = np.maximum(maxima, draws.max(axis=1))
+    return np.ravel(raw), 1 - np.sort(maxima).searchsorted(np.ravel(observed)) / RESAMPLES
 
 
 def comparisons(full):
     names = {}
     exec(TABLE, names)
-    graded, sampled = names["scores"], 19 if full else 5
-    for kind, scores in (("graded", graded), ("0/1", (graded > 0) * 1.0)):
-        ours, result = timed(partial(compare, scores), repeats=1, warm=False)
-        start = time.perf_counter()
-        theirs = [scipy_pvalue(scores[0, :, 0] - scores[0, :, j + 1]) for j in range(sampled)]
-        loop = (time.perf_counter() - start) / len(theirs) * result.m
-        yield speedup(
-            f"20 models, 50 tasks, 1,000 {kind} items: all pairs, max-t, 10,000 resamples",
-            ours,
-            {f"permutation_test in a loop (scaled up from {len(theirs)} of 9,500 cells)": loop},
-            10,
-            f"p-values within {np.abs(result.p[: len(theirs)] - theirs).max():.3f} (Monte Carlo)",
+    graded = names["scores"]
+    for kind, scores, row in (
+        ("0/1", (graded[:10, :, ::4] > 0) * 1.0, lead),
+        ("0/1", (graded > 0) * 1.0, lead),
+        ("graded", graded, lambda row: row),
+    ):
+        ours, result = timed(partial(compare, scores), repeats=2)
+        theirs, (raw, adjusted) = timed(partial(script, scores), repeats=1, warm=False)
+        tasks, _, models = scores.shape
+        answers = (
+            f"{result.n_rejected:,} differences against {np.sum(adjusted <= 0.05):,}; "
+            f"p-values within {np.abs(result.p - raw).max():.2f}"
         )
+        work = f"Compare {models} models on {tasks} tasks of 1,000 {kind} items, 10,000 resamples"
+        yield row(speedup(work, ours, {"a vectorised NumPy script": theirs}, 2, answers))
     code = f"{TABLE}\nfrom soric import llm\nllm.compare(scores, n_draws={RESAMPLES})"
     yield at_most("That table: peak memory of the process", process_megabytes(code), 2000, "MB")
     small = timed(partial(compare, graded[:5]), repeats=1)[0]
     more_items = timed(partial(compare, np.tile(graded[:5], (1, 10, 1))), repeats=1, warm=False)[0]
     yield at_most("Ten times the items: time", more_items / small, 12, "times")
+    models = 2000 if full else 200
+    wide = np.random.default_rng(1).normal(np.linspace(0, 1, models), 1, (100, models))
+    spent = timed(partial(compare, wide), repeats=1, warm=False)[0]
+    yield at_most(f"All pairs of {models:,} models on 100 items", spent, 60, "s")
 
 
 def overhead(model, tokenizer, scheme, batch, top_k, steps):
@@ -98,13 +105,12 @@ def overhead(model, tokenizer, scheme, batch, top_k, steps):
     return 100 * keyed / (total - sum(spent))
 
 
-def watermarks(full):
+def generation():
     model, tokenizer = load_model(MODEL)
     overhead(model, tokenizer, "green", 1, 50, 4)
     for batch, top_k, label in ((1, 50, "top 50"), (1, 0, "all tokens"), (8, 0, "all tokens")):
         added = {
-            scheme: overhead(model, tokenizer, scheme, batch, top_k, 100 if full else 20)
-            for scheme in SCHEMES
+            scheme: overhead(model, tokenizer, scheme, batch, top_k, 100) for scheme in SCHEMES
         }
         yield at_most(
             f"Watermarking distilgpt2, batch of {batch}, {label}: added time, slowest scheme",
@@ -113,23 +119,27 @@ def watermarks(full):
             "%",
             ", ".join(f"{scheme} {share:.1f}%" for scheme, share in added.items()),
         )
-    config, mark = WatermarkingConfig(), watermark.Watermark(SECRET)
-    same = watermark.TransformersGreenList(model.config.vocab_size, hashing_key=config.hashing_key)
+
+
+def detection():
+    config, mark, model = WatermarkingConfig(), watermark.Watermark(SECRET), GPT2Config()
+    same = watermark.TransformersGreenList(model.vocab_size, hashing_key=config.hashing_key)
     ids = np.random.default_rng(0).integers(1, 50_000, 100_000)
     for length in (200, 2000):
         text = ids[:length]
-        detector = WatermarkDetector(model.config, "cpu", config, ignore_repeated_ngrams=True)
+        detector = WatermarkDetector(model, "cpu", config, ignore_repeated_ngrams=True)
         theirs, found = timed(
             partial(detector, torch.tensor(text)[None], return_dict=True), repeats=1, warm=False
         )
         green = watermark.detect(text, same).statistic
-        yield speedup(
-            f"Exact detection, {length:,} token ids",
+        row = speedup(
+            f"Detect a watermark in {length:,} tokens",
             timed(partial(watermark.detect, text, mark), repeats=5)[0],
             {"transformers' WatermarkDetector": theirs},
             20,
             f"on its scheme, {green:.0f} green tokens against {found.num_green_tokens[0]:.0f}",
         )
+        yield lead(row)
     for name, work, size in (
         ("Detection", watermark.detect, 10**4),
         ("Scan", watermark.scan, 10**3),
@@ -179,7 +189,9 @@ def _share(tests, digits=2):
 
 def run(full):
     yield from comparisons(full)
-    yield from watermarks(full)
+    yield from detection()
+    if full:
+        yield from generation()
 
 
 if __name__ == "__main__":

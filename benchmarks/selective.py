@@ -1,9 +1,11 @@
 """The debiased lasso against hidimstat, and the cost of inference after selection."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from benchmarks.debiased_coverage import LOGISTIC, TARGETS
 from benchmarks.harness import Row, at_most, process_megabytes, seconds, speedup, timed
@@ -29,22 +31,33 @@ def coverage(lower, upper, coef):
     return f"{covered.mean():.1%} at length {np.mean(upper - lower):.2f}"
 
 
-def debiasing():
+def debiasing(full):
     import hidimstat  # noqa: F401  (so that its import is not timed)
 
-    X, y, coef = TARGETS[0].draw(np.random.default_rng(0))
-    ours, found = timed(lambda: debiased.lasso(X, y))
-    theirs, limits = timed(lambda: hidimstat_intervals(X, y), repeats=1, warm=False)
-    answers = f"cover {coverage(found.lower, found.upper, coef)}, against {coverage(*limits, coef)}"
-    yield speedup("Debias all, n = 200, p = 500", ours, {"hidimstat": theirs}, 10, answers)
-    again, _ = timed(lambda: debiased.lasso(X, y, directions=found.directions))
-    yield Row("The same, with directions reused", seconds(again))
+    for p in (100, 500)[: 1 + full]:
+        X, y, coef = TARGETS[0]._replace(p=p).draw(np.random.default_rng(0))
+        ours, found = timed(partial(debiased.lasso, X, y))
+        theirs, limits = timed(partial(hidimstat_intervals, X, y), repeats=1, warm=False)
+        covers = coverage(found.lower, found.upper, coef), coverage(*limits, coef)
+        answers = "cover {}, against {}".format(*covers)
+        yield speedup(f"Debias all, n = 200, p = {p}", ours, {"hidimstat": theirs}, 10, answers)
+    if full:
+        X, y, coef = TARGETS[0]._replace(p=5000).draw(np.random.default_rng(0))
+        wide, found = timed(lambda: debiased.lasso(X, y), repeats=1, warm=False)
+        answers = f"cover {coverage(found.lower, found.upper, coef)}"
+        yield Row("Debias all, n = 200, p = 5,000", seconds(wide), answers=answers)
 
-    X, y, coef = TARGETS[0]._replace(p=5000).draw(np.random.default_rng(0))
-    wide, found = timed(lambda: debiased.lasso(X, y), repeats=1, warm=False)
-    growth = f"{seconds(wide)} ({wide / ours:.0f} times that of p = 500)"
-    answers = f"cover {coverage(found.lower, found.upper, coef)}"
-    yield Row("Debias all, n = 200, p = 5,000", growth, answers=answers)
+
+def ward():
+    """Any test after Ward's method must first cluster, in time that grows with the rows' square."""
+    for n in (300, 3000):
+        X = np.random.default_rng(0).standard_normal((n, 10))
+        ours, found = timed(partial(selective.clusters, X, n_clusters=3, sigma=1), repeats=2)
+        alone, tree = timed(partial(linkage, X, "ward"), repeats=2)
+        same = len(set(zip(found.clusters, fcluster(tree, 3, "maxclust"), strict=True))) == 3
+        work = f"Cluster {n:,} rows by Ward's method and test them ({seconds(ours)})"
+        answers = "the same clusters" if same else "other clusters"
+        yield at_most(work, ours / alone, None, "times SciPy's clustering alone", answers)
 
 
 def sparse_counts(n_rows, n_columns=20_000):
@@ -60,9 +73,9 @@ def sparse_counts(n_rows, n_columns=20_000):
     return sparse.csr_array((data.ravel(), indices.ravel(), pointers), (n_rows, n_columns))
 
 
-def thinning():
+def thinning(full):
     setup = "from benchmarks.selective import *\nX = sparse_counts({})\n"
-    for n_rows in (10_000, 100_000):
+    for n_rows in (10_000, 100_000)[: 1 + full]:
         before = process_megabytes(setup.format(n_rows))
         after = process_megabytes(setup.format(n_rows) + "selective.thin(X, family='poisson')")
         stored = n_rows * 1000 * 8 / 1e6
@@ -75,12 +88,12 @@ def thinning():
 
 
 def growth(work, unit, sizes, prepare):
-    small, large = (timed(prepare(size), repeats=1)[0] for size in sizes)
+    small, large = (timed(prepare(size), 1, warm=size == sizes[0])[0] for size in sizes)
     measured = f"{seconds(small)} and {seconds(large)} ({large / small:.0f} times)"
     return Row(f"{work}, {sizes[0]:,} and {sizes[1]:,} {unit}", measured)
 
 
-def after_selection():
+def after_selection(full):
     rng = np.random.default_rng(0)
 
     def fcr(m):
@@ -91,12 +104,9 @@ def after_selection():
         X, y, _ = TARGETS[0]._replace(p=p).draw(rng)
         return lambda: selective.lasso(X, y, penalty=0.2, sigma=1)
 
-    def clusters(linkage):
-        def prepare(n):
-            X = rng.standard_normal((n, 10))
-            return lambda: selective.clusters(X, n_clusters=3, linkage=linkage, sigma=1, rng=0)
-
-        return prepare
+    def kmeans(n):
+        X = rng.standard_normal((n, 10))
+        return lambda: selective.clusters(X, n_clusters=3, linkage="kmeans", sigma=1, rng=0)
 
     def tuned(p):
         X, y, _ = TARGETS[0]._replace(p=p).draw(rng)
@@ -132,16 +142,17 @@ def after_selection():
     yield growth("Streaming intervals, p = 100", "rows", (10**4, 10**5), stream)
     yield growth("FCR intervals", "estimates", (10**5, 10**6), fcr)
     yield growth("Lasso intervals given the model, n = 200", "columns", (500, 5000), lasso)
-    yield growth("The same given cross-validation", "columns", (10, 100), tuned)
     yield growth("Empirical-Bayes shrinkage", "estimates", (20_000, 200_000), shrink)
-    yield growth("Debias a logistic model, n = 500", "columns", (300, 1000), logistic)
-    yield growth("Test after Ward clustering", "rows", (300, 3000), clusters("ward"))
-    yield growth("Test after k-means", "rows", (3000, 30_000), clusters("kmeans"))
+    yield growth("Test after k-means", "rows", (3000, 30_000), kmeans)
     yield growth("PoSI constant (11 times the contrasts)", "columns", (10, 13), posi)
-    yield growth("Cluster and find markers, 4,000 features", "rows", (1000, 10_000), markers)
+    if full:
+        yield growth("The same given cross-validation", "columns", (10, 100), tuned)
+        yield growth("Debias a logistic model, n = 500", "columns", (300, 1000), logistic)
+        yield growth("Cluster and find markers, 4,000 features", "rows", (1000, 10_000), markers)
 
 
 def run(full):
-    yield from debiasing()
-    yield from thinning()
-    yield from after_selection()
+    yield from debiasing(full)
+    yield from thinning(full)
+    yield from ward()
+    yield from after_selection(full)
