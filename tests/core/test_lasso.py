@@ -41,8 +41,8 @@ def test_optimality_with_duplicate_and_zero_columns(n, p, penalty, shared):
 def test_nodewise_regressions_equal_fits_without_the_column():
     X, _ = problem(50, 12)
     gram, nodes, penalties = X.T @ X / 50, np.array([0, 5, 11]), np.array([0.1, 0.02, 0.3])
-    coefs = lasso.solve_many(gram, gram[nodes], penalties, leave_out=nodes, tol=1e-12)
-    for j, penalty, coef in zip(nodes, penalties, coefs, strict=True):
+    for j, penalty in zip(nodes, penalties, strict=True):
+        coef = lasso.solve(gram, gram[j], penalty, leave_out=j, tol=1e-12)
         alone = lasso.fit(np.delete(X, j, 1), X[:, j], penalty, intercept=False, tol=1e-12)
         np.testing.assert_allclose(coef, np.insert(alone.coef, j, 0), atol=1e-9)
 

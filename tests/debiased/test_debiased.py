@@ -11,6 +11,7 @@ from sklearn.linear_model import Lasso
 from benchmarks.debiased_coverage import TARGETS, measure
 from soric import audit, debiased
 from soric.audit.scenes.selection import autoregressive_design
+from soric.core import lasso
 from soric.debiased import projection
 from tests.support import CONFIDENCE, reference_cases
 
@@ -125,7 +126,7 @@ def test_chosen_coordinates_and_reused_directions():
     X, y = data()
     frame = pd.DataFrame(X).add_prefix("x")
     every, some = debiased.lasso(frame, y), debiased.lasso(frame, y, coordinates=["x9", "x1"])
-    np.testing.assert_allclose(some.lower, every.lower[[9, 1]])
+    np.testing.assert_allclose(some.lower, every.lower[[9, 1]], atol=1e-5)  # Single precision.
     assert list(some.to_frame().index) == ["x9", "x1"]
     again = debiased.lasso(X, y[::-1], directions=every.directions)
     np.testing.assert_allclose(again.lower, debiased.lasso(X, y[::-1]).lower)
@@ -136,10 +137,28 @@ def test_chosen_coordinates_and_reused_directions():
 
 def test_without_a_gram_matrix(monkeypatch):
     X, y = data(n=30, p=130)
-    expected = debiased.lasso(X, y, coordinates=[1])
+    options = {"coordinates": [1], "nodewise_penalty": 0.1}
+    expected = debiased.lasso(X, y, **options)
     monkeypatch.setattr(projection, "WIDEST_GRAM", 0)
     monkeypatch.setattr("soric.core.scaled_lasso.WIDEST_GRAM", 0)
-    assert debiased.lasso(X, y, coordinates=[1]).lower == pytest.approx(expected.lower, abs=5e-3)
+    assert debiased.lasso(X, y, **options).lower == pytest.approx(expected.lower, abs=5e-5)
+
+
+@pytest.mark.parametrize(("p", "rho"), [(70, 0.3), (600, 0.3), (130, 0.9)])
+def test_default_directions_solve_the_restricted_lasso(p, rho):
+    X = stats.zscore(data(n=60, p=p, rho=rho)[0])
+    gram, found = X.T @ X / 60, debiased.directions(X)
+    for j in (0, 33, p - 1):
+        likeness = np.abs(gram[j]) * (np.arange(p) != j)
+        alike = [k for k in np.argsort(-likeness)[:4] if likeness[k] > 0.65]
+        penalty, weights = np.sqrt(2 * np.log(p) / 60) / 8, 1.0 - np.isin(np.arange(p), alike)
+        for _ in range(60):
+            left = X[:, j] - X @ lasso.solve(gram, gram[j], penalty * weights, leave_out=j)
+            penalty = min(penalty, 0.4 * left @ X[:, j] / 60)
+        expected = left / (left @ X[:, j])
+        assert np.linalg.norm(found.vectors[:, j] - expected) < 0.05 * np.linalg.norm(expected)
+        assert found.vectors[:, j] @ X[:, alike] == pytest.approx(0, abs=1e-9)
+    assert found.leakage.max() < 0.41
 
 
 def test_copies_and_constants_get_infinite_intervals():

@@ -1,6 +1,6 @@
 """The lasso, with `penalty` on scikit-learn's scale: RSS / 2n + penalty * |coef|_1.
 
-`solve`, `solve_many` and `path` take gram = X'X / n and target = X'y / n. `fit`, `fit_path` and
+`solve` and `path` take gram = X'X / n and target = X'y / n. `fit`, `fit_path` and
 `cross_validate` take data, and also fit logistic and Poisson models (mean negative
 log-likelihood + penalty * |coef|_1). Nothing is standardised, and callers check the input.
 
@@ -178,35 +178,6 @@ def solve(
             "penalty", "The lasso did not converge. Raise the penalty, or rescale the columns."
         )
     return coef
-
-
-def solve_many(
-    gram: Floats,
-    targets: Floats,
-    penalty: ArrayLike,
-    *,
-    start: Floats | None = None,
-    leave_out: ArrayLike | None = None,
-    tol: float = 1e-7,
-) -> Floats:
-    """`solve` for each row of `targets`; `penalty`, `start` and `leave_out` go by row too.
-
-    Nodewise regressions are `solve_many(gram, gram[nodes], penalty, leave_out=nodes)`.
-    """
-    gram = np.require(gram, np.float64, ["C", "W"])
-    penalties = np.asarray(penalty, dtype=np.float64)
-    skipped = None if leave_out is None else np.asarray(leave_out)
-    coefs = np.empty(targets.shape)
-    for row, target in enumerate(targets):
-        coefs[row] = solve(
-            gram,
-            target,
-            penalties[row] if penalties.ndim else penalties,
-            start=None if start is None else start[row],
-            leave_out=None if skipped is None else int(skipped[row]),
-            tol=tol,
-        )
-    return coefs
 
 
 def penalty_grid(target: Floats, count: int = 40, ratio: float = 1e-3) -> Floats:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from soric.core import lasso
 from soric.core.arrays import Bools, Data, Floats, Ints, Labels
+from soric.core.blas import one_blas_thread
 from soric.core.checks import check_alpha, check_choice, check_length, check_number
-from soric.core.compiled import in_threads, spans
+from soric.core.compiled import in_threads, n_threads, spans
 from soric.core.design import as_columns, centred, check_features, column_scales, names_of
 from soric.core.inputs import as_floats
 from soric.core.labels import column_labels, row_labels
@@ -17,6 +19,7 @@ from soric.core.progress import track
 from soric.core.scaled_lasso import WIDEST_GRAM, fixed_point, universal_penalty
 from soric.core.statements import InputError, Note, option
 from soric.core.units import common_unit, lengths
+from soric.debiased.nodewise import Batch
 
 Method: TypeAlias = Literal["nodewise", "jm"]
 
@@ -25,10 +28,8 @@ _NODEWISE_SHARE = 1 / 8
 _BOUND_SHARE = 1 / 2
 _WANTED_LEAKAGE = 0.4
 _HOPELESS_LEAKAGE = 0.5
-# A direction ignores exactly the few columns most like its own. The lasso misses their effects
-# where those cancel, and any leakage then becomes bias (Zhang and Zhang 2014, restricted LDPE).
-_ALIKE, _MOST_ALIKE = 0.65, 4
 _APPROACH = 1.5 ** np.arange(4.5, 0, -1)
+_BATCH, _TOL = 64, 1e-10
 _LARGEST_GRAM = 16_000  # Columns; 2 GB.
 
 
@@ -75,59 +76,37 @@ class Directions:
         return coef[self.coordinates] if self.contrasts is None else self.contrasts @ coef
 
 
-class _Nodewise:
+class _Exact:
     """Lasso regressions of one column on the others, through one Gram matrix where it pays."""
 
-    def __init__(self, X: Floats, n_nodes: int, tol: float, restricted: bool) -> None:
+    def __init__(self, X: Floats, n_nodes: int) -> None:
         n, p = X.shape
-        self.X, self.tol, self.gram = X, tol, None
-        self.most_alike = min(_MOST_ALIKE, n // 10) * restricted
+        self.X, self.gram = X, None
         if p <= WIDEST_GRAM or p <= min(100 * n_nodes, _LARGEST_GRAM):
             self.gram = X.T @ X
             self.gram /= n
 
     def solve(self, j: int, penalty: float, start: Floats | None = None) -> Floats:
         X, gram = self.X, self.gram
-        likeness = np.abs(X[:, j] @ X / len(X) if gram is None else gram[j])
-        likeness[j] = 0
-        alike = np.flatnonzero(likeness > _ALIKE)
-        alike = alike[np.argsort(-likeness[alike])[: self.most_alike]]
         if gram is None:
-            fitted = np.linalg.lstsq(X[:, alike], X)[0]
-            rest = X - X[:, alike] @ fitted
-            own, rest[:, j] = rest[:, j].copy(), 0
-            coef = lasso.fit(rest, own, penalty, intercept=False, tol=self.tol).coef
-            coef[alike] += fitted[:, j] - fitted @ coef
-            return coef
-        penalties = np.ones(len(gram))
-        penalties[alike] = 0
+            rest = np.where(np.arange(X.shape[1]) == j, 0, X)
+            return lasso.fit(rest, X[:, j], penalty, intercept=False, tol=_TOL).coef
         # In a wide design, walking down to the penalty keeps the working set small.
         cold = len(gram) > WIDEST_GRAM and (start is None or not start.any())
         for step in penalty * _APPROACH if cold else ():
-            start = lasso.solve(gram, gram[j], step * penalties, start=start, leave_out=j, tol=1e-2)
-        penalties *= penalty
-        return lasso.solve(gram, gram[j], penalties, start=start, leave_out=j, tol=self.tol)
+            start = lasso.solve(gram, gram[j], step, start=start, leave_out=j, tol=1e-2)
+        return lasso.solve(gram, gram[j], penalty, start=start, leave_out=j, tol=_TOL)
 
-    def sensitivity(self, j: int, coef: Floats) -> float:
-        """The mean product of column j and its residual."""
-        if self.gram is not None:
-            return float(self.gram[j, j] - self.gram[j] @ coef)
-        return float(self.X[:, j] @ (self.X[:, j] - self.X @ coef)) / len(self.X)
-
-    def within(self, j: int, leakage: float, start: float, floor: float) -> Floats:
-        """The fit at the largest penalty up to `start` whose leakage is at most `leakage`.
-
-        Leakage is penalty / sensitivity. Up to scale this solves Javanmard and Montanari's
-        program with bound leakage / (1 + leakage): the optimality conditions are the same.
-        """
-        coef = np.zeros(self.X.shape[1])
+    def within(self, j: int, bound: float) -> Floats:
+        """The solution of Javanmard and Montanari's program; see `Batch.tighten`."""
+        coef, leakage, own = np.zeros(self.X.shape[1]), bound / (1 - bound), self.X[:, j]
 
         def allowed(penalty: float) -> float:
             coef[:] = self.solve(j, penalty, coef)
-            return leakage * self.sensitivity(j, coef)
+            active = np.flatnonzero(coef)
+            return leakage * float(own @ (own - self.X[:, active] @ coef[active])) / len(own)
 
-        penalty = fixed_point(allowed, start, floor, 100 * self.tol)
-        return coef if penalty == start else self.solve(j, penalty, coef)
+        return self.solve(j, fixed_point(allowed, leakage, bound * 1e-3, 100 * _TOL), coef)
 
 
 def directions(
@@ -329,31 +308,30 @@ def _residuals(
     X: Floats, nodes: Ints, method: str, penalty: float | None, bound: float | None
 ) -> tuple[Floats, Ints]:
     """Each node's residual, and the number of columns that it was regressed on."""
-    n, p = X.shape
-    level = universal_penalty(n, p)
-    default = penalty is None and bound is None
-    solver = _Nodewise(X, len(nodes), 1e-4 if default else 1e-10, restricted=default)
+    level, default = universal_penalty(*X.shape), penalty is None and bound is None
+    columns = np.ascontiguousarray(X.T, np.float32) if default else X.T
+    exact = None if default else _Exact(X, len(nodes))
 
-    def coefficients(j: int) -> Floats:
-        if penalty is not None:
-            return solver.solve(j, penalty)
-        if bound is not None:
-            return solver.within(j, bound / (1 - bound), bound / (1 - bound), bound * 1e-3)
-        if method == "nodewise":
-            return solver.within(j, _WANTED_LEAKAGE, _NODEWISE_SHARE * level, level * 1e-3)
-        wanted = min(_BOUND_SHARE * level, _WANTED_LEAKAGE)
-        coef = solver.within(j, wanted, wanted, level / 16)
-        if level / 16 > _WANTED_LEAKAGE * solver.sensitivity(j, coef):
-            return solver.within(j, _WANTED_LEAKAGE, level / 16, level * 1e-3)
-        return coef
+    def tuned(chosen: Ints) -> tuple[Floats, Ints]:
+        batch, start, rest = Batch(X, columns, chosen), _NODEWISE_SHARE * level, chosen >= 0
+        if method == "jm":
+            wanted, start = min(_BOUND_SHARE * level, _WANTED_LEAKAGE), level / 16
+            batch.tighten(rest, wanted, wanted, start)
+            rest = start > _WANTED_LEAKAGE * batch.sensitivities
+        batch.tighten(rest, _WANTED_LEAKAGE, start, level * 1e-3)
+        return batch.result()
 
-    vectors, sizes = np.empty((n, len(nodes))), np.empty(len(nodes), dtype=np.intp)
-    for block in track(spans(len(nodes), 128), "Directions"):
-        chosen = nodes[block].tolist()
-        threaded = p > 300 and solver.gram is not None
-        coefs = np.array(
-            in_threads(coefficients, chosen) if threaded else [*map(coefficients, chosen)]
-        )
-        vectors[:, block] = X[:, chosen] - X @ coefs.T
-        sizes[block] = np.count_nonzero(coefs, axis=1)
-    return vectors, sizes
+    def fit(chosen: Ints) -> tuple[Floats, Ints]:
+        if exact is None:
+            return tuned(chosen)
+        one = partial(exact.within, bound=bound) if bound else partial(exact.solve, penalty=penalty)
+        coefs = np.array([one(j) for j in chosen.tolist()])
+        return X[:, chosen] - X @ coefs.T, np.count_nonzero(coefs, axis=1)
+
+    batches, found = [nodes[each] for each in spans(len(nodes), _BATCH)], []
+    with one_blas_thread():
+        for some in track(spans(len(batches), 4 * n_threads()), "Directions"):
+            threaded = len(batches) > 1 and X.size > 10_000
+            found += in_threads(fit, batches[some]) if threaded else map(fit, batches[some])
+    vectors, sizes = zip(*found, strict=True)
+    return np.hstack(vectors), np.concatenate(sizes)

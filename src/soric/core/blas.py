@@ -1,0 +1,40 @@
+"""Keeping the linear algebra libraries' own threads out of the way.
+
+NumPy and SciPy each bring a pool whose idle threads spin. Many small calls that alternate between
+the two, or come from several of our threads, then run slower than on one core.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+_turn = threading.Lock()
+_users = 0
+_limit: Any = None
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (only a loaded library is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Run BLAS on the calling thread. The setting is the process's, so the last user restores it."""
+    global _users, _limit
+    with _turn:
+        if not _users:
+            _limit = _controller().limit(limits=1, user_api="blas")
+        _users += 1
+    try:
+        yield
+    finally:
+        with _turn:
+            _users -= 1
+            if not _users:
+                _limit.restore_original_limits()
