@@ -25,7 +25,7 @@ def _controller() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Run BLAS on the calling thread. The setting is the process's, so the last user restores it."""
+    """Run BLAS on the calling thread. The setting is global, so the last user restores it."""
     global _users, _limit
     with _turn:
         if not _users:

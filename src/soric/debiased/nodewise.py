@@ -85,7 +85,7 @@ def _descend(
 
 
 def _alike(X: Floats, nodes: Ints, likeness: Array) -> Floats:
-    """For each node, an orthonormal basis of the columns most like it, in rows; spare ones are 0."""
+    """For each node, an orthonormal basis of the columns most like it, padded with zeros."""
     counts = np.minimum(np.count_nonzero(likeness > _ALIKE, axis=1), min(_MOST_ALIKE, len(X) // 10))
     held = np.zeros((len(nodes), counts.max(), len(X)))
     for row in np.flatnonzero(counts):

@@ -13,17 +13,25 @@ from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
 from soric.core.labels import aligned, column_labels, same_labels
 from soric.core.lasso import Family
+from soric.core.randomness import stream
 from soric.core.results import Intervals
 from soric.core.scaled_lasso import universal_penalty
 from soric.core.state import Stateful, in_turn
 from soric.core.statements import Declined, InputError, Note
 from soric.debiased import entries, glm
 from soric.debiased.inference import lasso
+from soric.debiased.reservoir import Reservoir
 
 _LEAST_BLOCK, _LEAST_EVENTS = 1000, 40
 _MOST_CELLS = 10**8  # Of a block that grows to hold those events.
-_WIDEST = 5000  # Columns. The state is then 0.8 GB.
+_WIDEST = 5000  # Columns. The state is then 1.2 GB.
 _MOST_STEPS, _LONGEST_STEP = 40, 2.0  # Of Newton's method, on the linear predictor's scale.
+_LONGEST_MENDING = 3.0  # Standard errors.
+_ON_MISSED = 30.0  # Any positive weight is valid; this one keeps the sample's own error small.
+_DRIFTED = (
+    "The fit moved too far from that of the early rows, as when their order follows y or the model "
+    "changes with time. Shuffle a {} stream, or give all the rows to debiased.lasso."
+)
 _SORTED = "The rows' order follows y. Shuffle a {} stream."
 
 
@@ -37,6 +45,8 @@ class _Sums(NamedTuple):
     products: Floats  # Weighted, and with a likelihood's working response for y.
     meat: Floats  # Of the sandwich.
     coef: Floats  # The latest point around which a likelihood was made linear.
+    # Rows, each followed by its linear predictor at that point and the residual in the meat.
+    sample: Reservoir
 
 
 @documented(entries.STREAMING)
@@ -45,7 +55,8 @@ class Streaming(Stateful):
 
     It holds one block: twice as many rows as columns, at least 1,000, and enough for 40 events.
     Until that is full the intervals are those of `lasso`. Full blocks are reduced to sums of
-    products, which are inverted exactly. Memory is of order p squared, whatever the batches.
+    products, which are inverted exactly, and a weighted sample of as many rows allows for an order
+    that follows y. Memory is of order p squared, whatever the batches.
 
     Args:
         coordinates: The columns wanted, by position, name or mask. By default all.
@@ -101,7 +112,8 @@ class Streaming(Stateful):
         solver.check_family_response(response, family or "gaussian", None)
         while sums and len(rows) > len(block):
             _refuse_sorted(sums, rows[: len(block)])
-            sums, rows = _added(sums, rows[: len(block)])[0], rows[len(block) :]
+            sums, _, fitted = _added(sums, rows[: len(block)])
+            sums, rows = _thinned(sums, fitted, len(block)), rows[len(block) :]
         block[held : held + len(rows)] = rows
         self._block, self._held, self._sums = block, held + len(rows), sums
         self._columns, self._labels = columns, labels
@@ -207,15 +219,16 @@ def _empty(rows: Floats, family: Family) -> _Sums:
     if family == "poisson":
         coef[0] = math.log((rows[:, -1].sum() + 1) / len(rows))
     products, meat = np.zeros((width + 1, width + 1)), np.zeros((width, width))
-    return _Sums(family, origin, scales, 0, products, meat, coef)
+    return _Sums(family, origin, scales, 0, products, meat, coef, Reservoir.empty(width + 3))
 
 
 def _added(sums: _Sums, rows: Floats) -> tuple[_Sums, Floats, Floats]:
     """The sums with these rows, the inverse of their Gram matrix, and the unpenalised fit."""
-    rows, coef = (rows - sums.origin) / sums.scales, sums.coef
+    plain, coef = (rows - sums.origin) / sums.scales, sums.coef
     if sums.family != "gaussian":
-        coef = _penalised_fit(sums, rows)
-        rows = _working(rows, coef, sums.family)
+        coef = _penalised_fit(sums, plain)
+    around = plain[:, :-1] @ coef
+    rows = _working(plain, around, sums.family)
     products, X = sums.products + rows.T @ rows, rows[:, :-1]
     norms = _norms(products[:-1, :-1])
     units = np.outer(norms, norms)
@@ -223,24 +236,46 @@ def _added(sums: _Sums, rows: Floats) -> tuple[_Sums, Floats, Floats]:
     fitted = inverse @ products[-1, :-1]
     # HC3 residuals, less their common growth, since later rows bring these rows' leverage down.
     room = np.maximum(1 - np.einsum("ij,ij->i", X @ inverse, X), 1e-4)
-    scores = X * ((rows[:, -1] - X @ fitted) * math.sqrt(room.mean()) / room)[:, None]
-    meat = sums.meat + scores.T @ scores
-    return (
-        sums._replace(n=sums.n + len(X), products=products, meat=meat, coef=coef),
-        inverse,
-        fitted,
-    )
+    residuals = rows[:, -1] - X @ fitted
+    scores = X * (residuals * math.sqrt(room.mean()) / room)[:, None]
+    meat, n = sums.meat + scores.T @ scores, sums.n + len(X)
+    sample = sums.sample.extended(np.c_[plain, around, residuals], stream(0, sums.n))
+    return _Sums(*sums[:3], n, products, meat, coef, sample), inverse, fitted
+
+
+def _thinned(sums: _Sums, fitted: Floats, size: int) -> _Sums:
+    """The sums with `size` sampled rows, favouring those that could change an interval most."""
+    X, then, now, missed = _revisited(sums, fitted)
+    means = sums.products[0, :-1] / sums.products[0, 0]
+    spreads = sums.products.diagonal()[:-1] - means * sums.products[0, :-1]
+    leverage = (X - X[:, :1] * means) ** 2 @ (1 / np.maximum(spreads, 1e-9 * sums.n)) + 1 / sums.n
+    usual = max(sums.products[-1, -1] - fitted @ sums.products[-1, :-1], 1e-9 * sums.n) / sums.n
+    weights = leverage * (then**2 + now**2 + usual + _ON_MISSED * np.abs(missed))
+    return sums._replace(sample=sums.sample.thinned(weights, size))
+
+
+def _revisited(sums: _Sums, fitted: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The sampled rows as they entered the sums, and their residuals then and at `fitted`.
+
+    The last is what a likelihood's own residual at `fitted` adds to that of its linear form.
+    """
+    held = sums.sample.rows
+    rows = _working(held[:, :-2], held[:, -2], sums.family)
+    now = rows[:, -1] - rows[:, :-1] @ fitted
+    exact = (held[:, -3] - solver.mean_response(held[:, :-3] @ fitted, sums.family)) / rows[:, 0]
+    return rows[:, :-1], held[:, -1], now, exact - now
 
 
 def _norms(gram: Floats) -> Floats:
     return np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
 
 
-def _working(rows: Floats, coef: Floats, family: Family) -> Floats:
-    """The rows of the least-squares problem that matches the likelihood around `coef`."""
-    X, y = rows[:, :-1], rows[:, -1]
-    design, pearson = solver.linearised(X, y, X @ coef, family, intercept=False)
-    return np.column_stack([design, design @ coef + pearson])
+def _working(rows: Floats, linear: Floats, family: Family) -> Floats:
+    """The rows of the least-squares problem that matches the likelihood around `linear`."""
+    if family == "gaussian":
+        return rows
+    design, pearson = solver.linearised(rows[:, :-1], rows[:, -1], linear, family, intercept=False)
+    return np.column_stack([design, design[:, 0] * linear + pearson])
 
 
 def _penalised_fit(sums: _Sums, rows: Floats) -> Floats:
@@ -248,7 +283,7 @@ def _penalised_fit(sums: _Sums, rows: Floats) -> Floats:
     coef, n = sums.coef, sums.n + len(rows)
     kept = coef != 0
     for _ in range(_MOST_STEPS):
-        working = _working(rows, coef, sums.family)
+        working = _working(rows, rows[:, :-1] @ coef, sums.family)
         products = sums.products + working.T @ working
         means = products[0, 1:] / products[0, 0]
         centred = (products[1:, 1:] - np.outer(products[0, 1:], means)) / n
@@ -279,7 +314,17 @@ def _errors(sums: _Sums, inverse: Floats, fitted: Floats, at: Ints) -> tuple[Flo
         if dispersion * df <= 1e-13 * sums.products[-1, -1]:
             raise InputError("y", "X fits y exactly, so there is no noise to estimate.")
     sandwich = np.einsum("ij,ij->i", inverse[at] @ sums.meat, inverse[at])
+    # The meat holds each block's residuals from the fit so far. If the rows' order follows y,
+    # those are smaller than the final ones, by as much as the sample shows.
+    (X, then, now, missed), chances = _revisited(sums, fitted), sums.sample.chances
+    influence = X @ inverse[at].T
+    sandwich += np.maximum((now**2 - then**2) / chances @ influence**2, 0)
     variance = np.maximum(dispersion * inverse[at, at], sandwich)
+    # Likewise a likelihood was made linear around the fit so far. One Newton step mends that.
+    step = missed / chances @ influence
+    if np.any(step**2 > _LONGEST_MENDING**2 * variance):
+        raise Declined("sorted", _DRIFTED.format(sums.family))
+    variance += (1 - chances) * (missed / chances) ** 2 @ influence**2
     units = sums.scales[-1] / sums.scales[at]
     se = np.where(spanned[at] > 1 - 1e-3 / len(spanned), np.sqrt(variance), np.inf)
-    return fitted[at] * units, se * units, df
+    return (fitted[at] + step) * units, se * units, df

@@ -1,13 +1,15 @@
 """Correlation matrices and their Cholesky factors, at sizes where a spare copy will not fit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import combinations_with_replacement
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
-from soric.core.arrays import Data, Floats, Ints, Labels
+from soric.core.arrays import Array, Data, Floats, Ints, Labels
 from soric.core.compiled import spans
 from soric.core.design import name_columns
 from soric.core.inputs import as_floats
@@ -21,9 +23,9 @@ MOST_FEATURES = 30_000
 FLOOR = 1e-30
 NO_VARIANCE = 1e-10  # A feature is collinear if others leave only this share of its variance.
 
-_PANEL = 512
-_NEGLIGIBLE = 1e-20
+_PANEL = 384
 _DOUBLE_UP_TO = 5_000
+_LEAST_IN_SINGLE = 0.01  # Rounding then changes a conditional variance by about 1 in 10,000.
 
 
 class NotPositive(ValueError):
@@ -34,11 +36,15 @@ class NotPositive(ValueError):
         self.position = position
 
 
+Entries: TypeAlias = Callable[[slice, slice], Floats]
+
+
 class Factor:
     """The lower Cholesky factor L, in panels of columns without their trailing zeros.
 
     It takes at most half the memory of the matrix, and far less for a banded one. A large one
-    is computed in double precision and then kept in single, which halves that again.
+    is kept in single precision, which halves that again, and is computed in it too unless some
+    pivot is small.
 
     Args:
         entries: Gives a fresh copy of the matrix at two slices.
@@ -46,48 +52,74 @@ class Factor:
         least: The smallest pivot that counts as positive.
     """
 
-    def __init__(self, entries: Callable[[slice, slice], Floats], size: int, least: float) -> None:
-        self._panels: list[tuple[int, Floats]] = []
-        for span in track(spans(size, _PANEL), "Factorising the covariance"):
-            panel, width = entries(slice(span.start, size), span), span.stop - span.start
-            panel += FLOOR
-            for start, earlier in self._panels:
-                tail = earlier[span.start - start :]
-                panel[: len(tail), : len(tail[:width])] -= tail @ tail[:width].T
-            head, failed = lapack.dpotrf(panel[:width], lower=True)
-            small = np.flatnonzero(np.diag(head)[: failed - 1 if failed else width] ** 2 <= least)
-            if failed or len(small):
-                raise NotPositive(span.start + int(small[0] if len(small) else failed - 1))
-            reached = np.flatnonzero(np.abs(panel[width:]).max(axis=1) > _NEGLIGIBLE)
-            below = panel[width : width + (reached[-1] + 1 if len(reached) else 0)]
-            if len(below):
-                below = solve_triangular(head, below.T, lower=True, check_finite=False).T
-            self._panels.append((span.start, np.ascontiguousarray(np.vstack([head, below]))))
+    def __init__(self, entries: Entries, size: int, least: float) -> None:
+        # Each panel's first column, its entries, and the inverse of its triangle.
+        self._panels: list[tuple[int, Array, Array]] = []
         if size > _DOUBLE_UP_TO:
-            for place, (start, panel) in enumerate(self._panels):
-                self._panels[place] = start, panel.astype(np.float32)
+            with suppress(NotPositive):
+                self._factorise(entries, size, _LEAST_IN_SINGLE, np.float32)
+                return
+        self._factorise(entries, size, least, np.float64)
+        for place, (start, panel, inverse) in enumerate(self._panels * (size > _DOUBLE_UP_TO)):
+            self._panels[place] = start, panel.astype(np.float32), inverse
+
+    def _factorise(self, entries: Entries, size: int, least: float, kind: Any) -> None:
+        self._panels.clear()
+        floor = float(np.finfo(kind).eps) ** 2
+        # Given transposes, these work in place. NumPy's products would need fresh memory.
+        gemm, trmm = blas.get_blas_funcs(("gemm", "trmm"), dtype=kind)
+        for span in track(spans(size, _PANEL), "Factorising the covariance"):
+            width, end = span.stop - span.start, size - span.start
+            panel = np.empty((end, width), kind)
+            for rows in spans(end, 128):
+                where = slice(span.start + rows.start, span.start + rows.stop)
+                np.add(entries(where, span), floor, out=panel[rows])
+            for start, earlier, _ in self._panels:
+                if len(tail := earlier[span.start - start :]):
+                    top = tail[:width]
+                    if len(top) < width:  # A banded matrix's panel may end here.
+                        panel[: len(top), : len(top)] -= top @ top.T
+                    else:
+                        gemm(-1, top.T, tail.T, 1, panel[: len(tail)].T, trans_a=1, overwrite_c=1)
+            head, inverse = _triangle(panel[:width], span.start, least)
+            while end > width and np.abs(panel[max(width, end - 64) : end]).max() < 1e3 * floor:
+                end = max(width, end - 64)
+            panel = panel if end == len(panel) else panel[:end].copy()
+            panel[:width], inverse = head, np.asarray(inverse, kind)
+            if end > width:
+                trmm(1, inverse, panel[width:].T, lower=1, overwrite_b=1)
+            self._panels.append((span.start, panel, inverse))
 
     def times(self, columns: Floats) -> Floats:
         """L @ columns."""
-        product = np.zeros(columns.shape)
-        for start, panel in self._panels:
-            product[start : start + len(panel)] += panel @ columns[start : start + panel.shape[1]]
-        return product
+        given = np.asarray(columns, self._panels[0][2].dtype)
+        product, part = np.zeros((2, *given.shape), given.dtype)
+        for start, panel, inverse in self._panels:
+            np.matmul(panel, given[start : start + len(inverse)], out=part[: len(panel)])
+            product[start : start + len(panel)] += part[: len(panel)]
+        return np.asarray(product, np.float64)
 
     def solve(self, columns: Floats) -> Floats:
         """inverse(L L') @ columns."""
-        out = np.array(columns, order="C")
-        for start, panel in self._panels:
-            width = panel.shape[1]
-            own = out[start : start + width]
-            own[:] = solve_triangular(panel[:width], own, lower=True, check_finite=False)
-            out[start + width : start + len(panel)] -= panel[width:] @ own
-        for start, panel in reversed(self._panels):
-            width = panel.shape[1]
-            own = out[start : start + width]
-            own -= panel[width:].T @ out[start + width : start + len(panel)]
-            own[:] = solve_triangular(panel[:width], own, lower=True, trans=1, check_finite=False)
-        return out
+        out = np.array(columns, self._panels[0][2].dtype, order="C")
+        part = np.empty_like(out)
+        for start, panel, inverse in self._panels:
+            own, below = np.split(out[start : start + len(panel)], [len(inverse)])
+            own[:] = inverse @ own
+            below -= np.matmul(panel[len(inverse) :], own, out=part[: len(below)])
+        for start, panel, inverse in reversed(self._panels):
+            own, below = np.split(out[start : start + len(panel)], [len(inverse)])
+            own[:] = inverse.T @ (own - panel[len(inverse) :].T @ below)
+        return np.asarray(out, np.float64)
+
+
+def _triangle(square: Array, start: int, least: float) -> tuple[Floats, Floats]:
+    """The factor of a block on the diagonal, and its inverse."""
+    head, failed = lapack.dpotrf(square, lower=True)
+    small = np.flatnonzero(np.diag(head)[: failed - 1 if failed else None] ** 2 <= least)
+    if failed or len(small):
+        raise NotPositive(start + int(small[0] if len(small) else failed - 1))
+    return head, lapack.dtrtri(head, lower=True)[0]
 
 
 @dataclass(frozen=True)
@@ -158,12 +190,12 @@ def check_covariance(covariance: Data) -> Correlation:
             "is not positive.",
         )
     found = Correlation(matrix, np.sqrt(np.diag(matrix)), labels)
-    for span in spans(len(matrix), _PANEL):
-        rest = slice(span.start, None)
-        uneven = np.abs(found.entries(span, rest) - found.entries(rest, span).T) > 1e-6
-        if uneven.any():
-            pair = span.start + np.argwhere(uneven)[0]
-            raise InputError(
-                "covariance", f"covariance is not symmetric at {name_columns(pair, labels)}."
-            )
+    for rows, columns in combinations_with_replacement(spans(len(matrix), 256), 2):
+        if not np.array_equal(matrix[rows, columns], matrix[columns, rows].T):
+            uneven = np.abs(found.entries(rows, columns) - found.entries(columns, rows).T) > 1e-6
+            if uneven.any():
+                pair = np.argwhere(uneven)[0] + [rows.start, columns.start]
+                raise InputError(
+                    "covariance", f"covariance is not symmetric at {name_columns(pair, labels)}."
+                )
     return found

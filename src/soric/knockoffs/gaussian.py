@@ -56,7 +56,11 @@ class JointLaw:
 
         def sum_factor(gap: Gap) -> Factor:
             def entries(rows: slice, columns: slice) -> Floats:
-                return 2 * correlation.entries(rows, columns) - gap.entries(rows, columns)
+                piece = correlation.entries(rows, columns)
+                piece *= 2
+                if gap.root.ndim == 2 or rows.start < columns.stop:
+                    piece -= gap.entries(rows, columns)
+                return piece
 
             return Factor(entries, len(correlation), 0.0)
 
@@ -90,11 +94,13 @@ def _draw(
 ) -> Floats:
     n_copies, centre = laws[0][1].n_copies, X.mean(axis=0) if mean is None else mean
     knockoffs = np.tile(X, n_copies)
+    copies = np.hsplit(knockoffs, n_copies)
     for columns, law in laws:
         batches = spans(len(X), max(1, _BATCH_ENTRIES // len(columns) // n_copies))
+        where = slice(None) if len(laws) == 1 else columns  # A slice is far faster.
         for rows in track(batches, "Drawing knockoffs"):
-            for copy_, each in enumerate(law.differences(X[rows, columns] - centre[columns], rng)):
-                knockoffs[rows, columns + copy_ * X.shape[1]] -= each
+            for copy_, each in enumerate(law.differences(X[rows, where] - centre[where], rng)):
+                copies[copy_][rows, where] -= each
     if mean is None:  # Equal column means make the knockoffs exact, given those means.
         knockoffs += np.tile(centre, n_copies) - knockoffs.mean(axis=0)
     return knockoffs
@@ -262,8 +268,10 @@ class Gaussian(Sampler):
             )
 
     def _basis(self, features: Features, estimate: str | None) -> Basis:
-        ordered = np.sort(features.values[:1000], axis=0)
-        few = np.flatnonzero(np.count_nonzero(np.diff(ordered, axis=0), axis=0) < _FEW_VALUES)
+        few = np.arange(features.values.shape[1])
+        for count in (20, 1000):  # A few rows clear nearly every continuous column.
+            ordered = np.sort(features.values[:count, few], axis=0)
+            few = few[np.count_nonzero(np.diff(ordered, axis=0), axis=0) < _FEW_VALUES]
         notes: tuple[Note, ...] = ()
         if len(few) and len(ordered) > 2 * _FEW_VALUES:
             notes = (

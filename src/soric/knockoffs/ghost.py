@@ -30,6 +30,8 @@ _SHRINKAGES = np.append(1e-4, np.geomspace(1e-3, 1, 31))
 _MOST_SHRINKAGE = 0.1
 _CLEAR = 25.0  # A likelihood ratio statistic that chance does not reach in any number of blocks.
 _MEDIAN_SQUARE, _FEWEST_FOR_MEDIAN, _MOST_INFLATION = 0.455, 20, 9.0
+_MEDIAN_ERROR = 2.33  # Of the median of p squared normal scores, relative to it, times root p.
+_LEAST_DF, _LEAST_LEFT = 100, 0.05
 _REMEDY = "Check that z and corr have the same order, coded alleles and population."
 _PENALTY = 0.6  # Of the largest null score.
 _IN_SAMPLE = Assumption("in_sample", "The correlations come from the samples behind the scores.")
@@ -125,17 +127,20 @@ def _fitted(block: _Block, z: Floats, labels: Labels) -> _Fit:
     return _Fit(fitted / scale / scale[:, None], _SHRINKAGES[step], z @ pull, pull**2 / pivots)
 
 
-def _inflation(fits: list[_Fit], n: int, in_sample: bool) -> float:
-    """How many times their variance the null scores have, given the others.
+def _null_variances(fits: list[_Fit], n: int, in_sample: bool) -> Floats:
+    """For each block, the variance of a null score given the others.
 
+    With the samples' own matrix it is the share of the response that the block leaves unexplained.
     A matrix from another sample leaves part of every true effect on its neighbours. That acts as
     noise, which the median measures, as in genomic control.
     """
     squares = np.concatenate([each.squares for each in fits])
-    p, inflation = len(squares), max(1.0, float(np.median(squares)) / _MEDIAN_SQUARE)
-    linked = np.concatenate([np.full(len(each.squares), len(each.squares) > 1) for each in fits])
-    if in_sample or linked.mean() <= 0.5 or p < _FEWEST_FOR_MEDIAN:
-        inflation = 1.0
+    sizes = np.array([len(each.squares) for each in fits])
+    p, median = len(squares), float(np.median(squares)) / _MEDIAN_SQUARE
+    # Below 1 it gets a margin of its own standard error.
+    inflation = max(median, min(1.0, median * (1 + _MEDIAN_ERROR / math.sqrt(p))))
+    if in_sample or sizes[sizes > 1].sum() <= p / 2 or p < _FEWEST_FOR_MEDIAN:
+        inflation = float(not in_sample)
     if inflation > _MOST_INFLATION:
         raise Declined(
             "mismatch",
@@ -143,13 +148,31 @@ def _inflation(fits: list[_Fit], n: int, in_sample: bool) -> float:
             f"times its null size. {_REMEDY} If corr comes from the very samples behind z, most "
             f"features matter: give {option('in_sample', True)}.",
         )
-    if sum(each.explained for each in fits) > 1.2 * n + inflation * (p + 6 * math.sqrt(2 * p)):
+    by_chance = p + 6 * math.sqrt(2 * p)
+    if sum(each.explained for each in fits) > 1.2 * n + max(inflation, 1) * by_chance:
         raise Declined(
             "mismatch",
             f"With n = {n:,}, the features would explain more than all the response's variance. Is "
             f"n right? {_REMEDY}",
         )
-    return inflation
+    df, unexplained = n - sizes, n - np.array([each.explained for each in fits])
+    left = np.where(df >= np.maximum(sizes, _LEAST_DF), unexplained / np.maximum(df, 1), 1.0)
+    return np.maximum(left.clip(_LEAST_LEFT, 1), inflation)
+
+
+def _linked(pieces: list[_Block], p: int, above: float) -> Ints:
+    """The first feature of each one's group, by average linkage of the correlations' sizes."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    first = np.arange(p)
+    for piece in pieces:
+        distances = np.maximum(1 - np.abs(squareform(piece.matrix, checks=False)), 0)
+        if (distances < 1 - above).any():
+            found = fcluster(linkage(distances, "average"), 1 - above - 1e-12, "distance")
+            _, leads, which = np.unique(found, return_index=True, return_inverse=True)
+            first[piece.columns] = piece.columns[leads[which]]
+    return first
 
 
 def _lasso(matrix: Floats, gap: Floats, scores: Floats, penalty: float) -> Floats:
@@ -207,6 +230,7 @@ def from_summary(
     alpha: float = 0.1,
     blocks: Data = None,
     groups: Data = None,
+    group_above: float | None = 0.5,
     n_copies: int = 5,
     statistic: str = "lasso",
     in_sample: bool = False,
@@ -221,6 +245,9 @@ def from_summary(
         n: The number of samples behind `z`.
         blocks: A label for each feature. Correlations between blocks are taken to be 0.
         groups: A label for each feature. Whole groups, each within a block, are then tested.
+        group_above: With no `groups`, features whose correlations average more than this in size
+            are tested together, since tight linkage hides each from its neighbours. Each keeps its
+            row, and `group` names its group. None tests every feature alone.
         statistic: "lasso", a pseudo-lasso on the scores and their knockoffs, or "marginal".
         in_sample: Whether `corr` comes from the very samples behind `z`. If not, the scores are
             scaled down until their median looks null, which hides effects where most are real.
@@ -247,44 +274,52 @@ def from_summary(
     if labels is None and not isinstance(corr, list | tuple):
         labels = square_labels(corr, "corr")
     pieces, seed = _split(corr, blocks, p, labels), resolve_seed(rng)
-    codes, names = (
-        (np.arange(p), labels) if groups is None else check_groups(groups, p, labels=labels)
-    )
+    first, names = np.arange(p), labels
+    if groups is not None:
+        codes, names = check_groups(groups, p, labels=labels)
+    else:
+        if group_above is not None:
+            first = _linked(pieces, p, check_alpha(group_above, "group_above"))
+        codes = np.unique(first, return_inverse=True)[1]
+    joined = bool((first != np.arange(p)).any())
+    grouped = joined or groups is not None
     if sum(len(np.unique(codes[each.columns])) for each in pieces) > codes.max() + 1:
         raise InputError("groups", f"A group spans two blocks. Join them with {option('blocks')}.")
     scores = scores * np.sqrt(n / (n - 2 + scores**2))  # Root n times the correlation with y.
     penalty = null_penalty(p * (n_copies + 1))
     fits = [_fitted(each, scores[each.columns], labels) for each in track(pieces, "Checking corr")]
-    inflation = _inflation(fits, n, in_sample)
-    scores /= math.sqrt(inflation)
+    variances = _null_variances(fits, n, in_sample)
     W = np.zeros(codes.max() + 1)
     for place, (piece, fit) in enumerate(
         track(list(zip(pieces, fits, strict=True)), "Drawing knockoffs")
     ):
         rows, own = np.unique(codes[piece.columns], return_inverse=True)
         used = penalty if statistic == "lasso" else None
-        W[rows] = _statistics(
-            fit.matrix, scores[piece.columns], own, n_copies, used, stream(seed, place)
-        )
-    fields: dict[str, Any] = filter_once(W, alpha, 1, n_copies, grouped=groups is not None)
+        scaled = scores[piece.columns] / math.sqrt(variances[place])
+        W[rows] = _statistics(fit.matrix, scaled, own, n_copies, used, stream(seed, place))
+    fields: dict[str, Any] = filter_once(W, alpha, 1, n_copies, grouped=grouped)
+    if joined:
+        W = W[codes]
+        fields |= {name: fields[name][codes] for name in ("rejected", "adjusted_source")}
     if (most := max(each.shrinkage for each in fits)) > 0.01:
         note = f"To fit z, a block of corr was shrunk by {most:.2g} towards the identity."
         fields["notes"] += (Note("shrunk", note),)
-    if inflation > 1.5:
+    if (inflation := variances.max()) > 1.5:
         note = f"The scores vary more than corr allows, so were divided by {inflation**0.5:.2g}."
         fields["notes"] += (Note("inflated", note),)
     guarantee = entries.FROM_SUMMARY.guarantee(alpha)
     guarantee = guarantee.assuming(*[_IN_SAMPLE] * bool(in_sample))
     return Selection(
         procedure=entries.FROM_SUMMARY,
-        guarantee=guarantee if groups is None else guarantee.assuming(entries.GROUPED),
+        guarantee=guarantee.assuming(*[entries.GROUPED] * grouped),
         alpha=alpha,
         seed=seed,
         options={"n": n, "n_blocks": len(pieces), "n_copies": n_copies, "statistic": statistic},
         labels=names,
-        m=len(W),
+        m=int(codes.max()) + 1,
         W=W,
         draws=W[None],
         codes=None if groups is None else codes,
+        group=first if joined else None,
         **fields,
     )

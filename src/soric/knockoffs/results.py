@@ -47,6 +47,8 @@ class Selection(FeatureDiscoveries):
         frequency: With several draws, the share in which each row was selected.
         evalues: With several draws, each row's mean e-value.
         codes: With groups, the row to which each feature belongs.
+        group: Where linked features were tested together but keep their rows, the position of the
+            first of each one's group. A group counts once in `m` and in the error rate.
 
     Examples:
         >>> import numpy as np
@@ -63,6 +65,7 @@ class Selection(FeatureDiscoveries):
     frequency: Floats | None = None
     evalues: Floats | None = None
     codes: Ints | None = None
+    group: Ints | None = None
 
     plots: ClassVar[tuple[str, ...]] = ("knockoffs.statistics", "knockoffs.frequencies")
 
@@ -72,6 +75,10 @@ class Selection(FeatureDiscoveries):
         return np.flatnonzero(self.rejected if self.codes is None else self.rejected[self.codes])
 
     def claim(self) -> str:
+        if self.group is not None:
+            found, held = len(np.unique(self.group[self.rejected])), self.n_rejected
+            tested = f"{counted(self.m, 'group')} of linked features"
+            return f"{found:,} of {tested} selected ({held:,} in all), with {self.guarantee}."
         rows = counted(self.m, "feature" if self.codes is None else "group")
         return f"{self.n_rejected:,} of {rows} selected, with {self.guarantee}."
 
@@ -80,7 +87,10 @@ class Selection(FeatureDiscoveries):
 
     def columns(self) -> dict[str, Array]:
         names = ("W", "frequency", "evalues", "adjusted", "rejected")
-        return {name: found for name in names if (found := getattr(self, name)) is not None}
+        columns = {name: found for name in names if (found := getattr(self, name)) is not None}
+        if self.group is not None:
+            columns["group"] = self.group if self.labels is None else self.labels[self.group]
+        return columns
 
     def leading_rows(self, count: int) -> Ints:
         strength = self.W if self.evalues is None else self.evalues

@@ -1,15 +1,18 @@
 """The matrix S by which knockoffs differ from their features: Cov(X, knockoffs) = Sigma - S."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.linalg import eigh
 
 from soric.core.arrays import Data, Floats, Ints
+from soric.core.blas import one_blas_thread
 from soric.core.checks import check_choice, check_count
-from soric.core.compiled import spans
+from soric.core.compiled import in_threads, spans
 from soric.core.design import check_groups, members_of
 from soric.core.progress import track
 from soric.core.randomness import stream
@@ -22,6 +25,7 @@ Method: TypeAlias = Literal["mvr", "maxent", "sdp", "equi"]
 _WHOLE_UP_TO = 2_000
 _BLOCK = 500
 _NEIGHBOURS = 10
+_THREADED_FROM = 1_500
 
 _Built = TypeVar("_Built")
 
@@ -39,9 +43,10 @@ class Gap:
         return (self.root.T if transpose else self.root) @ columns  # type: ignore[no-any-return]
 
     def entries(self, rows: slice, columns: slice) -> Floats:
-        """S at two slices with the same start."""
+        """S at two slices."""
         if self.root.ndim == 1:
-            return np.eye(len(self.root[rows]), len(self.root[columns])) * self.root[columns] ** 2  # type: ignore[no-any-return]
+            shift, squares = (rows.start or 0) - (columns.start or 0), self.root[columns] ** 2
+            return np.eye(len(self.root[rows]), len(squares), shift) * squares  # type: ignore[no-any-return]
         return (self.root[rows] @ self.root[columns].T).toarray()  # type: ignore[no-any-return]
 
     def inside(self, build: Callable[["Gap"], _Built]) -> tuple["Gap", _Built]:
@@ -77,6 +82,9 @@ def _group_roots(
     """
     precision, turned, bases = precision_of(correlation), correlation.copy(), []
     for members in groups:
+        if len(members) == 1:
+            bases.append(np.ones((1, 1)))
+            continue
         square = np.ix_(members, members)
         _, weights = eigh(np.linalg.inv(precision[square]), correlation[square])
         bases.append(correlation[square] @ weights)
@@ -88,31 +96,33 @@ def _group_roots(
 
 def _neighbours(correlation: Correlation) -> tuple[Ints, Floats]:
     """The features most correlated with each, and how strongly."""
-    count, nearest, strengths = min(_NEIGHBOURS + 1, len(correlation)), [], []
-    for span in track(spans(len(correlation), 256), "Finding blocks"):
-        size = np.abs(correlation.entries(span, slice(None)))
-        nearest.append(np.argpartition(size, -count, axis=1)[:, -count:].copy())
-        strengths.append(np.take_along_axis(size, nearest[-1], axis=1))
+    count, p = min(_NEIGHBOURS + 1, len(correlation)), len(correlation)
+
+    def closest(span: slice) -> tuple[Ints, Floats]:
+        size = correlation.entries(span, slice(None))
+        nearest = np.argpartition(np.abs(size, out=size), -count, axis=1)[:, -count:].copy()
+        return nearest, np.take_along_axis(size, nearest, axis=1)
+
+    nearest, strengths = zip(*in_threads(closest, spans(p, 1 + 2**16 // p)), strict=True)
     return np.vstack(nearest), np.vstack(strengths)
 
 
 def _blocks(correlation: Correlation, codes: Ints, size: int) -> list[tuple[Ints, Ints]]:
     """Blocks of whole groups, by single linkage up to `size`, each with its close outsiders."""
-    from scipy.cluster.hierarchy import DisjointSet
-
     nearest, strengths = _neighbours(correlation)
-    p, sets = len(codes), DisjointSet(range(len(codes)))
-    for members in members_of(codes):
-        for j in members[1:].tolist():
-            sets.merge(int(members[0]), j)
+    sets = [members.tolist() for members in members_of(codes)]
+    set_of = np.unique(codes, return_inverse=True)[1].tolist()
     edges = np.argsort(-strengths, axis=None, kind="stable")
     pairs = zip((edges // nearest.shape[1]).tolist(), nearest.flat[edges].tolist(), strict=True)
-    for first, second in [*pairs, *((j, j + 1) for j in range(p - 1))]:
-        if sets.subset_size(first) + sets.subset_size(second) <= size:
-            sets.merge(first, second)
+    for first, second in [*pairs, *pairwise(range(len(codes)))]:
+        kept, joined = set_of[first], set_of[second]
+        if kept != joined and len(sets[kept]) + len(sets[joined]) <= size:
+            for j in sets[joined]:
+                set_of[j] = kept
+            sets[kept] += sets[joined]
     found: list[tuple[Ints, Ints]] = []
     counts = np.bincount(codes)
-    for block in members_of(np.array([sets[j] for j in range(p)])):
+    for block in members_of(np.array(set_of)):
         closeness = np.zeros(len(counts))
         np.maximum.at(closeness, codes[nearest[block]], strengths[block])
         closeness[codes[block]] = 0
@@ -122,8 +132,8 @@ def _blocks(correlation: Correlation, codes: Ints, size: int) -> list[tuple[Ints
     return found
 
 
-def _headroom(gap: Gap, factor: Factor, p: int) -> float:
-    """The largest multiple of S that is feasible."""
+def _headroom(gap: Gap, factor: Factor, p: int, tol: float) -> float:
+    """The largest multiple of S that is feasible, to within `tol` of itself."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     def relative(vector: Floats) -> Floats:
@@ -131,7 +141,7 @@ def _headroom(gap: Gap, factor: Factor, p: int) -> float:
 
     operator = LinearOperator((p, p), relative, dtype=np.float64)
     start = stream(0).standard_normal(p)
-    return 2 / float(eigsh(operator, 1, tol=2e-3, v0=start, return_eigenvectors=False)[0])
+    return 2 / float(eigsh(operator, 1, tol=tol, v0=start, return_eigenvectors=False)[0])
 
 
 def choose_gap(
@@ -155,13 +165,13 @@ def choose_gap(
     for block, outsiders in track(blocks, "Choosing s by blocks") if size < p else blocks:
         used = np.concatenate([block, outsiders])
         piece = correlation.entries(used, used)
-        if not grouped:
-            diagonal[block] = np.sqrt(SOLVERS[method](piece, n_copies)[: len(block)])
-            continue
-        groups = members_of(codes[used])
-        for members, root in zip(
-            groups, _group_roots(piece, groups, method, n_copies), strict=True
-        ):
+        with one_blas_thread() if len(used) < _THREADED_FROM else nullcontext():
+            if not grouped:
+                diagonal[block] = np.sqrt(SOLVERS[method](piece, n_copies)[: len(block)])
+                continue
+            groups = members_of(codes[used])
+            roots = _group_roots(piece, groups, method, n_copies)
+        for members, root in zip(groups, roots, strict=True):
             if members[0] < len(block):
                 rows.append(np.repeat(used[members], len(members)))
                 columns.append(np.tile(used[members], len(members)))
@@ -174,7 +184,7 @@ def choose_gap(
         gap = Gap(csr_array((np.concatenate(values), where), shape=(p, p)))
     if size < p:  # The two smooth criteria are infinite on the boundary, so they keep clear of it.
         share = 0.99 if method in ("sdp", "equi") else 0.9
-        gap = Gap(gap.root * min(1.0, share * _headroom(gap, factor, p)) ** 0.5)
+        gap = Gap(gap.root * min(1.0, share * _headroom(gap, factor, p, (1 - share) / 5)) ** 0.5)
     return gap
 
 

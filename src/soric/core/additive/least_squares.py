@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack, null_space, solve_triangular
@@ -17,6 +18,7 @@ _COLLINEAR = 1e-10
 _NEARLY_COLLINEAR = 1e-4  # As when one column is another, converted and rounded.
 # A rival curve must fit about as well as a feature; where others are clear, a share will do.
 _TIE, _RIVAL_SHARE = 3.0, 0.3
+_LENIENT = 5.0  # The statistic with which a main term enters the sparse linear fit.
 _AMONG_CURVES = 5
 _CHANCE_SHARE = 0.01
 _CURVE_SHARE = 0.05  # Of each test's level. The rest goes to the linear trend or the levels.
@@ -74,7 +76,7 @@ class Model:
         gram = self.design.gram(self.border)
         gram[-1, -1] += pilot.shortfall * len(terms.matrix)
         self.total, scale = float(gram[-1, -1]), np.sqrt(gram.diagonal()[:d])
-        self._sizes = scale**2
+        self._gram, self._sizes = gram, scale**2
         factor, pivots, rank, _ = lapack.dpstrf(
             gram[:d, :d] / scale / scale[:, None], tol=_COLLINEAR
         )
@@ -162,8 +164,39 @@ class Model:
             leverage += np.einsum("ij,ij->i", block, block)
         return Noise(residuals / sd, leverage, df, self.pilot), sd
 
-    def _rivals(self, along: Floats, bent: Bools, given: Ints) -> Ints:
-        """The `given` curves, and others' curves that explain most of what some main terms do.
+    @cached_property
+    def _straight(self) -> Ints | None:
+        """A sparse fit of main terms, if no curve improves it more than chance would.
+
+        Curves show far better here than beside every main term, which between them absorb most.
+        """
+        main, df = np.arange(len(self._gram) - 1) < self.terms.n_main, len(self.border) - 1
+        found = forward(self._gram, df, _LENIENT, main)
+        main[found] = False
+        bent = forward(self._gram, df, chance_limit(0.5, len(self.owner)), ~main, 1, found)
+        room = len(found) < df // 4
+        return found if room and len(bent) == len(found) and not self.curved else None
+
+    def _deviance(self, *parts: Ints) -> float:
+        used = np.unique(np.concatenate(parts))
+        shared = self._gram[-1, used]
+        left = self.total - shared @ np.linalg.lstsq(self._gram[np.ix_(used, used)], shared)[0]
+        return len(self.border) * float(np.log(max(left, NO_NOISE * self.total)))
+
+    def _replaces(self, own: Ints, curves: Ints) -> bool:
+        """Whether some curves could be what these main terms stand for.
+
+        Where the effects look straight, the curves and their features must fit as well as the
+        terms do, which happens when one feature is nearly a curve of another.
+        """
+        if self._straight is None:
+            return True
+        d, rest = self.terms.n_main, np.setdiff1d(self._straight, own)
+        lines = np.flatnonzero(np.isin(self.terms.owner[:d], self.owner[curves]))
+        return self._deviance(rest, lines, d + curves) < self._deviance(rest, own) + _TIE
+
+    def _rivals(self, own: Ints, along: Floats, bent: Bools, given: Ints) -> Ints:
+        """The `given` curves, and others' curves that explain most of what the `own` terms do.
 
         A null feature that is nearly the logarithm of a true one would otherwise take the credit
         for its curve. `along` holds each curve's and the response's scores on those main terms.
@@ -174,6 +207,8 @@ class Model:
         statistic = self.df * float(np.log1p(squares / self.df))
         limit = max(self._limit, _RIVAL_SHARE * statistic if self.curved else statistic - _TIE)
         found = forward(self.rest + along @ along.T, self.df, limit, ~bent, start=given)
+        if len(found) <= len(given) or not self._replaces(own, found[len(given) :]):
+            return given
         # A feature that is itself a curve of another, such as its square, has to keep the credit.
         least = np.linalg.eigvalsh(self.rest[np.ix_(found, found)]).min(initial=np.inf)
         return found if least > 1e-6 * self.df else given
@@ -194,7 +229,7 @@ class Model:
             for limit, found in ((self._strict, self._clear), (self._limit, self.chosen))
         )
         main, slopes = estimable.T @ self.basis[own], self.slopes[own].T @ estimable
-        likely = self._rivals(slopes @ _whitener(main @ main.T, 0), bent, likely)
+        likely = self._rivals(own, slopes @ _whitener(main @ main.T, 0), bent, likely)
         models = [clear] if len(likely) == len(clear) else [clear, likely]
         found = [_weakest([self._of_main(main, slopes, given) for given in models])]
         if 0 < bent.sum() < (self.df - len(likely)) / 3:
