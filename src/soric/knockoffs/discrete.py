@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.checks import refuse
+from soric.core.compiled import kernel
 from soric.core.design import Features
 from soric.core.inputs import as_floats
 from soric.core.statements import Assumption, InputError, Note
@@ -17,11 +18,23 @@ from soric.knockoffs.sampler import Basis
 MOST_VALUES = 100
 
 
+@kernel
+def _pick(weights: Floats, uniform: Floats) -> Ints:
+    count, n = weights.shape
+    chosen, totals, running = np.zeros(n, np.int64), np.zeros(n), np.zeros(n)
+    for k in range(count):
+        for i in range(n):
+            totals[i] += weights[k, i]
+    for k in range(count - 1):
+        for i in range(n):
+            running[i] += weights[k, i]
+            chosen[i] += running[i] <= uniform[i] * totals[i]
+    return chosen
+
+
 def pick(weights: Floats, rng: Generator) -> Ints:
     """For each column of `weights`, a row drawn in proportion to them."""
-    totals = np.cumsum(weights, axis=0)
-    chosen: Ints = (totals[:-1] <= rng.random(weights.shape[1]) * totals[-1]).sum(axis=0)
-    return chosen
+    return _pick(np.ascontiguousarray(weights, np.float64), rng.random(weights.shape[1]))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

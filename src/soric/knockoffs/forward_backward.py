@@ -4,6 +4,7 @@ With two, the observation is the sum of what each emits, as a genotype is of two
 message has shape (states, states or 1, rows), and each chain's axis is advanced on its own.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +12,42 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from soric.core.arrays import Floats, Ints
-from soric.core.compiled import spans
+from soric.core.arrays import Array, Floats, Ints
+from soric.core.compiled import spans, summing_kernel
 from soric.core.progress import track
 from soric.knockoffs import discrete
 
 _MOST_ENTRIES = 2**27  # Of forward messages held at once.
 _MOST_ROWS = 512  # Beyond this, one message outgrows the processor's cache.
+
+
+@summing_kernel
+def _observe(message: Array, table: Array, values: Ints, out: Array) -> None:
+    """out = message * P(each row's value | states)."""
+    for a in range(len(table)):
+        for b in range(table.shape[1]):
+            # Selecting among a few numbers is vectorised, and looking them up is not.
+            if table.shape[2] <= 3:
+                zero, one, two = table[a, b, 0], table[a, b, table.shape[2] // 2], table[a, b, -1]
+                for i in range(len(values)):
+                    chance = zero if values[i] == 0 else (one if values[i] == 1 else two)
+                    out[a, b, i] = message[a, b, i] * chance
+            else:
+                for i in range(len(values)):
+                    out[a, b, i] = message[a, b, i] * table[a, b, values[i]]
+
+
+@summing_kernel
+def _tally(filtered: Array, message: Array, values: Ints, out: Array) -> None:
+    """The posterior of the states, summed over the rows with each value."""
+    for a in range(len(out)):
+        for b in range(out.shape[1]):
+            for value in range(out.shape[2]):
+                total = nothing = out.dtype.type(0)
+                for i in range(len(values)):
+                    product = filtered[a, b, i] * message[a, b, i]
+                    total += product if values[i] == value else nothing
+                out[a, b, value] = total
 
 
 @dataclass(frozen=True)
@@ -32,7 +62,7 @@ class Lattice:
     def table(self) -> Floats:
         """P(observation), by position, first state, second state and value."""
         if self.ploidy == 1:
-            return self.emissions[:, :, None, :]
+            return self.emissions[:, :, None, :].copy()
         p, states, values = self.emissions.shape
         table = np.zeros((p, states, states, 2 * values - 1), self.emissions.dtype)
         for value in range(values):
@@ -57,28 +87,32 @@ class Lattice:
         before = filtered[max(j - 1, 0)]  # Any law will do before the first step.
         return self._first(self.steps[j].T, self._second(self.steps[j].T, before))
 
-    def forward(self, observed: Ints) -> tuple[Floats, Floats]:
+    def room(self, n: int) -> Floats:
+        """Memory for the forward passes of `n` rows. Fresh memory for each would cost more."""
+        return np.empty(self.table[..., 0].size * n, self.steps.dtype)
+
+    def forward(self, observed: Ints, room: Floats) -> tuple[Floats, Floats]:
         """The states' laws given the past, and each observation's probability given the past."""
         shape = (*self.table.shape[:3], observed.shape[1])
-        filtered, evidence = (
-            np.empty(shape, self.steps.dtype),
-            np.empty_like(observed, self.steps.dtype),
+        filtered = room[: math.prod(shape)].reshape(shape)
+        evidence, ones = (
+            np.empty_like(observed, room.dtype),
+            np.ones_like(filtered[0, ..., 0].ravel()),
         )
         filtered[0] = 1 / (shape[1] * shape[2])
         tiny = np.finfo(evidence.dtype).tiny
         for j, values in enumerate(observed):
-            message = self.predict(filtered, j)
-            message *= self.table[j].take(values, axis=2)
-            evidence[j] = message.reshape(-1, len(values)).sum(axis=0)
-            np.multiply(message, 1 / (evidence[j] + tiny), out=filtered[j])
+            _observe(self.predict(filtered, j), self.table[j], values, message := filtered[j])
+            np.matmul(ones, message.reshape(-1, len(values)), out=evidence[j])
+            message *= 1 / (evidence[j] + tiny)
         return filtered, evidence
 
     def backward(self, observed: Ints, evidence: Floats) -> Iterator[tuple[int, Floats, Floats]]:
         """From the end: j, its backward message, and the next one before its first axis moves."""
         message = np.ones((*self.table.shape[1:3], observed.shape[1]), self.steps.dtype)
+        seen = np.empty_like(message)
         for j in reversed(range(len(observed))):
-            seen = self.table[j].take(observed[j], axis=2)
-            seen *= message
+            _observe(message, self.table[j], observed[j], seen)
             seen *= 1 / evidence[j]
             half = self._second(self.steps[j], seen)
             yield j, message, half
@@ -99,16 +133,13 @@ class Lattice:
             onward = self.steps[j][:, paths[j]]
         return paths
 
-    def expected_counts(self, observed: Ints) -> tuple[Floats, Floats]:
+    def expected_counts(self, observed: Ints, room: Floats) -> tuple[Floats, Floats]:
         """One chain's expected transitions and emissions, per row."""
-        filtered, evidence = self.forward(observed)
-        (_, states, _, values), n = self.table.shape, observed.shape[1]
+        filtered, evidence = self.forward(observed, room)
+        states, n = self.table.shape[1], observed.shape[1]
         moves, pairs = np.empty_like(self.steps), np.empty_like(self.table)
-        indicators = np.eye(values, dtype=self.steps.dtype)
         for j, message, half in self.backward(observed, evidence):
-            posterior = filtered[j] * message
-            seen = indicators.take(observed[j], axis=0)
-            pairs[j] = (posterior.reshape(-1, n) @ seen).reshape(states, -1, values)
+            _tally(filtered[j], message, observed[j], pairs[j])
             moves[j] = filtered[max(j - 1, 0)].reshape(states, -1) @ half.reshape(states, -1).T
         moves *= self.steps / n
         moves[0] = pairs[0].sum(axis=(1, 2)) / (states * n)
@@ -143,10 +174,11 @@ def fit_lattice(observed: Ints, states: int, ploidy: int, n_steps: int, rng: Gen
 
     lattice, order = maximise(), rng.permutation(n)
     batches = lattice.batches(n, 256)
+    room = lattice.room(batches[0].stop)
     settled = max(n_steps - len(batches), n_steps * 2 // 3)
     for step in track(range(n_steps), "Fitting the hidden Markov model"):
         rows = order[batches[step % len(batches)]]
-        new_moves, new_emitted = lattice.expected_counts(observed.take(rows, axis=1))
+        new_moves, new_emitted = lattice.expected_counts(observed.take(rows, axis=1), room)
         # Early steps follow their batch, and the last ones average over the rows.
         rate = 1.0 if len(batches) == 1 or not step else 1 / (1.25 + max(step - settled, 0))
         moves += rate * (new_moves - moves)

@@ -23,8 +23,10 @@ def _filter(
     lattice: Lattice, observed: Ints, features: Features
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """Each batch of rows with its forward pass."""
-    for rows in track(lattice.batches(observed.shape[1]), "Inferring the hidden paths"):
-        filtered, evidence = lattice.forward(observed[:, rows])
+    batches = lattice.batches(observed.shape[1])
+    room = lattice.room(batches[0].stop)
+    for rows in track(batches, "Inferring the hidden paths"):
+        filtered, evidence = lattice.forward(observed[:, rows], room)
         discrete.refuse_impossible(evidence == 0, features, rows.start)
         yield rows, filtered, evidence
 
