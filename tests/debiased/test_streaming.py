@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import soric
 from soric import debiased
+from soric.debiased.reservoir import Reservoir
 
 
 def data(n, p, seed=0):
@@ -107,3 +108,34 @@ def test_a_quiet_stretch_that_the_columns_explain_is_kept():
     y = np.random.default_rng(1).random(4000) < expit(2 * X[:, 0])
     assert not y[2000:3000].any()
     assert streamed(X, y, 500).intervals().estimate[0] == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rows_sorted_by_y_get_the_sandwich_of_the_final_fit(sign):
+    X, noise = data(12_000, 3)
+    y = X[:, 2] + (0.3 + np.abs(X[:, 2])) * noise
+    order, batch = np.argsort(sign * y), debiased.lasso(X, y, robust=True)
+    np.testing.assert_allclose(streamed(X[order], y[order], 900).intervals().se, batch.se, 0.04)
+
+
+def test_a_partly_sorted_logistic_stream_is_mended_or_declined():
+    (X, _), rng = data(5000, 3), np.random.default_rng(1)
+    y = rng.random(5000) < expit(X[:, 0])
+    exact, jitter = LogisticRegression(C=1e9, tol=1e-8).fit(X, y), rng.standard_normal(5000)
+    order = np.argsort(0.7 * y + jitter)
+    found = streamed(X[order], y[order], 700).intervals()
+    assert (np.abs(found.estimate - exact.coef_[0]) < 0.5 * found.se).all()
+    order = np.argsort(1.5 * y + jitter)
+    with pytest.raises(soric.Declined, match="moved too far"):
+        streamed(X[order], y[order], 700).intervals()
+
+
+def test_the_reservoirs_sums_are_unbiased_as_its_weights_change():
+    rng, values, totals = np.random.default_rng(0), np.arange(1.0, 31)[:, None], []
+    for _ in range(1500):
+        sample = Reservoir.empty(1)
+        for block, power in zip(np.split(values, 3), (1, -1, 0.5), strict=True):
+            sample = sample.extended(block, rng)
+            sample = sample.thinned(sample.rows[:, 0] ** power, 6)
+        totals.append(sample.rows[:, 0] @ (1 / sample.chances))
+    assert np.mean(totals) == pytest.approx(values.sum(), abs=3 * np.std(totals) / 1500**0.5)

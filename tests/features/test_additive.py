@@ -6,7 +6,7 @@ from scipy import linalg, stats
 from sklearn.datasets import load_diabetes
 
 from soric import audit
-from soric.core.additive import analysis, least_squares, robust, terms
+from soric.core.additive import analysis, least_squares, pilot, robust, terms
 from soric.core.additive.analysis import Analysis
 from soric.core.additive.pilot import forward
 from soric.features import select
@@ -28,7 +28,7 @@ def test_forward_selection_equals_refitting():
         if (80 - len(wanted) - 1.5) * np.log(before / min(left)) <= 4:
             break
         wanted.append(int(np.argmin(left)))
-    assert forward(data.T @ data, 80, 4).tolist() == wanted and len(wanted) >= 4
+    assert forward(terms.Gram.of(data.T @ data), 80, 4).tolist() == wanted and len(wanted) >= 4
 
 
 def test_scores_equal_weighted_refits_without_each_feature():
@@ -106,3 +106,31 @@ def test_the_simulation_catches_a_fit_without_weights(monkeypatch):
     monkeypatch.setattr(robust, "_NEAR_CENTRE", 0)
     scene = audit.scenarios["sized_features"].using(signals=3, p=30)
     assert not audit.simulate(select, scene, n_reps=20, rng=0, confidence=CONFIDENCE).holds
+
+
+def test_rows_of_a_gram_matrix_equal_the_whole():
+    rng = np.random.default_rng(0)
+    design = terms.Weighted(rng.normal(1, 1, (50, 6)), rng.lognormal(size=50))
+    for _ in range(2):  # The second border meets the rows that the first one stored.
+        border = design.border(rng.standard_normal((50, 2)))
+        whole, lazy = design.gram(border), design.rows_of_gram(border)
+        np.testing.assert_allclose([lazy.row(j) for j in range(8)], whole, atol=1e-10)
+        np.testing.assert_allclose(lazy.diagonal, whole.diagonal())
+
+
+def test_normal_scores_are_those_of_mid_ranks():
+    values = np.random.default_rng(0).poisson([0.1, 3, 1000], (40, 3)).clip(max=[1, 99, 9999])
+    expected = stats.norm.ppf((stats.rankdata(values, axis=0) - 0.5) / 40)
+    np.testing.assert_allclose(terms.normal_scores(values[:, 1]), expected[:, 1], atol=1e-12)
+    np.testing.assert_allclose(pilot._ranked(values)[:, :3], stats.zscore(expected), atol=1e-12)
+
+
+def test_straight_effects_find_what_least_squares_finds_and_say_so():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.5, 500)
+    X = np.c_[x, np.log(x) + 0.01 * rng.standard_normal(500), rng.standard_normal(500)]
+    X[:50, 2] = np.nan
+    y = 2 * X[:, 1] + np.isnan(X[:, 2]) + rng.standard_normal(500)
+    careful, straight = select(X, y), select(X, y, curves=False)
+    assert straight.selected.tolist() == [1, 2] and careful.selected.tolist() == [2]
+    assert [each.key for each in straight.guarantee.assumptions][-1] == "straight_effects"

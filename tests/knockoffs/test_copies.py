@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.linalg import block_diag, toeplitz
 from scipy.optimize import minimize
 
 from soric import Declined, InputError
 from soric.core import lasso
 from soric.core.design import Features
-from soric.knockoffs import FixedX, Gaussian, MarkovChain, from_summary, select, threshold
+from soric.knockoffs import FixedX, Gaussian, MarkovChain, from_summary, ghost, select, threshold
 from soric.knockoffs.ghost import _lasso
 from soric.knockoffs.s_matrix import gap_share
 from soric.knockoffs.s_solvers import SOLVERS
@@ -141,3 +142,27 @@ def test_a_matrix_that_does_not_fit_is_declined(change, key):
 def test_bad_summaries(change, message):
     with pytest.raises(InputError, match=message):
         from_summary(**{"z": scores(), "corr": LINKED, "n": 10**5, **change})
+
+
+def test_linked_features_are_grouped_and_keep_their_rows():
+    corr = block_diag(*[0.02 * np.eye(3) + 0.98] * 10, np.eye(2))
+    z = pd.Series(scores(corr, (1, 9, 17, 31), 7)).add_prefix("v")
+    found = from_summary(z, corr, n=10**5, rng=0)
+    assert found.m == 12 and found.group[:6].tolist() == [0, 0, 0, 3, 3, 3]
+    assert {0, 1, 2, 9, 10, 11, 15, 16, 17, 31} <= set(found.selected.tolist())
+    assert found.to_frame().loc["v11", "group"] == "v9" and "of 12 groups" in found.claim()
+    alone = from_summary(z, corr, n=10**5, group_above=None, rng=0)
+    assert alone.group is None and alone.m == 32 and not alone.rejected[[1, 9, 17]].all()
+
+
+def test_null_scores_have_the_variance_that_their_own_block_leaves():
+    rng = np.random.default_rng(0)
+    X = stats.zscore(rng.standard_normal((1000, 60)) + 0.5 * rng.standard_normal((1000, 1)))
+    y = stats.zscore(X[:, :3].sum(axis=1) + X[:, 30] + rng.standard_normal(1000))
+    blocks = np.split(np.arange(60), 2)
+    fits = [
+        ghost._fitted(ghost._Block(own, np.corrcoef(X[:, own].T)), y @ X[:, own] / 1000**0.5, None)
+        for own in blocks
+    ]
+    left = [np.linalg.lstsq(X[:, own], y)[1][0] / 970 for own in blocks]
+    np.testing.assert_allclose(ghost._null_variances(fits, 1000, True), left, rtol=0.01)

@@ -111,6 +111,16 @@ def test_panelled_factor_equals_the_dense_one(monkeypatch, shared):
     np.testing.assert_allclose(factor.solve(columns), np.linalg.solve(C, columns), atol=1e-12)
 
 
+@pytest.mark.parametrize(("rho", "kind"), [(0.9, np.float32), (0.9999, np.float64)])
+def test_only_a_well_conditioned_factor_is_computed_in_single_precision(monkeypatch, rho, kind):
+    monkeypatch.setattr(cholesky, "_PANEL", 16)
+    monkeypatch.setattr(cholesky, "_DOUBLE_UP_TO", 0)
+    factor = cholesky.check_covariance(C := ar1(75, rho)).factor("")
+    root = factor.times(np.eye(75))
+    assert factor._panels[0][2].dtype == kind
+    np.testing.assert_allclose(root @ root.T, C, atol=2e-6)
+
+
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [

@@ -24,9 +24,12 @@ def _controller() -> Any:
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread(wanted: bool = True) -> Iterator[None]:
     """Run BLAS on the calling thread. The setting is global, so the last user restores it."""
     global _users, _limit
+    if not wanted:
+        yield
+        return
     with _turn:
         if not _users:
             _limit = _controller().limit(limits=1, user_api="blas")

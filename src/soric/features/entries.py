@@ -38,6 +38,7 @@ SELECT = Procedure(
         Audit("mixed_table", {"response": "count"}, min_power=0.5, n_reps=0),
         Audit("mixed_table", {"n": 40, "effect": 0.8}, n_reps=0, ordinary=("small n",)),
         Audit("gaussian_features", {**_UNKNOWN, "p": 4, "signals": 0}, n_reps=0, twin=Twin()),
+        Audit("gaussian_features", _UNKNOWN, {"curves": False}, min_power=0.6, n_reps=0),
         Audit("gaussian_features", {**_UNKNOWN, "p": 120}, min_power=0.6, n_reps=0),
         Audit("gaussian_features", {**_UNKNOWN, "n": 200, "response": "skewed"}, n_reps=0),
         Audit("sized_features", min_power=0.8, n_reps=20, ordinary=("unequal spreads", "skew")),

@@ -3,6 +3,7 @@
 import datetime
 from collections import Counter
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def split_columns(X: Data) -> list[Any]:
         raise InputError("X", "X is a sparse matrix; give X.toarray().")
     if (labels := column_labels(X)) is not None:
         if hasattr(X, "iloc"):
-            return [X.iloc[:, j] for j in range(len(labels))]
+            return [column for _, column in X.items()]
         return [X[name] for name in labels]
     cells = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asanyarray(X)
     if cells.ndim != 2:
@@ -54,7 +55,7 @@ def level_codes(cells: Array) -> tuple[Ints, list[Any]]:
     counts = Counter(listed)
     levels = sorted((v for v in counts if not _is_gap(v)), key=lambda v: (-counts[v], str(v)))
     code_of = {level: code for code, level in enumerate(levels)}
-    return np.fromiter((code_of.get(v, -1) for v in listed), np.intp, len(listed)), levels
+    return np.fromiter(map(code_of.get, listed, repeat(-1)), np.intp, len(listed)), levels
 
 
 def _as_seconds(cell: Any) -> Any:

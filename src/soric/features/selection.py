@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from soric.core.additive.analysis import Analysis
-from soric.core.additive.assumptions import on_additive_tests
+from soric.core.additive.assumptions import STRAIGHT_EFFECTS, on_additive_tests
 from soric.core.additive.least_squares import merge
 from soric.core.additive.terms import build_terms
 from soric.core.adjust import adjust
 from soric.core.arrays import Array, Bools, Data, Floats, Ints, Labels
+from soric.core.blas import one_blas_thread
 from soric.core.checks import check_alpha, check_length
 from soric.core.design import as_columns, members_of, name_columns
 from soric.core.discoveries import Discoveries
@@ -25,6 +26,7 @@ from soric.features.responses import Family, split_response
 _LEAST_ROWS = 5
 _MOST_NOTED = 8
 _CLEAR = 1e-4
+_THREADED_FROM = 2**22  # Entries of the terms.
 _AS_RECORDED = Assumption(
     "as_recorded",
     "The others are taken as recorded: a feature that stands in for another's missing values or "
@@ -152,6 +154,7 @@ def select(
     keep: Data = None,
     categorical: Data = None,
     family: Family | None = None,
+    curves: bool = True,
     correction: str = "bh",
 ) -> FeatureSelection:
     """Select the columns that matter given all the others, with the false discovery rate held.
@@ -169,6 +172,9 @@ def select(
         categorical: The names or positions of columns whose numbers are labels of levels.
         family: "gaussian" for any measurement, "binomial", "multinomial" or "poisson" for any
             counts. By default the values of `y` decide.
+        curves: False takes every number's effect to be linear, as least squares does. It finds
+            more where columns are nearly curves of each other, but then a curve that is too
+            slight to see makes false discoveries of its neighbours.
         correction: The procedure that `soric.adjust` applies to the p-values, such as "holm".
 
     Returns:
@@ -202,18 +208,20 @@ def select(
     family, parts = split_response(response[rows], family)
     levelled = _mask(categorical, X, len(columns), "categorical")
     variables, lost, notes = _read(columns, labels, slice(None) if rows.all() else rows, levelled)
-    blurred = [_AS_RECORDED] * any(note.key != "identifiers" for note in notes)
+    assumed = [_AS_RECORDED] * any(note.key != "identifiers" for note in notes)
+    assumed += [STRAIGHT_EFFECTS] * (not curves)
     if lacking := len(rows) - n:
         notes.append(Note("no_response", f"Left out for lack of y: {counted(lacking, 'row')}."))
-    terms = build_terms(variables, parts[-1].y)
+    terms = build_terms(variables, parts[-1].y, curved=bool(curves))
     del variables
     if not np.any(~kept[terms.owner]):
         raise InputError("X", "Every column of X that could be tested is constant, or holds ids.")
     tests = []
     for part in track(parts, "Testing each class") if len(parts) > 1 else parts:
-        analysis = Analysis(terms, part.y, part.family)
-        _decline_lost_levels(lost, analysis.pilot.residuals, _CLEAR * part.share, labels)
-        tests.append(analysis.tests(kept))
+        with one_blas_thread(terms.matrix.size < _THREADED_FROM):
+            analysis = Analysis(terms, part.y, part.family)
+            _decline_lost_levels(lost, analysis.pilot.residuals, _CLEAR * part.share, labels)
+            tests.append(analysis.tests(kept))
     first = tests[0].first
     for each in tests[1:]:  # A set on the edge of collinearity may be joined for one class only.
         for j in np.flatnonzero(first[each.first] != first):
@@ -224,14 +232,15 @@ def select(
     found = adjust(tested, correction, alpha=alpha, m=int(np.isfinite(tested).sum()))
     return FeatureSelection(
         procedure=entries.SELECT,
-        guarantee=on_additive_tests(found.guarantee, wide=terms.wide).assuming(*blurred),
+        guarantee=on_additive_tests(found.guarantee, wide=terms.wide).assuming(*assumed),
         alpha=alpha,
         notes=(*notes, *_on_sets(first, np.isnan(p) & ~kept, labels)),
         options={
             "family": family,
             "fit": "lasso" if terms.wide else "least squares",
             "correction": found.method,
-        },
+        }
+        | ({} if curves else {"curves": False}),
         labels=labels,
         rejected=found.rejected[first],
         m=int(leads.sum()),

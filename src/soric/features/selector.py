@@ -24,6 +24,7 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         keep: As in `select`.
         categorical: As in `select`.
         family: As in `select`.
+        curves: As in `select`.
         correction: As in `select`.
 
     Attributes:
@@ -44,10 +45,11 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         keep: Data = None,
         categorical: Data = None,
         family: Family | None = None,
+        curves: bool = True,
         correction: str = "bh",
     ) -> None:
         self.alpha, self.keep, self.categorical = alpha, keep, categorical
-        self.family, self.correction = family, correction
+        self.family, self.curves, self.correction = family, curves, correction
 
     def fit(self, X: Data, y: Data) -> Self:
         """Select among the columns of `X` for the response `y`."""

@@ -1,7 +1,6 @@
 """The matrix S by which knockoffs differ from their features: Cov(X, knockoffs) = Sigma - S."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -165,7 +164,7 @@ def choose_gap(
     for block, outsiders in track(blocks, "Choosing s by blocks") if size < p else blocks:
         used = np.concatenate([block, outsiders])
         piece = correlation.entries(used, used)
-        with one_blas_thread() if len(used) < _THREADED_FROM else nullcontext():
+        with one_blas_thread(len(used) < _THREADED_FROM):
             if not grouped:
                 diagonal[block] = np.sqrt(SOLVERS[method](piece, n_copies)[: len(block)])
                 continue

@@ -15,6 +15,9 @@ ADDITIVE_MODEL = Assumption(
     "The rows are independent, and the mean is close to a smooth function of a sum of smooth "
     "effects, with any interactions among the strongest.",
 )
+STRAIGHT_EFFECTS = Assumption(
+    "straight_effects", "Each number's effect is linear in it, on the scale as given."
+)
 SPARSE_MODEL = Assumption(
     "sparse_model", "Few features, for so few rows, predict the response or any one feature."
 )

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 
 from soric.core.additive.pilot import NO_NOISE, Pilot, chance_limit, forward
 from soric.core.additive.robust import Noise, f_tail
-from soric.core.additive.terms import Terms, Weighted
+from soric.core.additive.terms import Gram, Terms, Weighted
 from soric.core.arrays import Bools, Floats, Ints
 
 TINY = 1e-300  # The least p-value; a 0 could be taken for a rounded one.
@@ -100,7 +100,7 @@ class Model:
     def _select(self, limit: float, allowed: Bools | None = None) -> Ints:
         if self.rest[-1, -1] < NO_NOISE * self.total:
             return np.empty(0, np.intp)
-        return forward(self.rest, self.df, limit, allowed, most=len(self.owner))
+        return forward(Gram.of(self.rest), self.df, limit, allowed, most=len(self.owner))
 
     def collinear_sets(self, fixed: Bools, *, nearly: bool) -> Ints:
         """Each feature that the others determine joins those that do, unless they are `fixed`."""
@@ -171,9 +171,9 @@ class Model:
         Curves show far better here than beside every main term, which between them absorb most.
         """
         main, df = np.arange(len(self._gram) - 1) < self.terms.n_main, len(self.border) - 1
-        found = forward(self._gram, df, _LENIENT, main)
+        found = forward(Gram.of(self._gram), df, _LENIENT, main)
         main[found] = False
-        bent = forward(self._gram, df, chance_limit(0.5, len(self.owner)), ~main, 1, found)
+        bent = forward(Gram.of(self._gram), df, chance_limit(0.5, len(self.owner)), ~main, 1, found)
         room = len(found) < df // 4
         return found if room and len(bent) == len(found) and not self.curved else None
 
@@ -206,7 +206,7 @@ class Model:
             return given
         statistic = self.df * float(np.log1p(squares / self.df))
         limit = max(self._limit, _RIVAL_SHARE * statistic if self.curved else statistic - _TIE)
-        found = forward(self.rest + along @ along.T, self.df, limit, ~bent, start=given)
+        found = forward(Gram.of(self.rest).plus(along), self.df, limit, ~bent, start=given)
         if len(found) <= len(given) or not self._replaces(own, found[len(given) :]):
             return given
         # A feature that is itself a curve of another, such as its square, has to keep the credit.

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from soric.core.additive.terms import Terms, Weighted, curves, normal_scores
+from soric.core.additive.terms import Gram, Terms, Weighted, curves, normal_scores
 from soric.core.arrays import Array, Bools, Floats, Ints
 from soric.core.design import is_binary, standardise
 from soric.core.lasso import Family, mean_response
@@ -30,7 +30,7 @@ def chance_limit(level: float, count: int) -> float:
 
 
 def forward(
-    gram: Floats,
+    gram: Gram,
     df: float,
     limit: float,
     allowed: Bools | None = None,
@@ -42,7 +42,8 @@ def forward(
     A term enters while its likelihood ratio statistic, on `df` degrees of freedom, tops `limit`.
     Those in `start` enter first.
     """
-    shared, spare, left = gram[-1, :-1].copy(), gram.diagonal()[:-1].copy(), float(gram[-1, -1])
+    spare, left = gram.diagonal[:-1].copy(), float(gram.diagonal[-1])
+    shared = gram.row(len(spare))[:-1].copy()
     if allowed is not None:
         spare[~allowed] = 0
     least, floor = 1e-7 * df, NO_NOISE * left
@@ -56,7 +57,8 @@ def forward(
         if statistic <= limit and size >= len(forced):
             break
         length = math.sqrt(spare[best])
-        directions[size] = (gram[best, :-1] - directions[:size, best] @ directions[:size]) / length
+        explained = directions[:size, best] @ directions[:size]
+        directions[size] = (gram.row(best)[:-1] - explained) / length
         shared -= shared[best] / length * directions[size]
         spare -= directions[size] ** 2
         left -= gains[best]
@@ -133,10 +135,24 @@ def _extras(parts: Floats, owners: Ints) -> tuple[Floats, Floats]:
     return index, np.column_stack([curves(index), standardise(products)])
 
 
+def _take(matrix: Array, rows: Ints) -> Array:
+    """Some rows, with each column still contiguous."""
+    return matrix.T.take(rows, axis=1).T
+
+
 def _ranked(columns: Array) -> Floats:
     """The normal scores of each column, then their sizes. Neither lets an outlier weigh much."""
-    scores = np.array([normal_scores(column) for column in columns.T]).reshape(-1, len(columns)).T
-    return standardise(np.hstack([scores, np.abs(scores)]), overwrite=True)
+    n, width = columns.shape
+    found = np.empty((n, 2 * width), order="F")
+    lowest, highest = (columns == end for end in (columns.min(axis=0), columns.max(axis=0)))
+    two = (lowest | highest).all(axis=0)
+    # Indicators are most of a mixed table, and need no sort.
+    low = lowest.mean(axis=0)
+    found[:, :width] = np.where(lowest, ndtri(low / 2), ndtri((1 + low.clip(max=1 - 1 / n)) / 2))
+    for j in np.flatnonzero(~two):
+        found[:, j] = normal_scores(columns[:, j])
+    np.abs(found[:, :width], out=found[:, width:])
+    return standardise(found, overwrite=True)
 
 
 class _Scale:
@@ -144,7 +160,9 @@ class _Scale:
 
     def __init__(self, main: Array, rows: Ints) -> None:
         self.main, self.rows = main, rows
-        self.design = Weighted(_ranked(main[rows]), np.ones(len(rows)))
+        self.design = Weighted(
+            _ranked(main if len(rows) == len(main) else _take(main, rows)), np.ones(len(rows))
+        )
         self.limit = chance_limit(0.01, 2 * main.shape[1] + 4)
         # Noise often grows with a size that many columns share and none measures well.
         ranks, loadings = self.design.matrix[:, : main.shape[1]], np.ones(main.shape[1])
@@ -171,7 +189,7 @@ class _Scale:
             squares = residuals**2 * np.exp(-fitted)
             softened = squares + softness * np.median(squares) + 1e-3 * squares.mean()
             target = fitted + np.log(softened) / np.mean(squares / softened)
-            gram = self.design.gram(self.design.border(np.c_[border, target][self.rows]))
+            gram = self.design.rows_of_gram(self.design.border(np.c_[border, target][self.rows]))
             chosen = forward(gram, len(self.rows) - 1, self.limit, most=20)
             if not len(chosen):
                 fitted = np.zeros(len(residuals))
@@ -190,7 +208,9 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
         used = np.append(np.sort(np.argsort(-strength)[:_MOST_MAIN]), used[terms.n_main :])
         matrix = matrix[:, used]
     rows = np.arange(n) if n <= _MOST_ROWS else np.sort(stream(0).choice(n, _MOST_ROWS, False))
-    plain = current = Weighted(matrix if n <= _MOST_ROWS else matrix[rows], np.ones(len(rows)))
+    plain = current = Weighted(
+        matrix if n <= _MOST_ROWS else _take(matrix, rows), np.ones(len(rows))
+    )
     y = standardise(y) if family == "gaussian" else y
     response, extras, mean = standardise(y), np.empty((n, 0)), y
     precision = weights = np.ones(n)
@@ -199,8 +219,8 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
     for round_ in range(_ROUNDS):
         if round_:
             current = Weighted(plain.matrix, weights[rows]) if np.ptp(weights) else plain
-        gram = current.gram(current.border(np.column_stack([extras, response])[rows]))
-        gram[-1, -1] += shortfall * len(rows)
+        gram = current.rows_of_gram(current.border(np.column_stack([extras, response])[rows]))
+        gram.diagonal[-1] += shortfall * len(rows)
         chosen = forward(gram, len(rows) - 1, limit)
         columns, own = _columns(matrix, extras, chosen), chosen < len(used)
         coef = _fit(columns, y, family, precision)

@@ -1,8 +1,9 @@
 """The columns of an additive model: linear terms, indicators of levels, and hinge splines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -22,8 +23,12 @@ _BATCH_ENTRIES = 2**23
 
 def normal_scores(values: Floats) -> Floats:
     """The normal quantile of each value's mid-rank."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray(ndtri((np.cumsum(counts) - counts / 2) / len(values))[which])
+    order, scores = np.argsort(values), np.empty(len(values))
+    ordered = values[order]
+    edges = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(values)]])
+    middles = (edges[1:] + edges[:-1]) / (2 * max(len(values), 1))
+    scores[order] = ndtri(middles).repeat(edges[1:] - edges[:-1])
+    return scores
 
 
 def curves(values: Floats) -> Floats:
@@ -53,11 +58,19 @@ def curves(values: Floats) -> Floats:
     return standardise(bent.T, overwrite=True)
 
 
+def _gaps(values: Floats) -> Floats:
+    missing = np.isnan(values)
+    needed = missing.any() and np.ptp(values[~missing]) > 0  # Otherwise it is the main term.
+    return standardise(missing.astype(np.float64))[:, None][:, : int(needed)]
+
+
 def _main_terms(variable: Array) -> Floats:
     if variable.dtype.kind == "i":
         counts = np.bincount(variable)
         levels = np.delete(np.arange(len(counts)), counts.argmax())
-        return standardise((levels[counts[levels] > 0, None] == variable).T.astype(np.float64))
+        levels = levels[counts[levels] > 0, None]
+        odds = np.sqrt(counts[levels] / (len(variable) - counts[levels]))
+        return np.where(levels == variable, 1 / odds, -odds).T
     present, column = ~np.isnan(variable), np.zeros(len(variable))
     if present.any():
         column[present] = standardise(variable[present])
@@ -92,14 +105,15 @@ class Terms:
         return bool(is_wide(len(self.matrix), self.n_main))
 
 
-def build_terms(variables: Sequence[Array], y: Floats) -> Terms:
+def build_terms(variables: Sequence[Array], y: Floats, *, curved: bool = True) -> Terms:
     """The terms of variables that are floats, with NaN for missing, or integer codes of levels.
 
     Of many numeric variables, those most related to the size or the spread of `y` get curves.
+    Unless `curved`, their only further term marks missing values.
     """
     n, widths = len(y), [int(v.max()) if v.dtype.kind == "i" else 1 for v in variables]
     numeric = [j for j, variable in enumerate(variables) if variable.dtype.kind == "f"]
-    room = sum(widths) + 11 * min(len(numeric), _MOST_CURVED)
+    room = sum(widths) + (11 if curved else 1) * min(len(numeric), _MOST_CURVED)
     matrix = np.empty((n, room), np.float32 if n * room > _SINGLE_FROM else np.float64, "F")
     owner: list[int] = []
 
@@ -115,7 +129,7 @@ def build_terms(variables: Sequence[Array], y: Floats) -> Terms:
     strength[owner] = np.abs(probes.T @ matrix[:, :n_main]).max(axis=0)
     leading = sorted((j for j in numeric if strength[j] >= 0), key=lambda j: -strength[j])
     for j in track(sorted(leading[:_MOST_CURVED]), "Building splines"):
-        add(j, curves(variables[j]))
+        add(j, curves(variables[j]) if curved else _gaps(variables[j]))
     marks, probe = np.full(len(variables), np.nan), stream(0).standard_normal(n)
     for j in leading:
         present = ~np.isnan(variables[j])
@@ -123,6 +137,23 @@ def build_terms(variables: Sequence[Array], y: Floats) -> Terms:
             round(abs(float(normal_scores(variables[j][present]) @ probe[present])), 9) or np.nan
         )
     return Terms(matrix[:, : len(owner)], np.array(owner, np.intp), n_main, marks)
+
+
+class Gram(NamedTuple):
+    """A matrix of inner products, of which forward selection reads only a few rows."""
+
+    diagonal: Floats
+    row: Callable[[int], Floats]
+
+    @classmethod
+    def of(cls, matrix: Floats) -> Self:
+        """A matrix that is at hand."""
+        return cls(matrix.diagonal(), matrix.__getitem__)
+
+    def plus(self, factor: Floats) -> Self:
+        """This matrix plus factor @ factor.T."""
+        diagonal = self.diagonal + np.einsum("ij,ij->i", factor, factor)
+        return type(self)(diagonal, lambda j: self.row(j) + factor @ factor[j])
 
 
 class Weighted:
@@ -135,13 +166,16 @@ class Weighted:
         self.matrix, self.weights = matrix, weights / weights.mean()
         self.roots = np.sqrt(self.weights)[:, None]
         self._spans = spans(len(matrix), max(256, _BATCH_ENTRIES // max(matrix.shape[1], 1)))
-        self.means = sum(self.weights[rows] @ matrix[rows] for rows in self._spans) / len(matrix)
-        self._gram: Any = None
+        self._rows: dict[int, Array] = {}
+        self.means = np.zeros(matrix.shape[1])
+        for rows in self._spans:
+            self.means += np.einsum("i,ij->j", self.weights[rows], matrix[rows]) / len(matrix)
 
     def batches(self) -> Iterator[tuple[slice, Floats]]:
-        """Some of its rows at a time."""
+        """Some of its rows at a time, each batch in the memory of the last."""
+        buffer = np.empty(self.matrix[self._spans[0]].shape, order="F")
         for rows in track(self._spans, "Fitting the additive model"):
-            block = self.matrix[rows] - self.means
+            block = np.subtract(self.matrix[rows], self.means, out=buffer[: rows.stop - rows.start])
             block *= self.roots[rows]
             yield rows, block
 
@@ -151,20 +185,42 @@ class Weighted:
 
     def gram(self, border: Floats) -> Floats:
         """The inner products of its columns and, after them, those of a `border`."""
-        if self._gram is None:
-            self._gram = sum(block.T @ block for _, block in self.batches())
-        scaled = border * self.roots  # These sum to 0, so the means play no part.
-        cross = sum(scaled[rows].T @ self.matrix[rows] for rows in self._spans)
-        return np.block([[self._gram, np.transpose(cross)], [cross, border.T @ border]])
+        width = self.matrix.shape[1]
+        gram = np.zeros((width + border.shape[1],) * 2)
+        for rows, block in self.batches():
+            gram[:width, :width] += block.T @ block
+            gram[width:, :width] += border[rows].T @ block
+        gram[:width, width:], gram[width:, width:] = gram[width:, :width].T, border.T @ border
+        return gram
+
+    @cached_property
+    def _squares(self) -> Floats:
+        weights = self.weights.astype(self.matrix.dtype)
+        squares = np.einsum("i,ij,ij->j", weights, self.matrix, self.matrix)
+        return np.asarray(squares - len(weights) * self.means**2)
+
+    def rows_of_gram(self, border: Floats) -> Gram:
+        """`gram`, computed a row at a time and in the matrix's own precision."""
+        width, roots = self.matrix.shape[1], self.roots[:, 0]
+
+        def row(j: int) -> Floats:
+            own = (self.matrix[:, j] - self.means[j]) * roots if j < width else border[:, j - width]
+            known = self._rows if j < width else {}
+            if j not in known:  # The weighted column sums to 0, so the means play no part.
+                known[j] = (own * roots).astype(self.matrix.dtype) @ self.matrix
+            return np.append(known[j], own @ border)
+
+        return Gram(np.append(self._squares, np.einsum("ij,ij->j", border, border)), row)
 
     def times(self, border: Floats, coef: Floats) -> Floats:
         """Its columns, and then the border's, times each column of `coef`."""
         own, rest = np.split(coef, [self.matrix.shape[1]])
         used = np.flatnonzero(own.any(axis=1))
-        product = np.empty((len(border), coef.shape[1]))
-        for rows in self._spans:
-            product[rows] = self.matrix[rows, used] @ own[used]
-        product -= self.means @ own
-        product *= self.roots
-        product += border @ rest
+        own, shift = own[used].T, (self.means @ own)[:, None]
+        product = np.empty((coef.shape[1], len(border))).T  # Callers read it by column.
+        for rows in spans(len(border), 1024):
+            part = own @ self.matrix.T[used, rows]
+            part -= shift
+            part *= self.roots[rows].T
+            product.T[:, rows] = part + rest.T @ border[rows].T
         return product
