@@ -134,3 +134,11 @@ def test_straight_effects_find_what_least_squares_finds_and_say_so():
     careful, straight = select(X, y), select(X, y, curves=False)
     assert straight.selected.tolist() == [1, 2] and careful.selected.tolist() == [2]
     assert [each.key for each in straight.guarantee.assumptions][-1] == "straight_effects"
+
+
+def test_a_total_takes_no_credit_for_a_curve_of_its_parts(monkeypatch):
+    scene = audit.scenarios["summed_features"].using(link="tanh", p=3)
+    samples = [scene.sample(np.random.default_rng(seed)).args for seed in range(8)]
+    assert sum(select(*each).rejected[2] for each in samples) <= 2
+    monkeypatch.setattr(least_squares.Model, "_link", lambda _: np.empty((400, 0)))
+    assert sum(select(*each).rejected[2] for each in samples) >= 6

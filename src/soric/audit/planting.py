@@ -180,8 +180,6 @@ def _score_regression(result: Any, truth: tuple[Floats, Floats, Floats]) -> tupl
         return scoring.score(result, target, result.guarantee.error_rate)
     rate = result.guarantee.error_rate if hasattr(result, "guarantee") else "FDR"
     real = coefficients != 0
-    if (sets := getattr(result, "group", None)) is not None:  # Collinear columns are one test.
-        result, real = (np.bincount(sets, each) > 0 for each in (result.rejected, real))
     return scoring.score(result, real, "FWER" if "FWER" in rate else "FDR")
 
 

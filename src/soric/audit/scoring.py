@@ -57,6 +57,8 @@ def score(result: Any, truth: Any, error_rate: str) -> tuple[float, float]:
     if isinstance(result, Sets):
         held = (result.members & (result.classes == np.asarray(truth)[:, None])).any(axis=1)
         return _miss_rate(~held, error_rate), _mean(held & (result.sizes == 1))
+    if (sets := getattr(result, "group", None)) is not None:  # A set of columns is one test.
+        result, truth = (np.bincount(sets, each) > 0 for each in (result.rejected, truth))
     return score_rejections(getattr(result, "rejected", result), truth, error_rate)
 
 

@@ -152,7 +152,7 @@ STREAMING = Procedure(
     kind="asymptotic",
     assumptions=(
         *_ASSUMPTIONS,
-        Assumption("row_order", "Given the columns, the rows' order does not depend on y."),
+        Assumption("row_order", "The rows so far were not picked by their y, given the columns."),
         Assumption("planned_look", "The time of this look was not chosen by earlier results."),
     ),
     source="Luo, Han, Lin and Huang 2021; van de Geer et al. 2014",
@@ -160,6 +160,8 @@ STREAMING = Procedure(
         "Luo, Han, Lin and Huang (2021). Statistical inference in high-dimensional generalized "
         "linear models with streaming data. arXiv:2108.04437.",
         LASSO.references[1],
+        "Duffield, Lund and Thorup (2007). Priority sampling for estimation of arbitrary subset "
+        "sums. Journal of the ACM 54.",
     ),
     call=call().then("update", "X", "y").then("intervals"),
     rank="narrow",
@@ -179,6 +181,8 @@ STREAMING = Procedure(
                 ({"curve": 0.5}, ("nonlinearity",)),
                 ({"family": "binomial", "effect": 1.0}, ()),
                 ({"family": "poisson", "size": 1.0}, ()),
+                ({"n": 5000, "p": 5, "spread": "column", "ordered": 1.0}, ("unequal spreads",)),
+                ({"n": 5000, "p": 5, "family": "binomial", "effect": 0.6, "ordered": 0.3}, ()),
             )
         ),
     ),

@@ -282,6 +282,8 @@ FROM_SUMMARY = Procedure(
             n_reps=0,
             twin=Twin(),
         ),
+        Audit("summary_statistics", {"effect": 0.7}, {"group_above": None}, n_reps=0),
+        Audit("summary_statistics", {"effect": 0.7, "panel": 5000}, min_power=0.9, n_reps=0),
         Audit("summary_statistics", {"panel": 500}, min_power=0.5, n_reps=0),
         Audit("summary_statistics", options={"statistic": "marginal"}, min_power=0.2, n_reps=0),
     ),

@@ -342,6 +342,18 @@ def mixed_table(
 
 
 @scenario()
+def summed_features(
+    rng: Generator, *, n: int = 400, p: int = 6, blur: float = 0.3, link: str = "exp"
+) -> Sample:
+    """The mean is a curve of the sum of two columns, and a third, null one is nearly that sum."""
+    X, errors = rng.standard_normal((n, check_count(p, "p", least=3))), rng.standard_normal(n)
+    total = X[:, 0] + X[:, 1]
+    X[:, 2] = total + check_number(blur, "blur") * X[:, 2]
+    responses = {"exp": np.exp(0.5 * total + 0.3 * errors), "tanh": 3 * np.tanh(total) + errors}
+    return Sample((X, responses[check_choice(link, "link", responses)]), np.arange(p) < 2)
+
+
+@scenario()
 def summary_statistics(
     rng: Generator,
     *,

@@ -49,11 +49,13 @@ def _draw(
     family: Family = "gaussian",
     size: float | None = None,
     watched: int | None = None,
+    ordered: float = 0.0,
 ) -> Sample:
     """A regression with ordinary faults. Only the `watched` first columns count, if given.
 
     `spread` is "even", or follows "column" 0 or the "mean". `curve` adds a square of column 0.
-    `size` makes Poisson counts negative binomial.
+    `size` makes Poisson counts negative binomial. The rows are sorted by a score that has
+    correlation `ordered` with y.
     """
     X = _design(rng, n, p, rho, columns)
     coef = effect * (np.arange(p) < signals) * (-1.0 if alternate else 1.0) ** np.arange(p)
@@ -70,6 +72,10 @@ def _draw(
         y = rng.binomial(1, mean)
     else:
         y = rng.poisson(mean if size is None else mean * rng.gamma(size, 1 / size, n))
+    if ordered:
+        jitter = math.sqrt(1 - ordered**2) * rng.standard_normal(n)
+        order = np.argsort(ordered * standardise(y.astype(np.float64)) + jitter)
+        X, y, mean = X[order], y[order], mean[order]
     options = {} if family == "gaussian" else {"family": family}
     return Sample((X, y), _Truth(X, mean, coef, watched), options)
 

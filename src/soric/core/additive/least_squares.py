@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 
 from soric.core.additive.pilot import NO_NOISE, Pilot, chance_limit, forward
 from soric.core.additive.robust import Noise, f_tail
-from soric.core.additive.terms import Gram, Terms, Weighted
+from soric.core.additive.terms import Gram, Terms, Weighted, curves
 from soric.core.arrays import Bools, Floats, Ints
 
 TINY = 1e-300  # The least p-value; a 0 could be taken for a rounded one.
@@ -19,6 +19,7 @@ _NEARLY_COLLINEAR = 1e-4  # As when one column is another, converted and rounded
 # A rival curve must fit about as well as a feature; where others are clear, a share will do.
 _TIE, _RIVAL_SHARE = 3.0, 0.3
 _LENIENT = 5.0  # The statistic with which a main term enters the sparse linear fit.
+_DOUBTFUL = 2.0  # Below this statistic, backward elimination drops a term at once.
 _AMONG_CURVES = 5
 _CHANCE_SHARE = 0.01
 _CURVE_SHARE = 0.05  # Of each test's level. The rest goes to the linear trend or the levels.
@@ -71,15 +72,9 @@ class Model:
     def __init__(self, terms: Terms, pilot: Pilot) -> None:
         self.terms, self.pilot, d = terms, pilot, terms.n_main
         self.design = Weighted(terms.matrix, pilot.weights)
-        self.border = self.design.border(np.column_stack([pilot.extras, pilot.response]))
-        self.owner = np.append(terms.owner[d:], np.full(pilot.extras.shape[1], -1))
-        gram = self.design.gram(self.border)
-        gram[-1, -1] += pilot.shortfall * len(terms.matrix)
-        self.total, scale = float(gram[-1, -1]), np.sqrt(gram.diagonal()[:d])
-        self._gram, self._sizes = gram, scale**2
-        factor, pivots, rank, _ = lapack.dpstrf(
-            gram[:d, :d] / scale / scale[:, None], tol=_COLLINEAR
-        )
+        main = self.design.products[:d, :d]
+        self._sizes, scale = main.diagonal(), np.sqrt(main.diagonal())
+        factor, pivots, rank, _ = lapack.dpstrf(main / scale / scale[:, None], tol=_COLLINEAR)
         kept, aliased = np.split(pivots.astype(np.intp) - 1, [rank])
         inverse = solve_triangular(factor[:rank, :rank], np.eye(rank), check_finite=False)
         # The main terms times `basis` are orthonormal, and times `null` are 0.
@@ -88,7 +83,12 @@ class Model:
         self.null[kept], self.null[aliased] = -inverse @ factor[:rank, rank:], np.eye(d - rank)
         self.null[np.abs(self.null) < 1e-6] = 0
         self.null /= scale[:, None]
-        along = self.basis.T @ gram[:d, d:]
+        extras = np.hstack([pilot.extras, self._link()])
+        self.border = self.design.border(np.column_stack([extras, pilot.response]))
+        self.owner = np.append(terms.owner[d:], np.full(extras.shape[1], -1))
+        self._gram = gram = self.design.gram(self.border)
+        gram[-1, -1] += pilot.shortfall * len(terms.matrix)
+        self.total, along = float(gram[-1, -1]), self.basis.T @ gram[:d, d:]
         self.slopes, self.rest = self.basis @ along, gram[d:, d:] - along.T @ along
         self.df = len(terms.matrix) - 1 - int(rank)
         self._strict = chance_limit(0.01, len(self.owner))
@@ -96,6 +96,33 @@ class Model:
         self.curved = bool(len(self._clear))
         self._limit = _entry_limit(len(self.owner), self.df * (_AMONG_CURVES if self.curved else 1))
         self.chosen = self._select(self._limit)
+
+    def _link(self) -> Floats:
+        """Curves of the linear predictor that backward elimination leaves, as in Ramsey's RESET.
+
+        The first fit may take one column for the sum of several, as a total is. If the mean is a
+        curve of that sum, only the column's own curves would then be there to explain it.
+        """
+        d, response = self.terms.n_main, self.design.border(self.pilot.response[:, None])
+        shared, total = self.design.cross(response)[0, :d], float(np.vdot(response, response))
+        scores = shared @ self.basis
+        variance = max(total - scores @ scores, NO_NOISE * total) / (
+            len(response) - 1 - len(scores)
+        )
+        pivots = np.einsum("ij,ij->i", self.basis, self.basis)
+        kept = np.flatnonzero((self.basis @ scores) ** 2 > _DOUBTFUL * variance * pivots)
+        inverse = np.linalg.inv(self.design.products[np.ix_(kept, kept)])
+        coef, inside = inverse @ shared[kept], np.ones(len(kept), bool)
+        while inside.any():
+            losses = np.where(inside, coef**2, np.inf) / np.where(inside, inverse.diagonal(), 1)
+            if losses[worst := losses.argmin()] > chance_limit(0.01, d) * variance:
+                break
+            pull = inverse[worst] / inverse[worst, worst]
+            coef, inverse = coef - pull * coef[worst], inverse - np.outer(pull, inverse[worst])
+            inside[worst] = False
+        if len(np.unique(self.terms.owner[kept[inside]])) < 2:
+            return response[:, :0]
+        return curves(self.terms.matrix[:, kept[inside]] @ coef[inside])
 
     def _select(self, limit: float, allowed: Bools | None = None) -> Ints:
         if self.rest[-1, -1] < NO_NOISE * self.total:
@@ -177,13 +204,13 @@ class Model:
         room = len(found) < df // 4
         return found if room and len(bent) == len(found) and not self.curved else None
 
-    def _deviance(self, *parts: Ints) -> float:
+    def _deviance(self, gram: Floats, *parts: Ints) -> float:
         used = np.unique(np.concatenate(parts))
-        shared = self._gram[-1, used]
-        left = self.total - shared @ np.linalg.lstsq(self._gram[np.ix_(used, used)], shared)[0]
+        shared = gram[-1, used]
+        left = gram[-1, -1] - shared @ np.linalg.lstsq(gram[np.ix_(used, used)], shared)[0]
         return len(self.border) * float(np.log(max(left, NO_NOISE * self.total)))
 
-    def _replaces(self, own: Ints, curves: Ints) -> bool:
+    def _replaces(self, own: Ints, rivals: Ints) -> bool:
         """Whether some curves could be what these main terms stand for.
 
         Where the effects look straight, the curves and their features must fit as well as the
@@ -192,8 +219,9 @@ class Model:
         if self._straight is None:
             return True
         d, rest = self.terms.n_main, np.setdiff1d(self._straight, own)
-        lines = np.flatnonzero(np.isin(self.terms.owner[:d], self.owner[curves]))
-        return self._deviance(rest, lines, d + curves) < self._deviance(rest, own) + _TIE
+        lines = np.flatnonzero(np.isin(self.terms.owner[:d], self.owner[rivals]))
+        replaced = self._deviance(self._gram, rest, lines, d + rivals)
+        return replaced < self._deviance(self._gram, rest, own) + _TIE
 
     def _rivals(self, own: Ints, along: Floats, bent: Bools, given: Ints) -> Ints:
         """The `given` curves, and others' curves that explain most of what the `own` terms do.
@@ -213,6 +241,21 @@ class Model:
         least = np.linalg.eigvalsh(self.rest[np.ix_(found, found)]).min(initial=np.inf)
         return found if least > 1e-6 * self.df else given
 
+    def _without(self, bent: Bools, found: Ints, limit: float) -> Ints:
+        """The others' curves, chosen afresh where the `bent` ones may have stood in for them.
+
+        Curves of the linear predictor hold the tested effect itself, and enough of them can copy
+        it. So new ones count only if they explain the response about as simply.
+        """
+        if not bent[found].any():
+            return found
+        afresh, allowed = self._select(limit, ~bent), ~bent & (self.owner >= 0)
+        allowed[found] = ~bent[found]
+        if allowed[afresh].all():
+            return afresh
+        new, old = (self._deviance(self.rest, each) + limit * len(each) for each in (afresh, found))
+        return afresh if new < old + self._strict else self._select(limit, allowed)
+
     def contrasts(self, members: Ints) -> list[_Contrast]:
         """The tests of some features: of their main terms, and then of any curves.
 
@@ -223,9 +266,8 @@ class Model:
         if not len(own) or not (estimable := self._estimable(own)).size:
             return []
         bent = np.isin(self.owner, members)
-        # The others' curves are chosen afresh where these features' own stood in for them.
         clear, likely = (
-            self._select(limit, ~bent) if bent[found].any() else found
+            self._without(bent, found, limit)
             for limit, found in ((self._strict, self._clear), (self._limit, self.chosen))
         )
         main, slopes = estimable.T @ self.basis[own], self.slopes[own].T @ estimable

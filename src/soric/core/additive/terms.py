@@ -183,15 +183,24 @@ class Weighted:
         """Other columns, centred and scaled in the same way."""
         return np.asarray((columns - self.weights @ columns / len(columns)) * self.roots)
 
+    @cached_property
+    def products(self) -> Floats:
+        """The inner products of its columns."""
+        products = np.zeros((self.matrix.shape[1],) * 2)
+        for _, block in self.batches():
+            products += block.T @ block
+        return products
+
+    def cross(self, border: Floats) -> Floats:
+        """The inner products of each column of a `border` with its own."""
+        scaled = border * self.roots  # These sum to 0, so the means play no part.
+        parts = (scaled[rows].T @ self.matrix[rows] for rows in spans(len(border), 1024))
+        return np.asarray(sum(parts))
+
     def gram(self, border: Floats) -> Floats:
         """The inner products of its columns and, after them, those of a `border`."""
-        width = self.matrix.shape[1]
-        gram = np.zeros((width + border.shape[1],) * 2)
-        for rows, block in self.batches():
-            gram[:width, :width] += block.T @ block
-            gram[width:, :width] += border[rows].T @ block
-        gram[:width, width:], gram[width:, width:] = gram[width:, :width].T, border.T @ border
-        return gram
+        cross = self.cross(border)
+        return np.block([[self.products, cross.T], [cross, border.T @ border]])
 
     @cached_property
     def _squares(self) -> Floats:
