@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import soric
-from soric.core import ranking, steps
+from soric.core import ranking, steps, stepwise
 
 RANDOM = np.random.default_rng(0).random(20_000)
 
 
-@pytest.mark.parametrize("method", ["bh", "holm", "sidak", "hochberg"])
+@pytest.mark.parametrize("method", ["bh", "by", "holm", "sidak", "hochberg"])
 @pytest.mark.parametrize("scale", ["p", "log"])
 @pytest.mark.parametrize("p", [RANDOM, 0.6 + RANDOM * 1e-11, RANDOM.round(2).clip(0.01), RANDOM**9])
 def test_one_family_equals_a_row_of_many(monkeypatch, method, scale, p):
@@ -23,6 +23,17 @@ def test_one_family_equals_a_row_of_many(monkeypatch, method, scale, p):
     monkeypatch.setattr(steps, "_SCORED_AT_ONCE", 4099)
     monkeypatch.setattr(ranking, "n_threads", lambda: 3)
     np.testing.assert_array_equal(soric.adjust(p, method, scale=scale).adjusted, expected)
+
+
+@pytest.mark.parametrize("rule", [steps.BY, steps.HOCHBERG, steps.HOLM, steps.HOLM_SIDAK])
+@pytest.mark.parametrize("absent", [0, 1, 10**6])
+@pytest.mark.parametrize("largest", [1e-7, 1e-3, 0.05, 0.3, 0.7, 1.0])
+def test_values_on_a_plateau_need_no_order(rule, absent, largest):
+    p = np.r_[RANDOM[:3000] ** 5 * largest, largest, largest]
+    m = float(len(p) + absent)
+    expected = stepwise.adjust_values(p, rule, m)
+    found = stepwise._adjust_plain(p, rule, m, 0.05, 0.05)
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("up", [True, False])

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Floats, Ints
 from soric.core.compiled import in_threads, spans
 from soric.core.scales import at_least_one, multiply
 
@@ -17,7 +17,7 @@ BLOCK = 1 << 17
 
 _SCORED_AT_ONCE = 1 << 16
 _WINDOW = 32  # An odd power of 2, so that the last doubling writes to the output.
-_FEWEST_BY_WINDOWS = 4000
+_FEWEST_BY_WINDOWS = 3000
 
 
 class Rule(Protocol):
@@ -59,6 +59,28 @@ class Steps:
         scores = self.combine(ascending, factors(self.factor, count, m), log=log)
         return _running_extreme(scores, self.up, ascending)
 
+    def plateau(self, values: Floats, m: float) -> tuple[Ints, float] | None:
+        """Where the plain values that need an order lie, and what all the others adjust to.
+
+        Familywise rules and BY reach their largest adjusted value early. None if this does not.
+        """
+
+        def factor(rank: int) -> float:
+            return float(np.asarray(self.factor(np.array([float(rank)]), m)).item())
+
+        count = len(values)
+        if not self.up:  # One score of 1 settles all that follow. A Šidák score rounds to it.
+            cutoff = min(50 / m, 1.0)
+            small = np.flatnonzero(values <= cutoff)
+            beyond = self.combine(np.array([cutoff]), factor(min(len(small) + 1, count)), log=False)
+            return (small, 1.0) if beyond.item() >= 1 else None
+        if self.combine is not multiply or factor(count - 1) < 2:
+            return None
+        # Above 1 / factor(r), a value of rank r or less scores over 1. Only the last may not.
+        cutoff = 1 / factor(max(1, np.count_nonzero(values <= 1 / factor(count - 1))))
+        small = np.flatnonzero(values <= cutoff)
+        return (small, min(values.max() * factor(count), 1.0)) if len(small) < count else None
+
     def _in_blocks(self, ascending: Floats, m: float, log: bool) -> None:
         def score(block: slice) -> None:
             ranks = np.arange(block.start + 1.0, block.stop + 1)
@@ -96,11 +118,11 @@ def _by_windows(scores: Floats, up: bool, out: Floats) -> None:
     Doubling first gives every place the extreme of the window that starts (or ends) there.
     """
     keep = np.minimum if up else np.maximum
+    end = slice(None, -_WINDOW - 1, -1) if up else slice(_WINDOW)
+    scores[end] = keep.accumulate(scores[end], 0, None, out[end])  # No doubling changes these.
     source, target, reach = scores, out, 1
     while reach < _WINDOW:
-        made, rest = (np.s_[:-reach], np.s_[-reach:]) if up else (np.s_[reach:], np.s_[:reach])
-        keep(source[:-reach], source[reach:], out=target[made])
-        target[rest] = source[rest]
+        keep(source[:-reach], source[reach:], out=target[:-reach] if up else target[reach:])
         source, target, reach = target, source, 2 * reach
     covered = (len(out) - 1) // _WINDOW * _WINDOW  # The others' windows reach the end.
     if up:

@@ -26,7 +26,7 @@ SEPARATE_FAMILIES = Assumption(
     "separate_families", "The level holds within each family separately, not over all of them."
 )
 
-_FEWEST_SCREENED = 1000
+_FEWEST_SCREENED = 2000
 _DEFER_FROM = 20_000_000  # From here on, adjusted values wait until they are read.
 
 _Found = TypeVar("_Found", bound=Discoveries)
@@ -50,12 +50,12 @@ def adjust_values(values: Floats, rule: Rule, m: Any = None, *, log: bool = Fals
         return adjusted.reshape(values.shape)
     if not len(values):
         return np.empty(0)
-    return through_ranks(values.astype(np.float64, copy=False), partial(_apply, rule, size, log))
+    apply = partial(_apply, rule, size, log, 0.0 if log else 1.0)
+    return through_ranks(values.astype(np.float64, copy=False), apply)
 
 
-def _apply(rule: Rule, m: float, log: bool, ascending: Floats) -> None:
+def _apply(rule: Rule, m: float, log: bool, top: float, ascending: Floats) -> None:
     rule(ascending if type(rule) is Steps else ascending[None], m, log)
-    top = 0.0 if log else 1.0
     if ascending.item(-1) > top:
         ascending[ascending.searchsorted(top) :] = top
 
@@ -147,24 +147,24 @@ def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: flo
     While they are sorted, one search finds those that met alpha only by tolerance.
     """
 
+    plateau = None
+    if len(values) >= _FEWEST_SCREENED and type(rule) is Steps:
+        plateau = rule.plateau(values, m)
+    small, top = plateau if plateau and plateau[1] > limit else (None, 1.0)
+
     def apply(ascending: Floats) -> None:
-        _apply(rule, m, False, ascending)
+        _apply(rule, m, False, top, ascending)
         count = ascending.searchsorted(limit, "right")
         if count and ascending.item(count - 1) > alpha:
             ascending[ascending.searchsorted(alpha) : count] = alpha
 
-    if len(values) >= _FEWEST_SCREENED and type(rule) is Steps and not rule.up:
-        # A step-down rule reaches 1 early, and the values beyond that need no order.
-        cutoff = min(50 / m, 1.0)
-        small = np.flatnonzero(values <= cutoff)
-        beyond = rule.factor(np.array([len(small) + 1.0]), m)
-        if len(small) < len(values) and rule.combine(np.array([cutoff]), beyond, log=False) >= 1:
-            adjusted = fresh(len(values))
-            adjusted[:] = 1
-            if len(small):
-                adjusted[small] = through_ranks(values[small], apply)
-            return adjusted
-    return through_ranks(values, apply)
+    if small is None:
+        return through_ranks(values, apply)
+    adjusted = fresh(len(values))
+    adjusted[:] = top
+    if len(small):
+        adjusted[small] = through_ranks(values[small], apply)
+    return adjusted
 
 
 def _adjust_later(
@@ -206,7 +206,7 @@ def discover(
     count = len(ranked) if family.codes is None else 0  # Of a single family.
     plain = count > 0 and not (family.log or family.n_missing)
     if count >= _DEFER_FROM and callable(rule) and rule.prefix_decides:
-        m = float(family.sizes[0])
+        m = float(family.sizes.item())
         rejected = decide_values(ranked, rule, m, limit, log=family.log)
         family.given.flags.writeable = False  # Adjusted values are yet to be computed from it.
         if plain:
@@ -214,7 +214,7 @@ def discover(
         else:
             source = partial(_adjust_later, family, rule, values, rejected.copy(), alpha)
     elif plain and callable(rule):
-        source = _adjust_plain(ranked, rule, float(family.sizes[0]), alpha, limit)
+        source = _adjust_plain(ranked, rule, float(family.sizes.item()), alpha, limit)
         rejected = source <= alpha
     else:
         adjusted = adjust_family(family, rule, values) if callable(rule) else rule
