@@ -65,6 +65,16 @@ def test_a_spoilt_feature_is_refused_and_not_left_out(saved, message):
     assert message in refusal(*OPTIONS, stdin=saved.write_csv())
 
 
+def test_a_categorical_column_of_parquet_is_a_feature(tmp_path):
+    rng = np.random.default_rng(0)
+    site = pl.Series(rng.choice(["a", "b", "c"], 90)).cast(pl.Categorical)
+    frame = pl.DataFrame({"site": site, "x": rng.normal(size=90)})
+    frame.with_columns(y=(site == "a").cast(int) + rng.normal(size=90)).write_parquet(
+        tmp_path / "t.pq"
+    )
+    assert "'site', 'x'" in run_soric("select", tmp_path / "t.pq", "--response", "y").out
+
+
 def test_a_workbooks_dates_are_left_out_as_in_text(tmp_path):
     dated = DATA.with_columns(visit=(pl.col("income") % 300 + 19_000).cast(pl.Date))
     dated.write_excel(tmp_path / "data.xlsx")

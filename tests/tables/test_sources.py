@@ -142,6 +142,11 @@ def test_unparsed_lines_read_as_parsed_ones(odd, place, end):
         assert quick == outcome()
 
 
+@pytest.mark.parametrize("text", ["left,right\na,b\nb,a\n", "id,p\na,0.1\nb,0.2"])
+def test_words_alone_and_an_open_last_line_stay_unparsed(table_of, text):
+    assert table_of(text).is_unparsed
+
+
 def test_regular_lines_pass_through_as_typed(table_of, tmp_path):
     table = table_of('"","p"\r\n"a, b",1.0E-03\r\n"c",NA\r\n')
     assert table.is_unparsed

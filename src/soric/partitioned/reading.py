@@ -148,8 +148,7 @@ class Reading(pvalues.Reading):
         evidence = to_log(evidence, self.scale) if self.log else evidence
         if self.missing == "raise":
             gaps = np.isnan(evidence) if in_family is None else np.isnan(evidence) & in_family
-            problem = f"which {option('missing', 'raise')} does not allow"
-            pvalues.check_present(table, self.column, gaps, problem)
+            pvalues.check_present(table, self.column, gaps, option("missing", "raise"))
         weights, values = None, evidence
         if self.weights is not None:
             weights = pvalues.read_weights(table, self.weights, ~np.isnan(evidence))

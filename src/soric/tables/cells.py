@@ -16,12 +16,12 @@ SMALLEST_NORMAL = sys.float_info.min
 _SUPERSCRIPTS = "\u2070\u00b9\u00b2\u00b3\u2074\u2075\u2076\u2077\u2078\u2079\u207b"
 _DASHES = "\u2212\u2013\u2010\u2011"
 _TIMES_TEN = r"\s*[x*\u00d7\u00b7]\s*10\s*(?:\^|\*\*)?\s*\(?([-+]?\d+)\)?$"
-_GROUPED_WITH_COMMAS = r"^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?%?$"
-_GROUPED_WITH_POINTS = r"^[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?%?$"
+GROUPED_WITH_COMMAS = r"^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?%?$"
+GROUPED_WITH_POINTS = r"^[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?%?$"
 _SURELY_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:\.\d{3})+,\d*|(?:\.\d{3}){2,})%?$"
 _GROUPED_WITH_SPACES = r"^[-+]?[1-9]\d{0,2}(?:[\s'\u2019]\d{3})+(?:[.,]\d*)?%?$"
-_UPPER_BOUND = r"^(?:[pP]\s*)?[<\u2264]=?\s*"
-_LOWER_BOUND = r"^(?:[pP]\s*)?[>\u2265]=?\s*"
+UPPER_BOUND = r"^(?:[pP]\s*)?[<\u2264]=?\s*"
+LOWER_BOUND = r"^(?:[pP]\s*)?[>\u2265]=?\s*"
 _NUMBER_LIKE = re.compile(
     rf"(?:p\s*)?[<>=\u2264\u2265]*\s*[-+{_DASHES}]?"
     r"(?:inf|[1-9]\d{0,2}(?:[.,\u00a0\u202f']\d{3})+(?:[.,]\d+)?"
@@ -66,14 +66,9 @@ def is_missing(text: pl.Expr) -> pl.Expr:
     return text.fill_null("").str.strip_chars().str.to_lowercase().is_in(sorted(MISSING))
 
 
-def could_be_thousands(text: pl.Expr) -> pl.Expr:
-    """Whether each cell's commas could group thousands, as in `1,234`."""
-    return text.str.strip_chars().str.contains(_GROUPED_WITH_COMMAS)
-
-
-def could_be_point_thousands(text: pl.Expr) -> pl.Expr:
-    """Whether each cell's points could group thousands, as in `1.234`."""
-    return text.str.strip_chars().str.contains(_GROUPED_WITH_POINTS)
+def matches(text: pl.Expr, pattern: str) -> pl.Expr:
+    """Whether each cell, less its padding, fits the pattern."""
+    return text.str.strip_chars().str.contains(pattern)
 
 
 def _plain(text: pl.Expr, decimal_comma: bool) -> pl.Expr:
@@ -90,7 +85,7 @@ def _plain(text: pl.Expr, decimal_comma: bool) -> pl.Expr:
     )
     spaced = text.str.contains(_GROUPED_WITH_SPACES)
     text = pl.when(spaced).then(text.str.replace_all(r"[\s'\u2019]", "")).otherwise(text)
-    mark, pattern = (".", _SURELY_GROUPED) if decimal_comma else (",", _GROUPED_WITH_COMMAS)
+    mark, pattern = (".", _SURELY_GROUPED) if decimal_comma else (",", GROUPED_WITH_COMMAS)
     ungrouped = text.str.replace_all(mark, "", literal=True)
     text = pl.when(text.str.contains(pattern)).then(ungrouped).otherwise(text)
     return text.str.replace(",", ".", literal=True) if decimal_comma else text
@@ -113,26 +108,16 @@ def number(text: pl.Expr, *, decimal_comma: bool = True) -> pl.Expr:
     return plain.str.replace(r"\s*%$", "e-2").cast(pl.Float64, strict=False)
 
 
-def is_upper_bound(text: pl.Expr) -> pl.Expr:
-    """Whether each cell is written like `<0.001`."""
-    return text.str.strip_chars().str.contains(_UPPER_BOUND)
-
-
-def is_lower_bound(text: pl.Expr) -> pl.Expr:
-    """Whether each cell is written like `>0.99`."""
-    return text.str.strip_chars().str.contains(_LOWER_BOUND)
-
-
 def without_marks(text: pl.Expr) -> pl.Expr:
     """Each cell without the marks that papers put around a p-value: `p =`, `<`, stars."""
-    leading = rf"{_UPPER_BOUND}|{_LOWER_BOUND}|^[pP]\s*=\s*"
+    leading = rf"{UPPER_BOUND}|{LOWER_BOUND}|^[pP]\s*=\s*"
     return text.str.strip_chars().str.replace(leading, "").str.replace(r"\s*\*+$|\s+\.$", "")
 
 
 def pvalue(text: pl.Expr) -> pl.Expr:
     """Each cell as a p-value. A bound gives the largest p-value that it allows."""
     value = number(without_marks(text))
-    return pl.when(is_lower_bound(text) & value.is_between(0, 1)).then(1.0).otherwise(value)
+    return pl.when(matches(text, LOWER_BOUND) & value.is_between(0, 1)).then(1.0).otherwise(value)
 
 
 def neglog10_pvalue(text: pl.Expr) -> pl.Expr:

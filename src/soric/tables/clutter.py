@@ -163,15 +163,6 @@ def _first_rows(table: Table, count: int, note: Note) -> Table:
     return replace(table, **kept, notes=(*table.notes, note))  # type: ignore[arg-type]
 
 
-def has_margin(table: Table) -> bool:
-    """Whether the last row could be a footnote or a total."""
-    last = _cells(table, len(table) - 1)
-    is_result = any(map(looks_numeric, last)) or any(
-        c.strip() and looks_missing(c) for c in last[1:]
-    )
-    return bool(_SUMMARY.fullmatch(last[0])) or not is_result
-
-
 def without_margin(table: Table) -> Table:
     """The table without the footnotes and totals below it."""
     return _without_totals(_without_footnotes(table))
@@ -179,20 +170,16 @@ def without_margin(table: Table) -> Table:
 
 def _without_footnotes(table: Table) -> Table:
     """Drop the last rows from the first footnote on, if none of them holds a number."""
-    start = len(table)
-    while start > max(len(table) - _MAX_FOOTNOTES, 0):
-        if any(map(looks_numeric, _cells(table, start - 1))):
-            break
-        start -= 1
-    else:
-        return table
-    for row in range(start, len(table)):
-        label, *rest = _cells(table, row)
+    first = max(len(table) - _MAX_FOOTNOTES, 0)
+    tail = [[cell or "" for cell in row] for row in table.take(range(first, len(table))).rows()]
+    numbered = (at for at in reversed(range(len(tail))) if any(map(looks_numeric, tail[at])))
+    for row in range(first + next(numbered, len(tail)) + 1, len(table)):
+        label, *rest = tail[row - first]
         set_off = table.lines[row] > table.lines[row - 1] + 1 or label.rstrip().endswith(".")
         # A sentence may contain the separator.
         is_sentence = rest and " " in label.strip() and all(len(c.split()) != 1 for c in rest)
         # A later row with a label and NA beside it is a test, so the table goes on.
-        later = (cell for i in range(row, len(table)) for cell in _cells(table, i)[1:])
+        later = (cell for cells in tail[row - first :] for cell in cells[1:])
         if (starts_footnote(label) or (set_off and is_sentence)) and not any(
             cell.strip() and looks_missing(cell) for cell in later
         ):

@@ -215,11 +215,11 @@ def _out_of_range(values: NDArray[np.float64], scale: FileScale) -> tuple[int, s
 def _bounds(unusual: pl.Series) -> tuple[Bounds, ...]:
     if unusual.is_empty():
         return ()
-    kinds = ((cells.is_upper_bound, "its bound"), (cells.is_lower_bound, "1"))
+    kinds = ((cells.UPPER_BOUND, "its bound"), (cells.LOWER_BOUND, "1"))
     return tuple(
         Bounds(reading, len(found), found[0].strip())
-        for is_bound, reading in kinds
-        if len(found := unusual.to_frame().filter(is_bound(_CELL)).to_series())
+        for bound, reading in kinds
+        if len(found := unusual.to_frame().filter(cells.matches(_CELL, bound)).to_series())
     )
 
 

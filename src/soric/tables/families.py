@@ -1,4 +1,4 @@
-"""Tables whose tests are not one column of one family: groups of rows, contrasts, and matrices."""
+"""A table's families of tests (groups of rows, contrasts, matrices) and their side information."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,27 +8,81 @@ import polars as pl
 
 from soric.core.arrays import Array
 from soric.core.display import counted
-from soric.core.family import is_pairwise
+from soric.core.family import Missing, is_pairwise
 from soric.core.scales import SCALES, from_log, to_log
-from soric.core.statements import InputError, Note, option
-from soric.tables.columns import name_key, quoted
-from soric.tables.pvalues import PValues, check_present
+from soric.core.statements import Declined, InputError, Note, option
+from soric.tables.clutter import lone_label_notes
+from soric.tables.columns import FileScale, name_key, quoted
+from soric.tables.producers import has_role
+from soric.tables.pvalues import PValues, check_present, find_pvalues, read_weights
 from soric.tables.table import Table
 from soric.tables.writing import inert
 
 
-def in_families(table: Table, pvalues: PValues, column: str) -> tuple[PValues, Array]:
-    """The p-values that belong to some family that `column` marks, and their families."""
-    labels = pvalues.select(table.groups(column))
-    gaps = labels == ""
-    problem = f"which {option('by')} does not allow"
-    check_present(table, column, pvalues.spread(gaps & ~np.isnan(pvalues.values)), problem)
-    if not gaps.any():
-        return pvalues, labels
-    note = f"Set aside {counted(int(gaps.sum()), 'row')} with no p-value and no {quoted(column)}."
-    rows, values = pvalues.select(np.arange(len(table)))[~gaps], pvalues.values[~gaps]
-    notes = (*pvalues.notes, Note("set_aside", note))
-    return replace(pvalues, values=values, rows=rows, notes=notes), labels[~gaps]
+def read_family(
+    table: Table,
+    column: str | None,
+    scale: FileScale | None,
+    by: str | None,
+    missing: Missing,
+    *,
+    test: str | None = None,
+    all_rows: bool = False,
+) -> tuple[PValues, Array | None]:
+    """A column's p-values and, with the column `by`, the family of each."""
+    all_rows |= by is not None and by.casefold() == "test" and test is None
+    pvalues, labels = find_pvalues(table, column, scale, test=test, all_rows=all_rows), None
+    notes = lone_label_notes(table) if missing == "count" and by is None else []
+    if by is not None:
+        table.distinct([by], option("by"), [pvalues.column])
+        labels = pvalues.select(table.groups(by))
+        gaps = labels == ""
+        check_present(table, by, pvalues.spread(gaps) & pvalues.is_tested, option("by"))
+        if count := int(gaps.sum()):
+            note = f"Set aside {counted(count, 'row')} with no p-value and no {quoted(by)}."
+            rows, notes = pvalues.select(np.arange(len(table))), [Note("set_aside", note)]
+            pvalues = replace(pvalues, values=pvalues.values[~gaps], rows=rows[~gaps])
+            labels = labels[~gaps]
+    if missing == "raise":
+        gaps = pvalues.spread(np.isnan(pvalues.values))
+        check_present(table, pvalues.column, gaps, option("missing", "raise"))
+    return replace(pvalues, notes=(*pvalues.notes, *notes)), labels
+
+
+def weights_of(table: Table, pvalues: PValues, column: str) -> Array:
+    """The weight of each p-value."""
+    (column,) = table.distinct([column], option("weights"), [pvalues.column])
+    return pvalues.select(read_weights(table, column, pvalues.is_tested))
+
+
+def covariates_of(
+    table: Table, pvalues: PValues, covariates: Sequence[str], categories: Sequence[str]
+) -> dict[str, Array]:
+    """Each covariate's values. It is numeric if it is mostly numbers, and no category."""
+    names = table.distinct([*covariates, *categories], option("covariates"), [pvalues.column])
+    if errors := [name for name in names if has_role(name, "se")]:
+        raise Declined(
+            "leaky_covariate",
+            f"Column {quoted(errors[0])} is a standard error. One that came out small makes its "
+            "own p-value small, so as a covariate it would favour false discoveries. Give one that "
+            "ignores the groups, such as the mean count, the allele frequency or the sample size.",
+        )
+    numeric = set(names[: len(covariates)]).intersection(table.numeric_columns() if names else ())
+    read = {name: (Table.numbers if name in numeric else _labels)(table, name) for name in names}
+    return {name: pvalues.select(values) for name, values in read.items()}
+
+
+def layers_of(table: Table, pvalues: PValues, layers: Sequence[str]) -> dict[str, Array]:
+    """Each layer's labels. The method itself says whether a test may lack one."""
+    columns = {}
+    for name in table.distinct(layers, option("layers"), [pvalues.column]):
+        is_needed = (table.gaps(name) & pvalues.is_tested).any()
+        columns[name] = pvalues.select(_labels(table, name, None if is_needed else ""))
+    return columns
+
+
+def _labels(table: Table, column: str, gap: str | None = None) -> Array:
+    return np.where(table.gaps(column), np.array(gap, object), table.labels(column))
 
 
 def on_one_scale(columns: Sequence[PValues], kept: Sequence[str] = SCALES) -> list[PValues]:

@@ -58,6 +58,14 @@ class PValues:
         """The column and its scale, in words."""
         return f"column {quoted(self.column)}, read as {SCALE_WORDS[self.file_scale]}"
 
+    @property
+    def is_tested(self) -> Bools:
+        """Which rows of the table hold one of the p-values."""
+        rows = np.zeros(self.n_rows, dtype=bool)
+        present = ~np.isnan(self.values)
+        rows[present if self.rows is None else self.rows[present]] = True
+        return rows
+
     def plain(self) -> NDArray[np.floating[Any]]:
         """The values as plain p-values, for procedures with no `scale=`."""
         if self.scale == "p":
@@ -327,8 +335,10 @@ def read_weights(table: Table, column: str, is_tested: Bools) -> NDArray[np.floa
     return weights
 
 
-def check_present(table: Table, column: str, gaps: Bools, problem: str) -> None:
+def check_present(table: Table, column: str, gaps: Bools, asker: str) -> None:
     """Refuse the first of the `gaps` in a column, by its line."""
     if gaps.any():
         place = table.where(int(gaps.argmax()))
-        raise InputError("missing", f"{place}: {quoted(column)} is missing, {problem}.")
+        raise InputError(
+            "missing", f"{place}: {quoted(column)} is missing, which {asker} does not allow."
+        )

@@ -288,7 +288,8 @@ class Table:
             return column
         pointed = column.str.contains(".", literal=True) & column.str.contains(r"\d")
         found = column.filter(pointed).to_frame("cell")
-        if found.is_empty() or not found.select(cells.could_be_point_thousands(_CELL).all()).item():
+        grouped = cells.matches(_CELL, cells.GROUPED_WITH_POINTS)
+        if found.is_empty() or not found.select(grouped.all()).item():
             return column
         if not found["cell"].str.contains(r"\..*[.,]").any():
             problem = (
@@ -310,7 +311,7 @@ class Table:
 
     def _has_decimal_commas(self, column: pl.Series, unusual: pl.DataFrame) -> bool:
         commas = unusual.filter(_CELL.str.contains(",", literal=True))
-        if not commas.select(cells.could_be_thousands(_CELL).all()).item():
+        if not commas.select(cells.matches(_CELL, cells.GROUPED_WITH_COMMAS).all()).item():
             return True
         if commas.is_empty() or self._text(column).str.contains(r"\.|,.*,").any():
             return False

@@ -12,7 +12,7 @@ import polars as pl
 
 from soric.tables import lines
 from soric.tables.cells import looks_numeric
-from soric.tables.clutter import has_margin, without_clutter_rows, without_margin
+from soric.tables.clutter import without_clutter_rows, without_margin
 from soric.tables.delimited import read_rows
 from soric.tables.dialect import Dialect
 from soric.tables.layout import ALIGNED, Layout, sniff_layout
@@ -114,12 +114,10 @@ class TextForm:
         held = lines.Lines(filter(None, texts), layout)
         if held.is_regular:
             table = self._table(held, lines_before)
-            if not (is_last and has_margin(table)):
-                return table
-        data = held.release()
-        table = self._table(read_rows(data, layout, self.name, lines_before + 1), lines_before)
-        at_top = lines_before == layout.skip_lines
-        table = without_clutter_rows(table, data, layout.n_titles, at_top=at_top)
+        else:
+            data, at_top = held.release(), lines_before == layout.skip_lines
+            table = self._table(read_rows(data, layout, self.name, lines_before + 1), lines_before)
+            table = without_clutter_rows(table, data, layout.n_titles, at_top=at_top)
         return without_margin(table) if is_last else table
 
     def _table(self, cells: pl.DataFrame | lines.Lines, lines_before: int) -> Table:

@@ -118,15 +118,9 @@ class _Workbook:
 
 
 def _as_text(value: Any) -> str | None:
-    if value is None or type(value) is str:
-        return value
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-        else value
-    )
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return None if value is None else str(value).lower() if type(value) is bool else str(value)
 
 
 def _grid(rows: Sequence[Sequence[Any]]) -> pl.DataFrame:
@@ -185,9 +179,8 @@ def write_workbook(
 
     frame = rows if isinstance(rows, pl.DataFrame) else rows.head(MAX_ROWS).collect()
     _check_fits(frame, header)
-    packed = io.BytesIO()
     try:
-        _fill_workbook(frame, header, packed)
+        _fill_workbook(frame, header, packed := io.BytesIO())
     except XlsxFileError as error:
         raise OSError(str(error)) from None
     stream.write(packed.getbuffer())

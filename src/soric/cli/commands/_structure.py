@@ -1,19 +1,13 @@
-"""The columns of covariates and layers, as the keywords that a method takes for them."""
+"""Covariates and layers as the keywords that a method takes, and what it found with them."""
 
 import inspect
 from collections.abc import Container, Sequence
 from typing import Any
 
-import numpy as np
-
-from soric.core.arrays import Array, Bools
+from soric.core.arrays import Array
 from soric.core.catalog import FAMILIES, Procedure, catalog
 from soric.core.discoveries import Discoveries
-from soric.core.statements import Declined
-from soric.tables import PValues, Table
-from soric.tables.columns import name_key, quoted
-from soric.tables.producers import ROLES
-from soric.tables.pvalues import check_present, read_weights
+from soric.core.statements import option
 
 
 def default_method(n_covariates: int, n_layers: int) -> str:
@@ -41,80 +35,15 @@ def _takers(keyword: str) -> str:
     return " or ".join(e.short_name for e in catalog() if e.adjusts_pvalues and takes(e, keyword))
 
 
-def in_rows(pvalues: PValues, flags: Bools) -> Bools:
-    """Which rows of the table hold a flagged p-value."""
-    rows = np.zeros(pvalues.n_rows, dtype=bool)
-    rows[flags if pvalues.rows is None else pvalues.rows[flags]] = True
-    return rows
-
-
-def refuse_missing(table: Table, pvalues: PValues) -> None:
-    """What --missing raise asks for, with the line."""
-    gaps = in_rows(pvalues, np.isnan(pvalues.values))
-    check_present(table, pvalues.column, gaps, "which --missing raise does not allow")
-
-
-def weights(table: Table, pvalues: PValues, column: str) -> Array:
-    """The column of --weights."""
-    (column,) = table.distinct([column], "--weights", [pvalues.column])
-    return pvalues.select(read_weights(table, column, in_rows(pvalues, ~np.isnan(pvalues.values))))
-
-
-def _labels(table: Table, pvalues: PValues, column: str) -> Array:
-    return pvalues.select(np.where(table.gaps(column), np.array(None), table.labels(column)))
-
-
-def _one_or_all(entry: Procedure, columns: dict[str, Array], one: str, many: str, flag: str) -> Any:
+def one_or_all(entry: Procedure, columns: dict[str, Array], one: str, many: str) -> Any:
+    """The columns under the keyword that the method has: for `one` of them, or `many`."""
     if not columns or takes(entry, many):
         return {many: columns or None}
     if len(columns) > 1 and takes(entry, one):
-        raise ValueError(f"{entry.short_name} takes one {flag}; {_takers(many)} takes several.")
-    return {one: next(iter(columns.values()))}
-
-
-def covariate_options(
-    entry: Procedure,
-    table: Table,
-    pvalues: PValues,
-    covariates: Sequence[str],
-    categories: Sequence[str],
-) -> Any:
-    """The method's covariate argument. A column is numeric if it is mostly numbers."""
-    names = table.distinct([*covariates, *categories], "--covariate", [pvalues.column])
-    if errors := [name for name in names if name_key(name) in map(name_key, ROLES["se"])]:
-        raise Declined(
-            "leaky_covariate",
-            f"Column {quoted(errors[0])} is a standard error. One that came out small makes its "
-            "own p-value small, so as a covariate it would favour false discoveries. Give one that "
-            "ignores the groups, such as the mean count, the allele frequency or the sample size.",
+        raise ValueError(
+            f"{entry.short_name} takes one {option(many)}; {_takers(many)} takes several."
         )
-    numeric = set(names[: len(covariates)]).intersection(table.numeric_columns() if names else ())
-    columns = {
-        name: pvalues.select(table.numbers(name))
-        if name in numeric
-        else _labels(table, pvalues, name)
-        for name in names
-    }
-    return _one_or_all(entry, columns, "covariate", "covariates", "--covariate")
-
-
-def layer_options(entry: Procedure, table: Table, pvalues: PValues, layers: Sequence[str]) -> Any:
-    """The method's layers or groups. The method itself says whether a test may lack a label."""
-    columns = {}
-    for name in table.distinct(layers, "--layer", [pvalues.column]):
-        columns[name] = labels = _labels(table, pvalues, name)
-        gaps, untested = pvalues.select(table.gaps(name)), np.isnan(pvalues.values)
-        if not (gaps & ~untested).any():
-            labels[gaps] = ""
-    return _one_or_all(entry, columns, "groups", "layers", "--layer")
-
-
-def refuse_unlabelled(table: Table, pvalues: PValues, layers: Sequence[str]) -> None:
-    """Name the line of the first test that has no label in a layer, if there is one."""
-    for name in layers:
-        if (gaps := table.gaps(name) & in_rows(pvalues, ~np.isnan(pvalues.values))).any():
-            problem = "but --layer needs a label there."
-            raise table.cell_error(table.series(name), int(gaps.argmax()), problem)
+    return {one: next(iter(columns.values()))}
 
 
 def levels(entry: Procedure, alpha: float, layer_alphas: Sequence[float], n_layers: int) -> Any:

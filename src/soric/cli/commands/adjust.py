@@ -1,7 +1,8 @@
 """Turn a table of p-values into a list of discoveries."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -17,8 +18,7 @@ from soric.core.catalog import lookup
 from soric.core.display import counted
 from soric.core.family import Missing
 from soric.core.statements import InputError
-from soric.tables import PValues, Table, adjusted_columns, families, find_pvalues, read_table
-from soric.tables.clutter import lone_label_notes
+from soric.tables import PValues, Table, adjusted_columns, families, read_table
 from soric.tables.columns import quoted
 from soric.tables.evidence import candidate_columns
 from soric.tables.writing import fresh_names
@@ -104,30 +104,26 @@ def command(
     table = read_table(file, sheet=sheet)
     table = table if column or all_columns else families.as_pairs(table)
     by = None if by is None else table.column(by)
-    all_rows |= by is not None and by.casefold() == "test" and test is None
-    parts = _columns(table, column, all_columns, scale, test, all_rows)
-    groups = None
-    if by is not None:
-        table.distinct([by], "--by", [part.column for part in parts])
-        parts, labels = map(
-            list, zip(*(families.in_families(table, p, by) for p in parts), strict=True)
-        )
-        groups = np.concatenate(labels)
+    read = partial(families.read_family, scale=scale, by=by, missing=missing)
+    parts, labels = _columns(
+        table, column, all_columns, partial(read, test=test, all_rows=all_rows)
+    )
+    groups = None if by is None else np.concatenate(labels)
     if len(parts) > 1 and not one_family:
         owners = np.repeat(
             np.array([p.column for p in parts], object), [len(p.values) for p in parts]
         )
         groups = owners if groups is None else owners + ": " + groups
-    for part in parts if missing == "raise" else ():
-        _structure.refuse_missing(table, part)
     pvalues = families.stacked(parts)
+    covariates = families.covariates_of(table, pvalues, covariate, category)
+    layers = families.layers_of(table, pvalues, layer)
     options = {
         "m": m,
         "by": groups,
-        "weights": None if weights is None else _structure.weights(table, pvalues, weights),
+        "weights": None if weights is None else families.weights_of(table, pvalues, weights),
         "mean_weight": mean_weight,
-        **_structure.covariate_options(entry, table, pvalues, covariate, category),
-        **_structure.layer_options(entry, table, pvalues, layer),
+        **_structure.one_or_all(entry, covariates, "covariate", "covariates"),
+        **_structure.one_or_all(entry, layers, "groups", "layers"),
         "within": within or None,
         "dependence": dependence,
         "k": k,
@@ -143,7 +139,9 @@ def command(
         )
     except InputError as error:
         if error.key.startswith(("layers", "groups")):
-            _structure.refuse_unlabelled(table, pvalues, layer)
+            for name in layers:
+                gaps = table.gaps(name) & pvalues.is_tested
+                table.refuse(name, gaps, "but --layer needs a label there.")
         elif error.key == "by" and by is None:
             raise ValueError(
                 f"{method} takes one family. Give one --column, or --one-family."
@@ -177,7 +175,7 @@ def command(
         out,
         headline=f"{found} among {counted(result.m, 'test')}",
         facts=facts,
-        notes=[*pvalues.notes, *(lone_label_notes(table) if missing == "count" and not by else ())],
+        notes=pvalues.notes,
         table=table,
         columns=columns,
         top=_top_rows(table, parts, by, added, result.leading_rows(out.n_rows))
@@ -193,9 +191,9 @@ def command(
 
 
 def _columns(
-    table: Table, asked: Sequence[str], every: bool, scale: PScale, test: str | None, all_rows: bool
-) -> list[PValues]:
-    """The p-values of each column that is to be adjusted."""
+    table: Table, asked: Sequence[str], every: bool, read: Callable[..., tuple[PValues, Any]]
+) -> tuple[list[PValues], list[Array]]:
+    """The p-values of each column that is to be adjusted, and their families."""
     if asked and every:
         raise ValueError("Give either --column or --all-columns.")
     names = candidate_columns(table) if every else asked
@@ -203,7 +201,7 @@ def _columns(
         names = table.distinct(names, "--column")
     chosen: list[str | None] = [*names] or [None]
     try:
-        found = [find_pvalues(table, n, scale, test=test, all_rows=all_rows) for n in chosen]
+        found = [read(table, name) for name in chosen]
     except InputError as error:
         if error.key != "several_columns":
             raise
@@ -211,7 +209,7 @@ def _columns(
             f"{error} To adjust each as a family of its own, give --all-columns; for one family of "
             "all, add --one-family."
         ) from None
-    return families.on_one_scale(found)
+    return families.on_one_scale([p for p, _ in found]), [labels for _, labels in found]
 
 
 def _added(

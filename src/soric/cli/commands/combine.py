@@ -11,10 +11,9 @@ from soric.cli.options import TERMINAL, Alpha, InputFile, Output, PColumn, PScal
 from soric.core.catalog import Procedure, lookup
 from soric.core.display import counted, pvalue_text
 from soric.core.family import Missing
-from soric.tables import find_pvalues, read_table
-from soric.tables.clutter import lone_label_notes
+from soric.tables import read_table
 from soric.tables.columns import quoted
-from soric.tables.families import as_pairs, in_families
+from soric.tables.families import as_pairs, read_family, weights_of
 from soric.tables.writing import fresh_names
 
 _NEAR_UNDERFLOW = -700
@@ -81,16 +80,12 @@ def command(
     table = read_table(file, sheet=sheet)
     table = as_pairs(table) if column is None else table
     by = None if by is None else table.column(by)
-    pvalues = find_pvalues(table, column, scale, all_rows=(by or "").casefold() == "test")
-    options: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
-    if by is not None:
-        table.distinct([by], "--by", [pvalues.column])
-        pvalues, options["by"] = in_families(table, pvalues, by)
-    absent = np.isnan(pvalues.values)
-    if missing == "raise":
-        _structure.refuse_missing(table, pvalues)
+    pvalues, labels = read_family(table, column, scale, by, missing)
+    given: dict[str, Any] = {**own, "by": labels}
+    options = {name: value for name, value in given.items() if value is not None}
     if weights is not None:
-        options["weights"] = np.where(absent, 0.0, _structure.weights(table, pvalues, weights))
+        absent = np.isnan(pvalues.values)
+        options["weights"] = np.where(absent, 0.0, weights_of(table, pvalues, weights))
     result = entry.function(
         pvalues.values, alpha=alpha, scale=pvalues.scale, m=m, missing=missing, n_draws=draws,
         rng=seed, **options,
@@ -104,7 +99,7 @@ def command(
         "p": np.exp(logs),
         "rejected": np.ravel(result.rejected),
     }
-    notes = [*pvalues.notes, *(lone_label_notes(table) if missing == "count" and not by else ())]
+    notes: list[str] = [*pvalues.notes]
     if by is not None:
         columns = {fresh_names(columns, [by])[0]: result.labels.astype(str), **columns}
         facts["Families"] = f"{counted(len(logs), 'value')} of {quoted(by)}"
