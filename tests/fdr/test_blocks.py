@@ -147,3 +147,24 @@ def test_a_sample_of_many_tests_fits_as_all_of_them_do(monkeypatch):
     whole = fdr.covariate_lfdr(p, x)
     assert 0 < np.abs(sampled.lfdr - whole.lfdr).mean() < 0.005
     assert sampled.n_rejected == pytest.approx(whole.n_rejected, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        fdr.adapt,
+        lambda p, x: fdr.covariate_lfdr(p, x, dependence="independent"),
+        lambda p, x: fdr.local_fdr(p=p),
+    ],
+)
+def test_a_pile_at_the_floor_is_found_as_bh_finds_it(method):
+    p, x = drawn("with_covariate", m=2000, slope=0, signals=0.2, shift=3.3).args
+    permuted = (1 + np.random.default_rng(1).binomial(499, p)) / 500
+    for shown in (p.round(2), permuted):
+        assert method(shown, x).n_rejected > 0.9 * fdr.bh(shown).n_rejected > 100
+
+
+def test_a_useless_covariate_costs_nothing():
+    samples = [drawn("with_covariate", seed, slope=0).args for seed in range(10)]
+    same = [(fdr.adapt(p, x).rejected == fdr.bh(p).rejected).all() for p, x in samples]
+    assert sum(same) >= 8

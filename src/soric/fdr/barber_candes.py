@@ -68,7 +68,8 @@ def mirror(
         25
     """
     alpha = check_alpha(alpha)
-    family = check_family(p, m, by, scale, missing, axis)
+    # Rounding treats both ends alike, so the estimate needs no allowance for it.
+    family = check_family(p, m, by, scale, missing, axis, lift=False)
     rule = _Mirror(family.tolerance)
     adjusted = stepwise.adjust_family(family, rule)
     notes = _power_notes(family, alpha, found=bool((adjusted <= family.level(alpha)).any()))

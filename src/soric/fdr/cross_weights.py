@@ -15,6 +15,8 @@ from soric.fdr.two_groups import BLOCK, SHIFTS, normal_scores, shift_likelihoods
 FOLDS = 5
 _STEP = 0.25
 _SCORES = np.arange(0.5, 6.01, _STEP)
+_PILE = 10
+_DOUBTED = 1.5  # A z-score.
 _TUNING_TESTS = 2000
 _EQUAL_SHARE = 0.02  # No weight is near 0, so overwhelming evidence is never lost.
 
@@ -36,7 +38,13 @@ class CrossFit:
 
 def cross_fit(log_p: Floats, model: PriorModel, folds: Ints, alpha: float | None) -> CrossFit:
     """Fit `model` without each fold in turn. The weights are for the level `alpha`, or else 1."""
-    likelihoods = shift_likelihoods(normal_scores(log_p))
+    scores = normal_scores(log_p)
+    likelihoods = shift_likelihoods(scores)
+    # A pile at the least value, as from rounding or permutations, stands for the whole tail.
+    if len(floor := np.flatnonzero(scores == scores.max())) >= _PILE:
+        likelihoods[:, floor] = (_tail(scores[floor[0]] - SHIFTS) / _tail(scores[floor[:1]]))[
+            :, None
+        ]
     fit = CrossFit(*np.ones((3, len(log_p))))
     for fold in track(range(int(folds.max()) + 1), "Fitting"):
         held = np.flatnonzero(folds == fold)
@@ -54,7 +62,20 @@ def cross_fit(log_p: Floats, model: PriorModel, folds: Ints, alpha: float | None
                 fit.weights[rows] = _tail(_scores_at(level, _odds(real, shifts)))
         cutoffs = fit.weights[held]
         fit.weights[held] = _EQUAL_SHARE + (1 - _EQUAL_SHARE) * cutoffs / cutoffs.mean()
+    if alpha is not None:
+        fit.weights[:] = 1 + _trust(scores, fit.weights, folds)[folds] * (fit.weights - 1)
     return fit
+
+
+def _trust(scores: Floats, weights: Floats, folds: Ints) -> Floats:
+    """For each fold, 0 to 1 as the other folds' weights are seen to follow their evidence.
+
+    Weights fitted to a useless covariate are noise, and any uneven weights then lose.
+    """
+    evidence = np.clip(scores, 1, 3.5)
+    terms = (evidence - evidence.mean()) * (np.minimum(weights, 4) - 1)
+    total, spread = (each.sum() - np.bincount(folds, each) for each in (terms, terms**2))
+    return np.clip(total / np.sqrt(spread + 1e-9) - _DOUBTED, 0, 1)
 
 
 def cross_weighted_bh(log_p: Floats, weights: Floats) -> Floats:

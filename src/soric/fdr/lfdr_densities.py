@@ -205,6 +205,10 @@ def lfdr_of_p(log_p: Floats, pi0: float) -> Floats:
     rates = np.minimum(pi0 * normal_density(x) / np.interp(x, grid, density), 1)
     # A falling density is at most F(p) / p. Without this bound a pile at 1 would pass for effects.
     rates = np.maximum(rates, pi0 * np.exp(stepwise.adjust_values(log_p, steps.BH, log=True)))
+    # A pile at the least value, as from rounding or permutations, stands for the whole tail.
+    floor = log_p == log_p.min()
+    if np.count_nonzero(floor) >= _FEWEST_AT_CAP:
+        rates[floor] = min(1, pi0 * math.exp(log_p.min()) / floor.mean())
     order = np.argsort(log_p)
     rates[order] = np.maximum.accumulate(rates[order])
     return rates
