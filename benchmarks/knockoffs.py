@@ -1,4 +1,4 @@
-"""Knockoffs and the distilled CRT, beside knockpy and hidimstat."""
+"""Knockoffs and the distilled CRT, beside knockpy, hidimstat and a short script."""
 
 import time
 from functools import partial
@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import toeplitz
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LassoCV
 
-from benchmarks.harness import Row, at_most, process_megabytes, seconds, speedup, timed
+from benchmarks.harness import Row, at_most, lead, process_megabytes, seconds, speedup, timed
 from soric import audit, knockoffs
 from soric.audit.scenes.features import simulate_genotypes
 from soric.audit.scoring import score_rejections
@@ -82,23 +83,43 @@ def by_hidimstat(X, y, covariance):
     return np.asarray(peer.fdr_selection(fdr=0.1), dtype=bool)
 
 
-def whole_filter(n_sets, n_reps):
-    times, powers, covariance = {}, {}, ar1(500)
-    for name, run in (("soric", by_soric), ("knockpy", by_knockpy), ("hidimstat", by_hidimstat)):
-        run(*draw(SCENE.using(n=100, p=20, signals=10), 0)[:2], ar1(20))
+def by_script(X, y, covariance):
+    """Equicorrelated knockoffs and a cross-validated lasso, as one would write them by hand."""
+    (n, p), rng = X.shape, np.random.default_rng(0)
+    s = min(1, 1.5 * np.linalg.eigvalsh(covariance)[0])
+    pull = s * np.linalg.inv(covariance)
+    root = np.linalg.cholesky(s * (2 * np.eye(p) - pull))
+    both = np.c_[X, X - X @ pull + rng.standard_normal((n, p)) @ root.T]
+    W = np.subtract(*np.abs(LassoCV(alphas=15, eps=0.03).fit(both, y).coef_).reshape(2, p))
+    return knockoffs.threshold(W) <= W
+
+
+RIVALS = {"knockpy": by_knockpy, "hidimstat": by_hidimstat, "A script on scikit-learn": by_script}
+
+
+def whole_filter(n, p, names, n_sets):
+    times, powers, covariance = {}, {}, ar1(p)
+    scene = SCENE.using(n=n, p=p, signals=min(p // 5, 50), effect=4.75 / n**0.5)
+    for name, run in {"soric": by_soric, **{name: RIVALS[name] for name in names}}.items():
+        try:
+            run(*draw(SCENE.using(n=100, p=20, signals=10), 0)[:2], ar1(20))
+        except ImportError:
+            raise SystemExit(f"{name} is missing: pip install 'soric[bench]'.") from None
         outcomes = []
         for seed in range(n_sets):
-            X, y, real = draw(SCENE, seed)
-            took, rejected = once(lambda: run(X, y, covariance))  # noqa: B023
+            X, y, real = draw(scene, seed)
+            took, rejected = once(partial(run, X, y, covariance))
             outcomes.append((took, score_rejections(rejected, real, "FDR")[1]))
         times[name], powers[name] = np.mean(outcomes, axis=0)
-    listed = ", ".join(f"{name} {power:.2f}" for name, power in powers.items())
-    work = "Whole filter, n = 1,000, p = 500"
-    yield speedup(work, times.pop("soric"), times, 4, f"power on the same {n_sets} sets: {listed}")
-    found = audit.simulate("knockoffs.select", SCENE, n_reps=n_reps, rng=0)
+    answers = "; ".join(f"{name}: {seconds(times[name])}, power {powers[name]:.2f}" for name in times)
+    return speedup(f"Knockoff filter, n = {n:,}, p = {p:,}", times.pop("soric"), times, 2, answers)
+
+
+def error_and_power():
+    found = audit.simulate("knockoffs.select", SCENE, n_reps=300, rng=0)
     low, high = found.power_interval
     measured = f"{found.power:.3f} ({low:.3f} to {high:.3f})"
-    yield Row(f"Its power over {n_reps} data sets", measured, "at least 0.80", found.power >= 0.8)
+    yield Row("Power at n = 1,000, p = 500", measured, "at least 0.80", found.power >= 0.8)
     low, high = found.error_interval
     yield Row("Its FDR", f"{found.error:.3f} ({low:.3f} to {high:.3f})", "held at 0.1", found.holds)
 
@@ -184,16 +205,17 @@ def more_samplers():
 
 
 def run(full):
-    yield from whole_filter(*((10, 300) if full else (2, 100)))
-    yield s_vectors("mvr", 1000, 10)
-    yield s_vectors("sdp", 1000, 10) if full else s_vectors("sdp", 200, None)
-    yield memory(
-        "SDP, p = 1,000", 'knockoffs.s_vector(toeplitz(0.5 ** np.arange(1000)), "sdp")', 500
-    )
-    yield distilled(200, 10) if full else distilled(40, None)
-    yield from growth()
+    yield lead(whole_filter(500, 200, RIVALS, 2))
+    yield lead(whole_filter(2000, 2000, ["A script on scikit-learn"], 1))
+    yield s_vectors("mvr", 1000, 10) if full else s_vectors("mvr", 200, None)
+    yield distilled(200, 10) if full else distilled(20, None)
     yield from more_samplers()
-    p, variants, limit = (20_000, 10_000, 8000) if full else (3000, 1000, None)
+    if full:
+        yield whole_filter(1000, 500, RIVALS, 2)
+        yield from error_and_power()
+        yield s_vectors("sdp", 200, None)
+        yield from growth()
+    p, variants, limit = (20_000, 10_000, 8000) if full else (3000, 500, None)
     yield memory(f"Filter in blocks, dense covariance, p = {p:,}", WIDE.format(p=p), limit)
     work = f"HMM fit and filter, 2,000 by {variants:,} genotypes"
     yield memory(work, GENOTYPES.format(p=variants), limit)

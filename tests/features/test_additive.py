@@ -58,7 +58,8 @@ def test_a_linear_model_gives_the_published_t_tests(monkeypatch):
     # lm(y ~ ., diabetes), as in Efron, Hastie, Johnstone and Tibshirani's data.
     published = np.array([-0.168, -3.917, 7.813, 4.958, -1.901, 1.406, 0.475, 1.097, 4.370, 1.025])
     X, y = load_diabetes(return_X_y=True)
-    monkeypatch.setattr(terms, "curves", lambda values: np.empty((len(values), 0)))
+    for module in (terms, least_squares):
+        monkeypatch.setattr(module, "curves", lambda values: np.empty((len(values), 0)))
     monkeypatch.setattr(robust, "_MARGIN", np.inf)
     fit = Analysis.of(list(X.T), y, "gaussian")
     fit.pilot = replace(

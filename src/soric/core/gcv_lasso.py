@@ -73,7 +73,7 @@ def tuned_from_gram(
 def tuned(X: Floats, y: Floats) -> Tuned:
     """The fit for standardised data, without a Gram matrix where X is wide."""
     n, p = X.shape
-    if p <= min(2_000, 4 * n):
+    if p <= min(lasso.GRAM_UP_TO, 4 * n):
         return tuned_from_gram(X.T @ X / n, y @ X / n, n)
     path = lasso.fit_path(X, y, _PENALTIES, intercept=False, tol=1e-5)
     fits = ((fit.coef, fit.penalty, float(np.mean((y - fit.linear(X)) ** 2))) for fit in path)

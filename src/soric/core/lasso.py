@@ -17,15 +17,14 @@ from numpy.typing import ArrayLike
 
 from soric.core.arrays import Floats
 from soric.core.checks import check_choice, refuse
-from soric.core.compiled import summing_kernel
+from soric.core.descent import descend
 from soric.core.randomness import stream
 from soric.core.statements import InputError, option
 
 Family: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 
-_MOST_SWEEPS = 100_000
 _MOST_NEWTON_STEPS = 200
-_WIDEST_GRAM = 2_000  # Beyond this many columns, only the working columns' Gram matrix is formed.
+GRAM_UP_TO = 500  # Beyond this many columns, only the working columns' Gram matrix is formed.
 _PATIENCE = 4  # Cross-validation stops this many penalties past its best.
 
 
@@ -41,109 +40,6 @@ class Fit:
         """The linear predictor for the rows of `X`."""
         active = np.flatnonzero(self.coef)
         return X[:, active] @ self.coef[active] + self.intercept
-
-
-@summing_kernel
-def _newton_move(block: Floats, slack: Floats, penalty: Floats, coef: Floats) -> bool:
-    """Move towards the optimum for the current signs; False if stopped where one would change."""
-    active = np.empty(len(coef), np.int64)
-    size = 0
-    for j in range(len(coef)):
-        if coef[j] != 0:
-            active[size] = j
-            size += 1
-    root = np.empty((size, size))
-    step = np.empty(size)
-    for i in range(size):
-        row = active[i]
-        for j in range(i + 1):
-            total = block[row, active[j]]
-            for k in range(j):
-                total -= root[i, k] * root[j, k]
-            if j < i:
-                root[i, j] = total / root[j, j]
-            else:  # The ridge turns a singular direction into a long step, cut short below.
-                root[i, i] = np.sqrt(max(total, 0.0) + 1e-11 * block[row, row])
-        total = slack[row] - (penalty[row] if coef[row] > 0 else -penalty[row])
-        for k in range(i):
-            total -= root[i, k] * step[k]
-        step[i] = total / root[i, i]
-    length, blocker = 1.0, -1
-    for i in range(size - 1, -1, -1):
-        step[i] /= root[i, i]
-        for k in range(i):
-            step[k] -= root[i, k] * step[i]
-        if penalty[active[i]] > 0 and 0 < -coef[active[i]] / step[i] < length:
-            length, blocker = -coef[active[i]] / step[i], i
-    for i in range(size):
-        row = active[i]
-        change = -coef[row] if i == blocker else length * step[i]
-        coef[row] += change
-        for k in range(len(coef)):
-            slack[k] -= change * block[row, k]
-    return blocker < 0
-
-
-@summing_kernel
-def _descend(gram: Floats, target: Floats, penalty: Floats, coef: Floats, tol: float) -> bool:
-    """Coordinate descent on a packed working set, which grows until nothing else violates."""
-    p = len(coef)
-    slack = np.empty(p)
-    excess = np.empty(p)
-    working = np.empty(p, np.int64)
-    sweeps = 0
-    while sweeps < _MOST_SWEEPS:
-        for k in range(p):
-            slack[k] = target[k]
-        for j in range(p):
-            value = coef[j]
-            if value != 0:
-                for k in range(p):
-                    slack[k] -= value * gram[j, k]
-        worst, worst_outside = 0.0, 0.0
-        for j in range(p):
-            if coef[j] != 0:
-                worst = max(worst, abs(slack[j] - (penalty[j] if coef[j] > 0 else -penalty[j])))
-            else:
-                excess[j] = abs(slack[j]) - penalty[j] if gram[j, j] > 0 else -1.0
-                worst_outside = max(worst_outside, excess[j])
-        if max(worst, worst_outside) <= tol:
-            return True
-        size = 0
-        for j in range(p):
-            if coef[j] != 0 or excess[j] > 0.1 * worst_outside:
-                working[size] = j
-                size += 1
-        block = np.empty((size, size))
-        near_slack, near_penalty, near_coef = np.empty(size), np.empty(size), np.empty(size)
-        for i in range(size):
-            j = working[i]
-            near_slack[i], near_penalty[i], near_coef[i] = slack[j], penalty[j], coef[j]
-            for k in range(size):
-                block[i, k] = gram[j, working[k]]
-        goal = max(0.3 * tol, 0.01 * worst_outside)
-        for sweep in range(1, _MOST_SWEEPS):
-            sweeps += 1
-            moved = 0.0
-            for i in range(size):
-                pull = near_slack[i] + block[i, i] * near_coef[i]
-                shrunk = max(abs(pull) - near_penalty[i], 0.0) / block[i, i]
-                change = (shrunk if pull > 0 else -shrunk) - near_coef[i]
-                if change != 0:
-                    near_coef[i] += change
-                    moved = max(moved, abs(change) * block[i, i])
-                    for k in range(size):
-                        near_slack[k] -= change * block[i, k]
-            if moved <= goal:
-                break
-            period = 8 + size // 6  # So many sweeps cost about one factorisation.
-            if sweep % period == 0:
-                for _ in range(sweep // period):
-                    if _newton_move(block, near_slack, near_penalty, near_coef):
-                        break
-        for i in range(size):
-            coef[working[i]] = near_coef[i]
-    return False
 
 
 def solve(
@@ -173,7 +69,7 @@ def solve(
     reach = tol * float(np.abs(target).max(initial=0.0))
     if reach == 0:
         return np.zeros(len(target))
-    if not _descend(np.require(gram, np.float64, ["C", "W"]), target, penalties, coef, reach):
+    if not descend(np.require(gram, np.float64, ["C", "W"]), target, penalties, coef, reach):
         raise InputError(
             "penalty", "The lasso did not converge. Raise the penalty, or rescale the columns."
         )
@@ -262,8 +158,7 @@ def _refit(
         outside = np.flatnonzero(~active & (excess > 0))
         outside = outside[np.argsort(-excess[outside])[: max(50, np.count_nonzero(active))]]
         working = np.concatenate([np.flatnonzero(active), outside])
-        variance = {"gaussian": np.ones(n), "binomial": mean * (1 - mean), "poisson": mean}[family]
-        variance = np.maximum(variance, 1e-10)
+        variance = np.maximum(mean * (1 - mean) if family == "binomial" else mean, 1e-10)
         columns, old = X[:, working], coef[working]
         centre = variance @ columns / variance.sum() * intercept
         columns -= centre
@@ -286,6 +181,47 @@ def _refit(
     return Fit(coef, level, penalty)
 
 
+def _linear_path(
+    X: Floats, y: Floats, penalties: Floats, intercept: bool, tol: float
+) -> Iterator[Fit]:
+    """Each fit from the Gram matrix of the columns that have come near to entering so far."""
+    (n, p), level = X.shape, float(y.mean()) * intercept
+    centre, y = X.mean(axis=0) if intercept else np.zeros(p), y - level
+    score = (y @ X - centre * y.sum()) / n
+    earlier = float(np.abs(score).max(initial=0.0))
+    reach, used, rows = tol * earlier, np.empty(0, np.intp), np.empty((0, n))
+    gram, target, coef = np.empty((0, 0)), np.empty(0), np.empty(0)
+    for penalty in penalties:
+        # The strong rule (Tibshirani et al. 2012) guesses the entrants, and the scores check it.
+        bound, solved = max(2 * penalty - earlier, 0.8 * penalty), False
+        while len(used) < p or not solved:
+            excess = np.abs(score) - (penalty + reach if solved else bound)
+            excess[used] = 0
+            new = np.flatnonzero(excess > 0)
+            new = new[np.argsort(-excess[new])[: max(100, np.count_nonzero(coef))]]
+            if p <= min(GRAM_UP_TO, 2 * n) and not len(used):
+                new = np.arange(p)
+            if len(new):
+                old, used = len(used), np.append(used, new)
+                if len(used) > len(rows):
+                    kept, rows = rows[:old], np.empty((min(2 * len(used), p), n))
+                    rows[:old] = kept
+                fresh = np.subtract(X.T[new], centre[new, None], out=rows[old : len(used)])
+                added = fresh @ rows[: len(used)].T / n
+                gram = np.block([[gram, added[:, :old].T], [added]])
+                target, coef = np.append(target, fresh @ y / n), np.append(coef, 0 * new)
+            elif solved:
+                break
+            size = max(float(np.abs(target).max(initial=0.0)), reach, 1e-300)
+            coef, solved = solve(gram, target, penalty, start=coef, tol=max(reach / size, tol)), True
+            if len(used) < p:
+                residual = y - coef @ rows[: len(used)]
+                score = (residual @ X - centre * residual.sum()) / n
+        earlier, whole = min(earlier, penalty), np.zeros(p)
+        whole[used] = coef
+        yield Fit(whole, level - float(centre @ whole), float(penalty))
+
+
 def fit_path(
     X: Floats,
     y: Floats,
@@ -296,20 +232,12 @@ def fit_path(
     tol: float = 1e-7,
 ) -> Iterator[Fit]:
     """Yield the fit at each of the falling `penalties`. Only those asked for are computed."""
+    if family == "gaussian":
+        yield from _linear_path(X, y, penalties, intercept, tol)
+        return
     n, p = X.shape
     current = _null_fit(p, y, family, intercept)
     target = (y - mean_response(current.linear(X), family)) @ X / n
-    if family == "gaussian" and p <= min(_WIDEST_GRAM, 4 * n):
-        centre, level = X.mean(axis=0) * intercept, current.intercept
-        centred = X - centre
-        gram, target = centred.T @ centred, (y - level) @ centred / n
-        gram /= n
-        del centred
-        for penalty in penalties:
-            coef = solve(gram, target, penalty, start=current.coef, tol=tol)
-            current = Fit(coef, level - float(centre @ coef), float(penalty))
-            yield current
-        return
     reach = tol * float(np.abs(target).max(initial=0.0))
     for penalty in penalties:
         if reach > 0 and not (intercept and y.min() == y.max()):
