@@ -111,7 +111,9 @@ def whole_filter(n, p, names, n_sets):
             took, rejected = once(partial(run, X, y, covariance))
             outcomes.append((took, score_rejections(rejected, real, "FDR")[1]))
         times[name], powers[name] = np.mean(outcomes, axis=0)
-    answers = "; ".join(f"{name}: {seconds(times[name])}, power {powers[name]:.2f}" for name in times)
+    answers = "; ".join(
+        f"{name}: {seconds(times[name])}, power {powers[name]:.2f}" for name in times
+    )
     return speedup(f"Knockoff filter, n = {n:,}, p = {p:,}", times.pop("soric"), times, 2, answers)
 
 

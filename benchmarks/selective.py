@@ -1,51 +1,17 @@
-"""The debiased lasso against hidimstat, and the cost of inference after selection."""
+"""The cost of inference after selection."""
 
-import warnings
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from benchmarks.debiased_coverage import LOGISTIC, TARGETS
-from benchmarks.harness import Row, at_most, process_megabytes, seconds, speedup, timed
-from soric import debiased, selective
+from benchmarks.debiased_coverage import TARGETS
+from benchmarks.harness import Row, at_most, process_megabytes, seconds, timed
+from soric import selective
 
-TITLE = "High-dimensional and selective inference"
-PEERS = ("hidimstat", "scikit-learn")
-
-
-def hidimstat_intervals(X, y):
-    """Set so that it covers: by default its nodewise penalties are far larger."""
-    from hidimstat import DesparsifiedLasso
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        model = DesparsifiedLasso(preconfigure_model_x_path=None, random_state=0).fit(X, y)
-        model.importance()
-    return model.confidence_bound_min_, model.confidence_bound_max_
-
-
-def coverage(lower, upper, coef):
-    covered = (lower <= coef) & (coef <= upper)
-    return f"{covered.mean():.1%} at length {np.mean(upper - lower):.2f}"
-
-
-def debiasing(full):
-    import hidimstat  # noqa: F401  (so that its import is not timed)
-
-    for p in (100, 500)[: 1 + full]:
-        X, y, coef = TARGETS[0]._replace(p=p).draw(np.random.default_rng(0))
-        ours, found = timed(partial(debiased.lasso, X, y))
-        theirs, limits = timed(partial(hidimstat_intervals, X, y), repeats=1, warm=False)
-        covers = coverage(found.lower, found.upper, coef), coverage(*limits, coef)
-        answers = "cover {}, against {}".format(*covers)
-        yield speedup(f"Debias all, n = 200, p = {p}", ours, {"hidimstat": theirs}, 10, answers)
-    if full:
-        X, y, coef = TARGETS[0]._replace(p=5000).draw(np.random.default_rng(0))
-        wide, found = timed(lambda: debiased.lasso(X, y), repeats=1, warm=False)
-        answers = f"cover {coverage(found.lower, found.upper, coef)}"
-        yield Row("Debias all, n = 200, p = 5,000", seconds(wide), answers=answers)
+TITLE = "Inference after selection"
+PEERS = ("scikit-learn",)
 
 
 def ward():
@@ -116,21 +82,6 @@ def after_selection(full):
         estimates = rng.normal(size=m) + rng.normal(0, 3, m) * (rng.random(m) < 0.2)
         return lambda: selective.shrink(estimates, 1.0)
 
-    def logistic(p):
-        X, y, _ = LOGISTIC[0]._replace(p=p).draw(rng)
-        return lambda: debiased.lasso(X, y)
-
-    def stream(n):
-        X, y = rng.standard_normal((10**4, 100)), rng.standard_normal(10**4)
-
-        def work():
-            held = debiased.Streaming()
-            for _ in range(n // len(y)):
-                held.update(X, y)
-            return held.intervals()
-
-        return work
-
     def posi(p):
         X = rng.standard_normal((100, p))
         return lambda: selective.posi_constant(X, rng=0)
@@ -139,7 +90,6 @@ def after_selection(full):
         X = sparse_counts(n, 4000)
         return lambda: selective.cluster_markers(X, n_clusters=4, rng=0)
 
-    yield growth("Streaming intervals, p = 100", "rows", (10**4, 10**5), stream)
     yield growth("FCR intervals", "estimates", (10**5, 10**6), fcr)
     yield growth("Lasso intervals given the model, n = 200", "columns", (500, 5000), lasso)
     yield growth("Empirical-Bayes shrinkage", "estimates", (20_000, 200_000), shrink)
@@ -147,12 +97,10 @@ def after_selection(full):
     yield growth("PoSI constant (11 times the contrasts)", "columns", (10, 13), posi)
     if full:
         yield growth("The same given cross-validation", "columns", (10, 100), tuned)
-        yield growth("Debias a logistic model, n = 500", "columns", (300, 1000), logistic)
         yield growth("Cluster and find markers, 4,000 features", "rows", (1000, 10_000), markers)
 
 
 def run(full):
-    yield from debiasing(full)
     yield from thinning(full)
     yield from ward()
     yield from after_selection(full)

@@ -37,7 +37,8 @@ for (job in arguments[-1]) {
     readBin(file, "double", file.size(file) / 8)
   }
   y <- numbers("y"); lambda <- numbers("penalties"); X <- matrix(numbers("X"), numbers("n"))
-  fit <- function(how, y, ...) how(X, y, lambda = lambda, intercept = FALSE, standardize = FALSE, ...)
+  fit <- function(how, y, ...)
+    how(X, y, lambda = lambda, intercept = FALSE, standardize = FALSE, ...)
   work <- function() switch(job,
     cv = coef(fit(cv.glmnet, y, nfolds = 5), s = "lambda.min")[-1],
     nodes = sapply(y + 1, function(j) fit(glmnet, X[, j], exclude = j)$beta[, 1]),

@@ -213,7 +213,8 @@ def _linear_path(
             elif solved:
                 break
             size = max(float(np.abs(target).max(initial=0.0)), reach, 1e-300)
-            coef, solved = solve(gram, target, penalty, start=coef, tol=max(reach / size, tol)), True
+            coef = solve(gram, target, penalty, start=coef, tol=max(reach / size, tol))
+            solved = True
             if len(used) < p:
                 residual = y - coef @ rows[: len(used)]
                 score = (residual @ X - centre * residual.sum()) / n
