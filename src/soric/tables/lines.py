@@ -3,23 +3,42 @@
 Most of a large table passes from input to output untouched, so parsing it would be wasted.
 """
 
+import contextvars
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from soric.core.arrays import Floats, Ints
-from soric.core.compiled import in_threads
+from soric.core.compiled import in_threads, n_threads
 from soric.tables.columns import header_key, pvalue_candidates, unique_names
 from soric.tables.layout import ALIGNED, ONE_COLUMN, Layout
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 _MOST_SCANS = 6  # After so many single columns, parsing all costs less.
 _MOST_SUSPECTS = 2000
+_MOST_THREADS = 8
+_Item = TypeVar("_Item")
+_Out = TypeVar("_Out")
 _Bytes = NDArray[np.uint8]
+
+
+def ahead(work: Callable[[_Item], _Out], items: Iterable[_Item]) -> Iterator[_Out]:
+    """`work(item)` for each item, in order. Threads work a few items ahead, and no more."""
+    count = min(n_threads(), _MOST_THREADS)
+    with ThreadPoolExecutor(count) as pool:
+        queue: deque[Future[_Out]] = deque()
+        for item in items:
+            queue.append(pool.submit(contextvars.copy_context().run, work, item))
+            if len(queue) > count:
+                yield queue.popleft().result()
+        while queue:
+            yield queue.popleft().result()
 
 
 def parse(data: bytes, separator: str, schema: dict[str, Any], **options: Any) -> pl.DataFrame:
@@ -40,21 +59,24 @@ def whole_lines(data: bytes) -> pl.DataFrame:
 class Lines:
     """Chunks of text. If `is_regular`, each line is a row with every field, and this is a frame.
 
-    Each chunk is checked as it arrives, and its p-values are read while it is in cache.
+    Each chunk is decoded and checked as it arrives, and its p-values are read while it is in cache.
     """
 
-    def __init__(self, texts: Iterable[bytes], layout: Layout) -> None:
+    def __init__(
+        self, texts: Iterable[bytes], layout: Layout, decode: Callable[[bytes], bytes]
+    ) -> None:
         self.separator, self.columns = layout.separator, unique_names(layout.header)
         self.schema: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.String())
         early = next(iter(pvalue_candidates(self.columns)), "")
 
-        def check(text: bytes) -> tuple[bytes, int, Floats | None]:
+        def check(data: bytes) -> tuple[bytes, int, Floats | None]:
+            text = decode(data)
             ended = text if text.endswith(b"\n") else text + b"\n"
             if not (n_rows := _count_regular(ended, layout)):
                 return text, 0, None
             return ended, n_rows, self._floats((early,), ended) if early else None
 
-        checked = in_threads(check, texts)
+        checked = list(ahead(check, texts))
         self._texts = [text for text, _, _ in checked]
         self._starts = np.cumsum([0, *(n_rows for _, n_rows, _ in checked)])
         self._early: dict[tuple[str, ...], Any] = {(early,): [each[2] for each in checked]}

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -83,7 +84,7 @@ class TextForm:
         return cls(name, dialect.encoding, _layout(text, name, dialect))
 
     def chunks(self, content: Content, size: int, *, top: bool = True) -> Iterator[bytes]:
-        """The rows as UTF-8, about `size` bytes at a time. `top` has the header to skip.
+        """The rows, about `size` bytes at a time. `top` has the header to skip.
 
         A chunk ends outside quotes, unless one is stray; and with a row of results, so that a
         heading stays with the lines around it.
@@ -99,7 +100,7 @@ class TextForm:
                 parts.append(content.rest_of_line())
                 quotes += parts[-1].count(b'"')
                 line = parts[-1] if line.endswith(b"\n") else line + parts[-1]
-            yield as_utf8(b"".join(parts), self.name, self.encoding)
+            yield b"".join(parts)
 
     def holds_results(self, line: bytes) -> bool:
         """Whether a line has a number and something beside it."""
@@ -111,7 +112,8 @@ class TextForm:
     def block(self, texts: Iterable[bytes], lines_before: int, *, is_last: bool = True) -> Table:
         """The rows in consecutive chunks, less clutter and, at the file's end, less footnotes."""
         layout = self.layout
-        held = lines.Lines(filter(None, texts), layout)
+        decode = partial(as_utf8, name=self.name, encoding=self.encoding)
+        held = lines.Lines(filter(None, texts), layout, decode)
         if held.is_regular:
             table = self._table(held, lines_before)
         else:

@@ -3,14 +3,11 @@
 import contextlib
 import csv
 import io
-import itertools
 import os
 import re
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +19,7 @@ from soric.atomic import StrPath, start_saving, whole_file
 from soric.core.display import printable
 from soric.core.statements import InputError, Note
 from soric.tables.layout import ALIGNED, ONE_COLUMN
-from soric.tables.lines import Lines
+from soric.tables.lines import Lines, ahead
 from soric.tables.reading import as_table, check_not_forked
 from soric.tables.retyping import spreadsheet_cells, typed
 from soric.tables.source import STANDARD_STREAM
@@ -320,23 +317,18 @@ class Destination:
             parts = ((at, partial(cells.slice, at, size)) for at in range(0, cells.height, size))
         style: Any = {"separator": self.separator, "quote_style": "never" if as_is else "necessary"}
 
-        def formatted(start: int, read: Any) -> Any:
-            rows, pieces = read(), _Pieces()
-            rows = rows.hstack(added.slice(start, rows.height).get_columns())
+        def formatted(part: tuple[int, Any]) -> list[bytes]:
+            rows, pieces = part[1](), _Pieces()
+            rows = rows.hstack(added.slice(part[0], rows.height).get_columns())
             rows.write_csv(pieces, include_header=False, **style)
             return pieces
 
-        with self._packed(stream) as out, self._naming_failures(), ThreadPoolExecutor(2) as pool:
+        with self._packed(stream) as out, self._naming_failures():
             if header:  # Polars cannot write one whose names are blank or repeat.
                 line = io.StringIO()
                 csv.writer(line, delimiter=self.separator, lineterminator="\n").writerow(header)
                 send(line.getvalue().encode(), out)
-            # Two parts are formatted while the one before them is written.
-            jobs = (pool.submit(formatted, *part) for part in parts)
-            queue = deque(itertools.islice(jobs, 2))
-            while queue:
-                pieces = queue.popleft().result()
-                queue.extend(itertools.islice(jobs, 1))
+            for pieces in ahead(formatted, parts):
                 for piece in [b"".join(pieces)] if out.isatty() else pieces:
                     send(piece, out)
                 start_saving(stream)
