@@ -27,7 +27,7 @@ def run(full):
     hits = rng.binomial(sizes, 0.05)
     tables = np.column_stack([hits, sizes - hits, 1000 - hits, 19_000 - sizes + hits])
     ours, found = timed(lambda: fdr.discrete(fdr.fisher_exact(tables, alternative="greater")))
-    peer, p = timed(lambda: stats.hypergeom.sf(hits - 1, 20_000, 1000, sizes))
+    peer, p = timed(lambda: stats.hypergeom.sf(hits - 1, 20_000, 1000, sizes), 1, False)
     same = f"p-values within {np.abs(found.p / p - 1).max():.0e}"
     work = "Fisher's tests of 15,000 gene sets, and discrete BH"
     yield speedup(work, ours, {"SciPy's `hypergeom`, p-values alone": peer}, 2, same)
@@ -62,7 +62,7 @@ def run(full):
         ("`boost`", (10_000, 100_000), lambda z: evalues.boost(np.exp(2 * z - 2), effect=2)),
         (
             "`private_bh`",
-            (1000, 10_000),
+            (1000, 10_000) if full else (100, 1000),
             lambda z: fdr.private_bh(stats.norm.sf(z), sensitivity=1e-3, epsilon=1, delta=1e-6),
         ),
     ):

@@ -118,10 +118,13 @@ class Investing(OnlineRule):
         """
         payouts, cap, share = self._payouts, self._cap, self._share
         due: Any = payouts.due.data
-        bound = max(self.alpha, 2 * share * due[self._tick])
-        ticks = np.append(self._tick, evidence > self._above * slack).cumsum()
+        bound = share * max(4 * self.alpha * self._gamma.first(1).item(0), 2 * due[self._tick])
         small = np.flatnonzero(evidence <= bound * slack * 1.001)
         stalls, settled = self._above > 0, self._tick - self._tick % NEAR
+        if stalls:
+            ticks = np.append(self._tick, evidence > self._above * slack).cumsum()
+        else:
+            ticks = np.arange(self._tick, self._tick + len(evidence) + 1)
 
         def settle_to(tick: int) -> None:
             nonlocal settled

@@ -20,7 +20,8 @@ def _trend(p: Floats) -> float:
     if len(counts) < _FEWEST:
         return 0.0
     midranks = (np.cumsum(counts) - counts / 2)[codes]
-    rho = abs(float(np.corrcoef(midranks, np.arange(len(p)))[0, 1]))
+    ranks, places = midranks - len(p) / 2, np.arange(len(p)) - (len(p) - 1) / 2
+    rho = abs(float(ranks @ places)) / math.sqrt((ranks @ ranks) * (places @ places))
     return rho * (rho > math.tanh(_DEVIATIONS * math.sqrt(1.06 / (len(p) - counts.max() - 2))))
 
 
