@@ -146,3 +146,11 @@ def test_winners_are_covered_with_four_degrees_of_freedom(share, sd, law):
     )
     found = audit.simulate("selective.shrink", scene, n_reps=2, rng=0)
     assert found.errors.mean() < 0.075  # Two standard errors.
+
+
+def test_a_large_t_is_as_unsure_as_a_normal_estimate_with_its_pvalue():
+    limits, t = np.array([[17.0, -9, 0.2, -1], [23, -3, 6, 5]]), np.array([20.0, -6, 3, 2])
+    found = shrinkage._stretched(limits, limits.mean(axis=0), t, np.full(4, 8.0))
+    ratio = t[:2] / stats.norm.ppf(stats.t.cdf(t[:2], 8))
+    np.testing.assert_allclose(np.diff(found, axis=0)[0, :2], 6 * ratio, rtol=0.03)
+    assert (found[0, 2], *found[:, 3]) == (0.1, -1, 5)

@@ -15,7 +15,7 @@ from soric.core.labels import aligned
 from soric.core.moderation import moderated
 from soric.core.results import Intervals, result_type
 from soric.core.statements import Declined, InputError, Note
-from soric.core.tails import normal_score
+from soric.core.tails import log_t_sf, normal_score
 from soric.selective import entries, normal_mixture
 from soric.selective.inputs import positive_each
 
@@ -128,6 +128,8 @@ def shrink(
         )
     )
     table[2:4, present] = _with_faint(table[2:4, present], x, s, 1 / freedom, mixture, alpha)
+    rows = np.flatnonzero(present)[rough]
+    table[2:4, rows] = _stretched(table[2:4, rows], table[0, rows], (x / s)[rough], freedom[rough])
     ordered = np.sort(table[4, present])
     counts = np.searchsorted(ordered, table[4, present], side="right")
     table[5, present] = np.cumsum(ordered)[counts - 1] / counts
@@ -171,6 +173,18 @@ def _with_faint(
     reach = normal_score(np.log([alpha / 2])) * s * np.sqrt(kept)
     wider = np.minimum(limits[0], kept * x - reach), np.maximum(limits[1], kept * x + reach)
     return np.where((limits[0] <= 0) & (limits[1] >= 0), wider, limits)
+
+
+def _stretched(limits: Floats, centres: Floats, t: Floats, df: Floats) -> Floats:
+    """Widen each interval without zero to the normal error that has the p-value of its `t`.
+
+    A few replicates share their accidents between effects, so on real data the largest t have
+    errors that are too small by more than chance. A limit goes at most half way to zero.
+    """
+    t = np.maximum(np.abs(t), 1)
+    wider = centres + (limits - centres) * np.maximum(t / normal_score(log_t_sf(t, df)), 1)
+    wider = np.copysign(np.maximum(wider * np.sign(limits), np.abs(limits) / 2), limits)
+    return np.where((limits[0] > 0) | (limits[1] < 0), wider, limits)
 
 
 def _check_whole(z: Floats) -> None:
