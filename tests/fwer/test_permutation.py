@@ -14,7 +14,7 @@ import soric
 from soric import audit
 from soric.core.max_statistic import stepdown_counts, stepdown_pvalues
 from soric.core.statements import Declined
-from soric.fwer import westfall_young
+from soric.fwer import permutation, westfall_young
 from soric.fwer.skew import l_skewness
 from tests.support import CONFIDENCE, EXAMPLES, reference_cases
 
@@ -252,3 +252,38 @@ def test_the_leukaemia_classes_keep_most_genes_under_unequal_spreads():
 def test_l_skewness():
     rows = np.random.default_rng(0).exponential(1, (3, 12))
     assert_allclose(l_skewness(rows)[0], stats.lmoment(rows, 3, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "alternative"),
+    [((30,), "two-sided"), ((15, 15), "less"), ((11, 19), "two-sided"), ((8, 10, 12), "two-sided")],
+)
+@pytest.mark.parametrize("tied", [False, True])
+def test_single_precision_keeps_ties_and_barely_raises_pvalues(
+    monkeypatch, sizes, alternative, tied
+):
+    X = np.random.default_rng(0).standard_normal((30, 300)).round(0 if tied else 9)
+    X[: sizes[0], :20] += 1
+    groups = np.repeat(range(len(sizes)), sizes) if len(sizes) > 1 else None
+    options = {"alternative": alternative, "equal_var": True, "n_permutations": 3000, "rng": 1}
+    double = westfall_young(X, groups, **options)
+    monkeypatch.setattr(permutation, "_LARGE_JOB", 0)
+    single = westfall_young(X, groups, **options)
+    for rounded, right in ((single.p, double.p), (single.adjusted, double.adjusted)):
+        assert 0 <= (rounded - right).min() <= (rounded - right).max() < 0.003
+    assert_array_equal(westfall_young(X, groups, n_jobs=1, **options).adjusted, single.adjusted)
+
+
+def test_a_small_wide_group_keeps_its_power():
+    scene = soric.audit.scenarios["unequal_groups"].using(
+        sizes=(5, 25), spreads=(3, 1), m=100, signals=0.05, shift=8
+    )
+    found = soric.audit.simulate("westfall_young", scene, n_reps=20, rng=0, n_permutations=99)
+    assert found.power > 0.55  # Resampling Welch's t finds 0.17.
+
+
+@pytest.mark.long
+def test_equal_groups_that_differ_fourfold_in_spread():
+    scene = soric.audit.scenarios["unequal_groups"].using(m=100, spreads=(4, 1))
+    options = {"n_reps": 600, "confidence": 0.999, "rng": 0, "n_permutations": 99}
+    assert soric.audit.simulate("westfall_young", scene, **options).holds

@@ -14,7 +14,10 @@ TILE = 64
 
 def count_rows(flags: Bools) -> Ints:
     """How many flags are set in each row."""
-    counts: Ints = np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64)
+    bits = np.packbits(flags, axis=1)
+    if bits.shape[1] % 8 == 0 and bits.flags.c_contiguous:
+        bits = bits.view(np.uint64)
+    counts: Ints = np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
     return counts
 
 

@@ -2,11 +2,17 @@
 
 Permutation then tests more than the means. The bootstrap draws every group from all the groups'
 standardised residuals, a whole sample at a time, and restores each group's own spread. So it keeps
-the features' dependence and skew, even for a group too small to show them. Nearly symmetric
-residuals are drawn without replacement, since repeats lengthen the statistic's tail and cost power.
+the features' dependence and skew, even for a group too small to show them.
+
+The largest of many Welch statistics belongs to a feature whose variance is low by chance, in a
+small group or one that misses its long tail. So no variance here is taken below the pooled one,
+after allowing for the ratio of spreads that the features share. That shortens the statistic's
+tail, and leaves less for the bootstrap to get wrong.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,6 +29,10 @@ _LEVEL = 0.02
 _LEVEL_FOR_SMALL_GROUP = 0.15
 _STRONG_SKEW = 0.2  # An L-skewness. The exponential law's is 1/3.
 _BLURRED = 0.08  # With this standard error of a log spread, the check can miss a harmful gap.
+_RATIO_FEATURES = 128  # So many set the shared ratio of spreads.
+_HALF_TRUSTED = 10  # With so many, its logarithm is halved.
+_CORE = 2.0  # Shuffling already gives the error that a residual beyond this brings.
+_STRETCH, _DOUBT = 3.0, 1.5  # For each standard error of a log variance. From simulation.
 _LEAST_VARIANCE = 1e-14  # Rows have length 1, so anything less is rounding.
 
 
@@ -32,8 +42,9 @@ def _shapes(data: Floats, arrangements: Ints, flips: bool) -> Floats:
     if flips:
         signs = (2.0 * arrangements.T - 1) / n
         mean = data @ signs
-        third = data**3 @ signs - 3 * mean / n + 2 * mean**3
-        return (third / np.maximum(1 / n - mean**2, _LEAST_VARIANCE) ** 1.5)[None]  # type: ignore[no-any-return]
+        variance = np.maximum(1 / n - mean**2, _LEAST_VARIANCE)
+        third = (data * data * data) @ signs - mean * (3 / n - 2 * mean**2)
+        return (third / (variance * np.sqrt(variance)))[None]  # type: ignore[no-any-return]
     logs, squares = [], data**2
     for group, size in enumerate(np.bincount(arrangements[0])):
         share = (group == arrangements.T) / size
@@ -93,12 +104,17 @@ class Shape:
     Attributes:
         unequal: Whether the groups differ in spread, or the differences are skewed.
         skewed: Whether the features are strongly skewed.
-        doubt: The factor by which a group's spread may exceed what is seen.
+        blur: For skewed groups, the standard error of a group's log variance over all features.
     """
 
     unequal: bool = False
     skewed: bool = False
-    doubt: float = 1.0
+    blur: float = 0.0
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether permutation alone cannot be trusted."""
+        return self.unequal or self.blur > _BLURRED
 
 
 def examine(design: Design) -> Shape:
@@ -108,7 +124,7 @@ def examine(design: Design) -> Shape:
         return Shape()
     groups = _by_group(design, design.data[varying[:: -(-len(varying) // _CHECK_FEATURES)]])
     _decline_rare_tails(groups)
-    skewed, unequal, blur = _is_skewed(groups), False, 0.0
+    skewed, unequal = _is_skewed(groups), False
     # A real shift widens the spread of rearranged groups, and would pass for a difference in it.
     pooled = replace(design, squares=None, signed=False)
     scores = pooled.scores(slice(None), pooled.contrasts(pooled.observed()))[:, 0]
@@ -120,7 +136,6 @@ def examine(design: Design) -> Shape:
     for rows in [data] if flips or len(data) < 3 else [data, _without_common_factor(data)]:
         shapes = _shapes(rows, arrangements, flips)
         shapes -= shapes.mean(axis=2, keepdims=True)
-        blur = blur or float(shapes.mean(axis=1).std(axis=1).max())
         shapes /= np.maximum(shapes.std(axis=2, keepdims=True), 1e-6)
         sums = shapes.sum(axis=1)
         tests = [(np.square(sums).sum(axis=0), _LEVEL), (np.square(shapes).sum((0, 1)), _LEVEL)]
@@ -132,22 +147,62 @@ def examine(design: Design) -> Shape:
         unequal |= any(np.mean(found >= found[0] - 1e-9) <= level for found, level in tests)
     if flips:
         return Shape(unequal or skewed, skewed)
-    # A group can look narrower than it is: a small one, and one that misses its long tail. So
-    # allow some standard errors of its log spread.
-    counts, blind = [each.shape[1] for each in groups], skewed and blur > _BLURRED
-    imbalance = 1 - min(counts) / max(counts)
-    errors = 3 + 5 * imbalance if blind else 2 * imbalance * unequal
-    return Shape(unequal, skewed, float(np.exp(blur * errors)))
+    if not skewed:
+        return Shape(unequal)
+    residuals = _standardised(design, data)[2] / np.sqrt(design.n)
+    blur = _shapes(residuals, arrangements, flips).mean(axis=1).std(axis=1).max()
+    return Shape(unequal, skewed, float(blur))
 
 
-def _welch(means: list[Floats], variances: list[Floats], signed: bool) -> Floats:
-    """The square of Welch's t, or the numerator of his F, from the means and their variances."""
-    if len(means) > 2:
-        weights = 1 / np.maximum(variances, _LEAST_VARIANCE)
-        centre = (weights * means).sum(axis=0) / weights.sum(axis=0)
-        return (weights * (np.array(means) - centre) ** 2).sum(axis=0)  # type: ignore[no-any-return]
-    gap = means[0] if len(means) == 1 else means[1] - means[0]
-    total = variances[0] if len(means) == 1 else variances[0] + variances[1]
+def _standardised(design: Design, data: Floats) -> tuple[Floats, Floats, Floats]:
+    """The groups' means and standard deviations, a column each, and residuals of variance 1."""
+    groups = _by_group(design, data)
+    means = np.column_stack([group.mean(axis=1) for group in groups])
+    spreads = np.column_stack([group.std(axis=1) for group in groups])
+    codes = np.zeros(design.n, np.intp) if design.codes is None else design.codes
+    residuals = (data - means[:, codes]) / np.maximum(spreads, _LEAST_VARIANCE**0.5)[:, codes]
+    return means, spreads / np.sqrt(1 - 1 / np.bincount(codes)), residuals
+
+
+def _shared_ratios(variances: list[Floats], sizes: Ints) -> Floats:
+    """From the variances of the means, each group's usual variance, up to one factor."""
+    own = np.array(variances) * sizes[:, None, None]
+    logs = np.log(own / np.maximum(own.sum(axis=0), _LEAST_VARIANCE) + 0.01)  # Ties give zeros.
+    trust = own.shape[1] / (own.shape[1] + _HALF_TRUSTED)
+    return np.exp(trust * (logs.mean(axis=1) + 1 / (sizes[:, None] - 1)))  # type: ignore[no-any-return]
+
+
+class _Pooling(NamedTuple):
+    """The groups' sizes, the weight of a feature's own ratio of spreads, and if signs count."""
+
+    sizes: Ints
+    own_share: float
+    signed: bool
+
+
+def _between(means: list[Floats], variances: Floats) -> Floats:
+    """The numerator of Welch's F."""
+    weights = 1 / np.maximum(variances, _LEAST_VARIANCE)
+    centre = (weights * means).sum(axis=0) / weights.sum(axis=0)
+    return (weights * (np.array(means) - centre) ** 2).sum(axis=0)  # type: ignore[no-any-return]
+
+
+def _scores(
+    means: list[Floats], variances: list[Floats], ratios: Floats, pooling: _Pooling
+) -> Floats:
+    """The smaller of Welch's t^2 or F and the pooled one. `variances` are those of the means."""
+    sizes, own_share, signed = pooling
+    gap, total = means[0], variances[0]
+    if len(means) > 1:
+        usual = ratios / sizes[:, None]
+        weights = (1 - own_share) * (sizes - 1)[:, None] / (sizes - 1).sum() / usual
+        pooled = reduce(np.add, map(np.multiply, variances, weights))
+        if len(means) > 2:
+            own = np.array(variances)
+            shrunk = pooled * usual[:, None] + own_share * own
+            return np.minimum(_between(means, own), _between(means, shrunk))
+        gap, total = means[1] - gap, total + variances[1]
+        total = np.maximum(total, pooled * usual.sum(axis=0) + own_share * total)
     return gap * (np.abs(gap) if signed else gap) / np.maximum(total, _LEAST_VARIANCE)
 
 
@@ -158,77 +213,108 @@ class Bootstrap:
     Attributes:
         residuals: A row per feature, standardised within each group.
         spreads: Each group's standard deviations, a column per group.
-        sizes: The groups' sizes.
-        signed: Whether only large positive statistics are extreme.
-        repeats: Whether samples are drawn with replacement.
+        pooling: What defines the statistic.
+        typical: The features that set the shared ratio of spreads.
+        repeats: Whether a group's samples are drawn with replacement. That keeps their skew, but
+            lengthens the statistic's tail.
         doubt: The factor by which each resample widens one group, in turn.
     """
 
     residuals: Floats
     spreads: Floats
-    sizes: Ints
-    signed: bool
+    pooling: _Pooling
+    typical: Ints
     repeats: bool
     doubt: float
 
-    def draw(self, rng: Generator, size: int) -> Ints:
-        """How often each sample is drawn, by group, resample and sample."""
+    @property
+    def sizes(self) -> Ints:
+        """The groups' sizes."""
+        return self.pooling.sizes
+
+    def draw(self, rng: Generator, size: int) -> Floats:
+        """How often each sample is drawn, by group, resample and sample.
+
+        Shuffled residuals always have mean 0, so a last layer of random signs gives them the error
+        that their mean would have. It matters as far as the groups' spreads differ.
+        """
         n = self.residuals.shape[1]
         if not self.repeats:
             groups = np.arange(len(self.sizes))
             codes = rng.permuted(np.tile(groups.repeat(self.sizes), (size, 1)), axis=1)
-            return (codes == groups[:, None, None]).astype(np.intp)  # type: ignore[no-any-return]
+            return np.vstack([codes == groups[:, None, None], rng.choice([-1.0, 1], (1, size, n))])
         offsets = n * np.arange(size)[:, None]
         drawn = (rng.integers(n, size=(size, count)) + offsets for count in self.sizes)
         return np.array(
             [np.bincount(d.ravel(), minlength=size * n).reshape(size, n) for d in drawn]
         )
 
-    def contrasts(self, counts: Ints) -> list[Floats]:
-        """Matrices, samples by resamples, whose products with the data are the groups' means."""
-        return [np.ascontiguousarray(c.T) / n for c, n in zip(counts, self.sizes, strict=True)]
+    def contrasts(self, counts: Floats) -> tuple[list[Floats], Floats]:
+        """Matrices whose products with the data are the groups' means; and the shared ratios."""
+        sizes = [*self.sizes, self.sizes.sum()]
+        shares = [np.ascontiguousarray(c.T) / n for c, n in zip(counts, sizes, strict=False)]
+        return shares, _shared_ratios(self._moments(self.typical, shares)[1], self.sizes)
 
-    def scores(self, features: slice, contrasts: list[Floats]) -> Floats:
+    def _moments(
+        self, features: slice | Ints, shares: list[Floats]
+    ) -> tuple[list[Floats], list[Floats]]:
+        means, variances, count = [], [], len(self.sizes)
+        residuals = self.residuals[features]
+        error = None if self.repeats else residuals.clip(-_CORE, _CORE) @ shares[-1]
+        for group, (share, size) in enumerate(zip(shares, self.sizes, strict=False)):
+            spread = self.spreads[features, group, None]
+            rows = residuals * spread
+            mean, variance = rows @ share, (rows * rows / (size - 1)) @ share
+            variance -= mean * mean / (size - 1)
+            if error is not None:
+                mean += error * spread
+            elif self.doubt > 1:
+                mean[:, group::count] *= self.doubt
+                variance[:, group::count] *= self.doubt**2
+            means.append(mean)
+            variances.append(variance)
+        return means, variances
+
+    def scores(self, features: slice, contrasts: tuple[list[Floats], Floats]) -> Floats:
         """The scores of these features (rows) in each resample (columns)."""
-        means, variances = [], []
-        for group, shares in enumerate(contrasts):
-            rows = self.residuals[features] * self.spreads[features, group, None]
-            means.append(rows @ shares)
-            variances.append(((rows * rows) @ shares - means[-1] ** 2) / (self.sizes[group] - 1))
-            means[-1][:, group :: len(contrasts)] *= self.doubt
-            variances[-1][:, group :: len(contrasts)] *= self.doubt**2
-        return _welch(means, variances, self.signed)
+        shares, ratios = contrasts
+        return _scores(*self._moments(features, shares), ratios, self.pooling)
 
 
-def _moderated(spreads: Floats, residuals: Floats, sizes: Ints) -> Floats:
-    """Spreads whose ratios vary over the features as much as the true ones do, and no more."""
+def _moderated(spreads: Floats, residuals: Floats, sizes: Ints) -> tuple[Floats, float]:
+    """Spreads whose ratios vary over the features as much as the true ones do, and no more; and
+    the share of the variation seen that is real."""
     varying, found = spreads.min(axis=1) > _LEAST_VARIANCE**0.5, spreads.copy()
-    if varying.sum() < 30:
-        return spreads
+    if varying.sum() < 30 or len(sizes) == 1:
+        return spreads, 0.0
     logs = np.log(spreads[varying])
     logs -= logs.mean(axis=1, keepdims=True)
     centre, kurtosis = logs.mean(axis=0), np.square(residuals[varying] ** 2).mean(axis=1)
     noise = np.maximum(kurtosis - 1, 1) / 4 * np.mean(1 / (sizes - 1)) * (1 - 1 / len(sizes))
     signal = max(np.mean((logs - centre) ** 2) - noise.mean(), 0)
     found[varying] = np.exp(centre + (logs - centre) * np.sqrt(signal / (signal + noise))[:, None])
-    return found
+    return found, float(signal / (signal + noise.mean()))
 
 
 def prepare(design: Design, shape: Shape) -> tuple[Bootstrap, Floats, Ints]:
     """The bootstrap and the observed scores, both in ascending order of those; and that order."""
-    codes = np.zeros(design.n, np.intp) if design.codes is None else design.codes
-    sizes = np.bincount(codes)
-    groups = _by_group(design, design.data)
-    means = [group.mean(axis=1) for group in groups]
-    spreads = np.column_stack([group.std(axis=1, ddof=1) for group in groups])
-    observed = _welch(means, list((spreads**2 / sizes).T), design.signed)
-    units = np.maximum(spreads * np.sqrt(1 - 1 / sizes), _LEAST_VARIANCE**0.5)
-    residuals = (design.data - np.column_stack(means)[:, codes]) / units[:, codes]
-    order = np.argsort(observed, kind="stable")
-    if shape.skewed and design.codes is None:  # Few differences understate their long tail.
-        residuals = residuals * np.abs(residuals) ** min(6 / design.n, 1)
+    paired = design.codes is None
+    sizes = np.array([design.n]) if design.codes is None else np.bincount(design.codes)
+    means, spreads, residuals = _standardised(design, design.data)
+    typical = np.argsort(~spreads.any(axis=1), kind="stable")[: max(spreads.any(axis=1).sum(), 1)]
+    typical = typical[:: -(-len(typical) // _RATIO_FEATURES)]
+    variances = (spreads**2 / sizes).T[..., None]
+    ratios = _shared_ratios(list(variances[:, typical]), sizes)
+    spreads, own_share = _moderated(spreads, residuals, sizes)
+    pooling = _Pooling(sizes, own_share, design.signed)
+    observed = _scores(list(means.T[..., None]), list(variances), ratios, pooling)
+    order = np.argsort(observed[:, 0], kind="stable")
+    # Few values understate their long tail, and a group that misses it looks narrower than it is.
+    blur = shape.blur * (shape.blur > _BLURRED)
+    if stretch := min(6 / design.n * shape.skewed if paired else _STRETCH * blur, 1):
+        residuals = residuals * np.abs(residuals) ** stretch
         residuals -= residuals.mean(axis=1, keepdims=True)
-    repeats = shape.skewed or design.codes is None or shape.doubt > 1.2
-    spreads = spreads if repeats else _moderated(spreads, residuals, sizes)
-    ready = Bootstrap(residuals[order], spreads[order], sizes, design.signed, repeats, shape.doubt)
-    return ready, observed[order], order
+    doubt = float(np.exp(blur * _DOUBT * (2 - sizes.min() / sizes.max())))
+    repeats, places = shape.skewed or paired, order.argsort()[typical]
+    ready = Bootstrap(residuals[order], spreads[order], pooling, places, repeats, doubt)
+    return ready, observed[order, 0], order

@@ -5,7 +5,7 @@ Each design scores with a cheap increasing function of its statistic, the same f
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +16,9 @@ from soric.core.inputs import as_groups
 from soric.core.statements import InputError
 
 Statistic: TypeAlias = Literal["welch", "pooled", "rank"]
+
+_SINGLE = 2.0**-23
+_MOST_ROUNDING = 1e-3  # In standard errors of the statistic.
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ class Design:
 
     def contrasts(self, arrangements: Ints) -> list[Floats]:
         """Matrices, samples by arrangements, whose products with the data make up the score."""
+        return [each.astype(self.data.dtype, copy=False) for each in self._contrasts(arrangements)]
+
+    def _contrasts(self, arrangements: Ints) -> list[Floats]:
         labels = np.ascontiguousarray(arrangements.T)
         if self.codes is None:
             return [2.0 * labels - 1]
@@ -103,6 +109,23 @@ class Design:
         if self.squares is not None:
             scores /= self.squares[features] @ contrasts[0]
         return scores
+
+    def in_single_precision(self) -> "tuple[Design, float] | None":
+        """The rounded design, and a bound on the error in a score's root; None if that is large.
+
+        A sum of n products errs by at most n roundings of the two vectors' lengths multiplied.
+        Welch's denominator lies between `least` and `most`, and magnifies that.
+        """
+        least = most = 1.0
+        if self.squares is not None and self.codes is not None:
+            least, most = sorted([1, _welch_ratio(*np.bincount(self.codes).tolist())])
+        error = _SINGLE * (self.n + 4) * (most / least) ** 1.5
+        if error * math.sqrt(self.n) > _MOST_ROUNDING:
+            return None
+        length = np.linalg.norm(self.contrasts(self.observed())) / math.sqrt(most)
+        squares: Any = None if self.squares is None else self.squares.astype(np.float32)
+        data: Any = self.data.astype(np.float32)
+        return Design(data, squares, self.codes, self.signed), float(error * length)
 
     def reordered(self, order: Ints) -> "Design":
         """The design with its features in this order."""
@@ -173,5 +196,8 @@ def _welch_squares(data: Floats, first: int, second: int) -> Floats | None:
     """
     if first == second:
         return None
-    ratio = first * (first - 1) / (second * (second - 1))
-    return data**2 * (ratio - 1) + 1 / second
+    return data**2 * (_welch_ratio(first, second) - 1) + 1 / second
+
+
+def _welch_ratio(first: int, second: int) -> float:
+    return first * (first - 1) / (second * (second - 1))

@@ -20,6 +20,9 @@ from soric.fwer.skew import l_skewness
 
 _NUMBER = re.compile(r"-?\d*\.?\d+")
 _CONTROLS = ("control", "ctrl", "placebo", "vehicle", "untreated", "sham")
+# Shares of the Cornish-Fisher term, on the long side and the short; and how far, in leans, a
+# standard error is raised towards the pooled one. From simulation on skewed arms.
+_LONGER, _SHORTER, _RAISED = 0.7, 0.5, 4.0
 _NORMAL = Assumption("normal_groups", "Observations are independent and normal, with one variance.")
 _SHARED = {
     **comparisons.SHARED,
@@ -37,32 +40,38 @@ class WelchPivot(Pivot):
     """Each comparison's own t, carried to the normal scale, where the joint law is taken.
 
     A skewed group's t has one long tail, in which its mean and its variance are both too low. On
-    that side the group's part of the margin of error grows by the Cornish-Fisher term
-    skewness (2 t^2 + 1) / (6 sqrt(n)), and the two parts add in quadrature.
+    that side the group's standard error is raised towards the pooled one, and its part of the
+    margin of error grows with the Cornish-Fisher term skewness (2 t^2 + 1) / (6 sqrt(n)). On the
+    other side it shrinks, to a third at the least. The two parts add in quadrature.
 
     Attributes:
         parts: The standard errors of the two means in each comparison, one to a row.
         leans: Their skewness / (6 sqrt(n)), positive where it inflates a high estimate.
+        pooled: What the `parts` would be with a pooled variance.
     """
 
     parts: Floats
     leans: Floats
+    pooled: Floats
 
     @property
     def joint_df(self) -> float:
         return np.inf
 
     def _error(self, t: Floats, signs: Any) -> Floats:
-        longer = t + np.maximum(signs * self.leans, 0) * (2 * t * t + 1)
-        return np.hypot(*(self.parts * longer))  # type: ignore[no-any-return]
+        long, short = (np.maximum(side * signs * self.leans, 0) for side in (1, -1))
+        parts = np.clip(self.pooled, self.parts, self.parts * (1 + _RAISED * long))
+        cut = _SHORTER * short * t / 2
+        margins = t * (1 + cut) / (1 + 3 * cut) + _LONGER * long * (2 * t * t + 1)
+        return np.hypot(*(parts * margins))  # type: ignore[no-any-return]
 
     def scores(self, errors: Floats) -> Floats:
         from scipy.special import ndtri, stdtr
 
         signs, t = np.sign(errors), np.abs(errors) / self.se
         if self.leans.any():
-            low = np.zeros(len(t))
-            for _ in range(50):
+            low, t = np.zeros(len(t)), 3 * t
+            for _ in range(52):
                 middle = (low + t) / 2
                 short = self._error(middle, signs) < np.abs(errors)
                 low, t = np.where(short, middle, low), np.where(short, t, middle)
@@ -192,6 +201,7 @@ def _welch(
         _degrees_of_freedom(shares[pairs], sizes[pairs] - 1),
         np.sqrt(shares)[pairs],
         (skewness / (6 * np.sqrt(sizes)))[pairs] * [[1], [-1]],
+        np.sqrt(pooled / sizes)[pairs],
     )
     return pivot, tuple(notes)
 

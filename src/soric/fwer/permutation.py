@@ -8,7 +8,7 @@ import numpy as np
 from soric.core import display
 from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import Alternative, check_alpha, check_choice, check_count, check_length
-from soric.core.compiled import spans
+from soric.core.compiled import in_threads, n_threads, spans
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
 from soric.core.family import check_family
@@ -27,6 +27,7 @@ MOST_PERMUTATIONS = 10**8
 MOST_HELD_LABELS = 10**8
 _BATCH = 1024
 _CELLS = 1 << 19
+_LARGE_JOB = 10**7  # Scores, beyond which threads and single precision repay their cost.
 _SIGNS = {"two-sided": 0, "greater": 1, "less": -1}
 _SYMMETRY = Assumption(
     "symmetry",
@@ -83,6 +84,14 @@ class _Job:
     floors: Floats
     seed: int | None
 
+    def in_single_precision(self) -> "_Job":
+        """The job at twice the speed, where rounding allows. It can only raise a p-value."""
+        if (found := self.design.in_single_precision()) is None:
+            return self
+        design, slack = found
+        roots = np.sign(self.floors) * np.sqrt(np.abs(self.floors)) - slack
+        return _Job(design, (roots * np.abs(roots)).astype(np.float32), self.seed)
+
     def arrangements(self, batch: slice) -> Any:
         if self.seed is None:
             return self.design.listed(batch)
@@ -92,12 +101,25 @@ class _Job:
         """Per feature, the arrangements that reach it alone, and by successive maximum."""
         contrasts = self.design.contrasts(self.arrangements(batch))
         counts = np.empty((2, len(self.floors)), np.int64)
-        running = np.full(batch.stop - batch.start, -np.inf)
-        for part in spans(len(self.floors), TILE):
+        running = np.full(batch.stop - batch.start, -np.inf, self.floors.dtype)
+        for part in spans(len(self.floors), TILE * (8 // self.floors.itemsize) ** 2):
             scores, floors = self.design.scores(part, contrasts), self.floors[part]
             counts[0, part] = count_rows(scores >= floors[:, None])
             counts[1, part] = count_tile(floors, scores, running)
         return counts
+
+    def count_together(self, batches: list[slice]) -> Ints:
+        return np.asarray(sum(in_threads(self.count, batches)))
+
+    def totals(self, batches: list[slice], description: str, n_jobs: int | None) -> Ints:
+        """The counts over all batches."""
+        if batches[-1].stop * len(self.floors) <= _LARGE_JOB or n_jobs is not None:
+            return np.asarray(sum(run_tasks(self.count, batches, description, n_jobs)))
+        from threadpoolctl import threadpool_limits
+
+        rounds = [batches[part] for part in spans(len(batches), n_threads())]
+        with threadpool_limits(1, "blas"):  # A tile is too small to share among cores.
+            return np.asarray(sum(run_tasks(self.count_together, rounds, description)))
 
 
 @dataclass(frozen=True, eq=False)  # Dask hashes what it calls.
@@ -198,7 +220,7 @@ def _needs_bootstrap(
     if equal_var or not possible:
         return None
     shape = bootstrap.examine(design)
-    return shape if forced or shape.unequal or shape.doubt > 1 else None
+    return shape if forced or shape.doubtful else None
 
 
 @documented(entries.WESTFALL_YOUNG)
@@ -276,11 +298,13 @@ def westfall_young(
     unequal = _needs_bootstrap(design, statistic, equal_var)
     seed = resolve_seed(rng) if unequal or not exact else None
     job = _Job(design.reordered(order), _floors(observed[order]), None if exact else seed)
+    if method == "maxT" and not exact and n_draws * len(order) > _LARGE_JOB:
+        job = job.in_single_precision()
     size = max(32, min(_BATCH, _CELLS // design.n))
     batches = spans(n_draws, size)
     # A full list holds the observed arrangement, which the p-value's formula adds again.
-    alone, counts = np.asarray(sum(run_tasks(job.count, batches, "Permuting", n_jobs))) - exact
-    others, evidence = n_draws - exact, job.floors
+    alone, counts = job.totals(batches, "Permuting", n_jobs) - exact
+    others, evidence = n_draws - exact, observed[order]
     if method == "minP":
         counts, evidence = _min_p(job, batches, alone + 1, n_jobs) - 1, -alone
     p, adjusted = np.empty((2, len(order)))
@@ -291,7 +315,7 @@ def westfall_young(
     if unequal:
         resampled, scores, order = bootstrap.prepare(design, unequal)
         job, batches = _Job(resampled, _floors(scores), seed), spans(asked, size)
-        alone, counts = np.asarray(sum(run_tasks(job.count, batches, "Resampling", n_jobs)))
+        alone, counts = job.totals(batches, "Resampling", n_jobs)
         # The larger p-value counts, so the test stays exact where permutation alone would be.
         p[order] = np.maximum(p[order], monte_carlo_pvalue(alone, asked))
         adjusted[order] = np.maximum(adjusted[order], stepdown_pvalues(scores, counts, asked))
