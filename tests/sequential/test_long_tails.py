@@ -25,3 +25,34 @@ def test_the_default_holds_its_level_where_the_normal_process_does_not(case, met
     tests = (TTest(null=null, alternative=side, method=method) for _ in range(RUNS))
     rate = np.mean([test.update(*draw(rng)).rejected for test in tests])
     assert (rate <= LIMIT) == (method == "robust")
+
+
+def test_small_normal_samples_keep_most_of_their_power():
+    rows = np.random.default_rng(0).normal(1, 1, (RUNS, 20))
+    assert np.mean([TTest().update(row).rejected for row in rows]) > 0.62  # 0.68, less 2.5 errors.
+
+
+@pytest.mark.parametrize("arms", [1, 2])
+def test_a_claim_is_withdrawn_when_the_huge_value_comes(arms):
+    rng, early = np.random.default_rng(0), 0
+    for _ in range(20):
+        data = rng.standard_normal((arms, 300))
+        data[0] += 50 * (np.arange(300) % 100 == 99) - 0.5
+        single = TTest()
+        for values in data.T[:99].tolist():
+            single.update(*values)
+        early += single.rejected
+        for values in data.T[99:].tolist():
+            assert not single.update(*values).rejected
+        whole = TTest().update(*data)
+        assert whole.pvalue == pytest.approx(single.pvalue)
+        assert whole.interval[0] <= 0 <= whole.interval[1]
+    assert early >= 10
+
+
+@pytest.mark.parametrize(
+    ("shift", "outlier", "method"), [(1, 50, "robust"), (50, -50, "robust"), (1, -99, "normal")]
+)
+def test_a_claim_stands_if_the_value_agrees_or_the_effect_is_plain(shift, outlier, method):
+    x = np.random.default_rng(0).normal(shift, 1, 100)
+    assert TTest(method=method).update(np.append(x, outlier)).rejected

@@ -152,7 +152,7 @@ def test_the_robust_t_is_the_shrunken_statistic_and_never_above_the_exact_one(ar
     se = np.sqrt(variances.sum())
     cumulants = np.array([stats.moment(arm, 3) for arm in data]) / 400**2 / se**3
     skew = np.array([1, -0.5])[:arms] @ cumulants
-    rate = 1.5 * skew + 2 * variances.max() / se**2 / 400
+    rate = 1.5 * skew + (2 if arms == 2 else -1.5) * variances.max() / se**2 / 400
     t = (2.7 - found.estimate) / se
     moved = {**options, "null": found.estimate + se * np.log1p(rate * t) / rate}
     assert found.evalue == pytest.approx(TTest(method="normal", **moved).update(*data).evalue)

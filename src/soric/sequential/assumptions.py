@@ -14,8 +14,9 @@ NORMAL_DATA = Assumption(
 )
 THIRD_MOMENT = Assumption(
     "third_moment",
-    "Observations are independent, with one law in each arm and a finite third moment. For normal "
-    "data with one variance the level holds at every sample size.",
+    "Observations are independent, with one law in each arm and a finite third moment. The mean "
+    "does not rest on huge values too rare to have been seen yet. For normal data with one "
+    "variance the level holds at every sample size.",
 )
 BOUNDED_DATA = Assumption(
     "bounded_data",

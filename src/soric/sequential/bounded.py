@@ -1,7 +1,7 @@
 """An e-process for the mean of bounded data, or the difference of two, with no model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,14 +20,14 @@ from soric.core.state import in_turn
 from soric.core.statements import InputError, option
 from soric.sequential import bets, difference, entries, moments
 from soric.sequential.assumptions import ALLOCATION, ARRIVAL, BOUNDED_BLOCKS
-from soric.sequential.mean_limits import lowest_mean, most_squares
+from soric.sequential.mean_bets import MeanBets
 from soric.sequential.moments import EMPTY, Moments
 from soric.sequential.planning import StoppingTimes, check_effect, simulate_stopping
 from soric.sequential.process import (
     BLOCK,
     ONE_SAMPLE,
-    SIDES,
     EProcess,
+    contenders,
     in_step,
     observations,
 )
@@ -102,15 +102,14 @@ class BoundedMean(EProcess):
         return 0.0 if self._two_arms else self.bounds[0] + self._width / 2
 
     @cached_property
-    def _reach(self) -> Floats:
-        """The most that one observation can fall short, betting up and betting down."""
-        if not self.bounds[0] < self.null < self.bounds[1]:
-            raise self._impossible_null(*self.bounds)
-        return np.array([self.null - end for end in self.bounds])
-
-    @cached_property
-    def _prior(self) -> Floats:
-        return np.array([bets.log_prior(self._best_stake(r)) for r in abs(self._reach)])
+    def _bets(self) -> MeanBets:
+        (low, high), null = self.bounds, self.null
+        if not low < null < high:
+            raise self._impossible_null(low, high)
+        widest = (null - low) * (high - null)
+        stakes = (self._best_stake(reach, widest) for reach in (null - low, high - null))
+        prior = np.array([bets.log_prior(stake) for stake in stakes])
+        return MeanBets(null, self.bounds, self.alternative, prior)
 
     @cached_property
     def _difference_prior(self) -> Floats:
@@ -118,8 +117,8 @@ class BoundedMean(EProcess):
         variance = 0.25 if self._sd is None else (self._sd / self._width) ** 2
         return difference.tuned_prior(effect, self._planned, variance, self.alpha)
 
-    def _best_stake(self, reach: float) -> float | None:
-        variance = -self._reach.prod() if self._sd is None else self._sd**2
+    def _best_stake(self, reach: float, widest: float) -> float | None:
+        variance = widest if self._sd is None else self._sd**2
         if self._effect is not None:
             return float(reach * self._effect / (variance + self._effect**2))
         if self._planned is not None:
@@ -159,46 +158,22 @@ class BoundedMean(EProcess):
         sample the bound is what the worst data with this mean and mean square earn; for two, Fan's.
         """
         if not self._two_arms:
-            return (self._limit(0), self._limit(1)) if self.n else self.bounds
+            if not self.n:
+                return self.bounds
+            seen = self.n, self.estimate, np.array(self._state["capitals"]), self.alpha
+            return self._bets.limit(0, *seen), self._bets.limit(1, *seen)
         sums = difference.Sums(*np.array(self._state["sums"])[:, None])
         lower, upper = difference.limits(sums, self._difference_prior, self.alpha, self.alternative)
         return float(self._width * lower[0]), float(self._width * upper[0])
 
-    def _limit(self, side: int) -> float:
-        """One sample's lower (side 0) or upper limit, from the mean and what the bets reveal."""
-        reach, end = float(self._reach[side]), self.bounds[side]
-        tested = SIDES[self.alternative]
-        if tested * reach < 0:
-            return end
-        # The stored total is rounded, by more where the bounds lie far from 0.
-        rounding = 1e-14 * max(map(abs, self.bounds)) / self._width
-        null, mean = abs(reach) / self._width, abs(self.estimate - end) / self._width
-        capitals = np.array(self._state["capitals"][side]) / self.n
-        returns = most_squares(capitals, (mean + rounding) / null - 1, 1 / null - 1)
-        square = returns * null**2 + 2 * null * (mean + rounding) - null**2
-        tail = self.alpha if tested else self.alpha / 2
-        limit = lowest_mean(self.n, mean - rounding, square, self._prior[side], tail)
-        return end + math.copysign(self._width * limit, reach)
-
-    def _gains(self, values: Floats) -> Floats:
-        """Log growth by observation, direction and stake."""
-        returns = (values[:, None] - self.null) / self._reach
-        return np.asarray(np.log1p(returns[..., None] * bets.STAKES))
-
-    def _log_evalues(self, capitals: Floats) -> Floats:
-        mixed = bets.log_mixture(capitals, self._prior)
-        return bets.sided(mixed[..., 0], mixed[..., 1], self.alternative)
-
-    def _grown(self, state: dict[str, Any], gains: Floats, n: int, total: float) -> dict[str, Any]:
-        capitals = gains.cumsum(axis=0) + state["capitals"]
-        return self._after(
-            state,
-            self._log_evalues(capitals),
-            capitals[:, 0, -1] - capitals[:, 1, -1],
-            n=state["n"] + n,
-            total=state["total"] + total,
-            capitals=capitals[-1].tolist(),
-        )
+    def _grow(self, paths: Iterable[Floats], n: int, total: float) -> None:
+        """Take in `n` observations with this `total`, whose capitals took these `paths`."""
+        state = {**self._state, "n": self.n + n}
+        total += state["total"]
+        for capitals in paths:
+            logs, leads = self._bets.log_evalues(capitals), capitals[:, 0, -1] - capitals[:, 1, -1]
+            state = self._after(state, logs, leads, total=total, capitals=capitals[-1].tolist())
+        self._state = state
 
     def _difference_evalues(self, sums: difference.Sums) -> Floats:
         null = (self._null or 0.0) / self._width
@@ -226,11 +201,13 @@ class BoundedMean(EProcess):
         state = {**state, "n": int(x.n[-1] + y.n[-1]), "x": x.last(), "y": y.last()}
         if x.n[1] > x.n[0] and y.n[1] > y.n[0]:
             sums = np.array(difference.running_sums(x, y, state["sums"]))
-            path = self._difference_evalues(difference.Sums(*sums))
             used = {"used_x": x.last(), "used_y": y.last(), "sums": sums[:, -1].tolist()}
-            state = self._after(
-                state, path, sums[1] - sums[0] * (self._null or 0) / self._width, **used
-            )
+            gains, blocks = sums[1] - sums[0] * (self._null or 0) / self._width, spans(steps, BLOCK)
+            tops = difference.ceilings(gains, sums[2], self._difference_prior, self.alternative)
+            ends = self._difference_evalues(difference.Sums(*sums[:, BLOCK - 1 :: BLOCK]))
+            for k in contenders(tops[:-1].tolist(), ends.tolist(), state["log_peak"]):
+                path = self._difference_evalues(difference.Sums(*sums[:, blocks[k]]))
+                state = self._after(state, path, gains[blocks[k]], **used)
         self._state = state
         return self
 
@@ -260,10 +237,9 @@ class BoundedMean(EProcess):
         if y is not None or self._two_arms:
             second = bets.rescaled(observations(y, "y"), self.bounds, "y")
             return self._add_arms(moments.singly(first), moments.singly(second))
-        for block in spans(len(values), BLOCK):
-            part = values[block]
-            state = self._grown(state, self._gains(part), len(part), float(part.sum()))
-        self._state = state
+        if len(values):
+            paths = self._bets.follow(values, np.array(state["capitals"]), state["log_peak"])
+            self._grow(paths, len(values), float(values.sum()))
         return self
 
     def _needs_second(self, name: str) -> None:
@@ -289,11 +265,11 @@ class BoundedMean(EProcess):
             )
             return self._summarised(batch, cumulative, lambda test: test._add_block(*batch))
         self._needs_second("counts_y")
-        return self._add_gains(batch[0], np.tensordot(times, self._gains(seen), 1), cumulative)
+        return self._add_gains(batch[0], np.tensordot(times, self._bets.gains(seen), 1), cumulative)
 
     def _add_gains(self, arm: list[float], gains: Floats, cumulative: bool | None) -> Self:
         def add(test: Self) -> None:
-            test._state = test._grown(test._state, gains[None], int(arm[0]), arm[0] * arm[1])
+            test._grow([gains[None] + test._state["capitals"]], int(arm[0]), arm[0] * arm[1])
 
         return self._summarised([arm], cumulative, add)
 
@@ -321,9 +297,8 @@ class BoundedMean(EProcess):
         self._needs_second("n_y, mean_y and sd_y")
         if not size:
             return self
-        distance = centre - self.null
-        total = size * distance / self._reach[:, None]
-        variation = (squares + size * distance**2) / self._reach[:, None] ** 2
+        distance, reach = centre - self.null, self._bets.reach[:, None]
+        total, variation = size * distance / reach, (squares + size * distance**2) / reach**2
         return self._add_gains(first, total * bets.STAKES - variation * bets.PENALTIES, cumulative)
 
     def update_totals(
@@ -385,11 +360,11 @@ class BoundedMean(EProcess):
         chances, shrink = (means - low) / self._width, spread / widest
 
         def one(draws: np.random.Generator, sizes: Floats, runs: int) -> Floats:
-            failure, success = fresh._gains(means + (np.array(self.bounds) - means) * shrink)
+            failure, success = fresh._bets.gains(means + (np.array(self.bounds) - means) * shrink)
             hits = draws.binomial(sizes.astype(np.int64), chances[0], (runs, len(sizes)))
             base = sizes.cumsum()[:, None, None] * failure
             gained = hits.cumsum(axis=1)[..., None, None] * (success - failure)
-            return fresh._log_evalues(base + gained)
+            return fresh._bets.log_evalues(base + gained)
 
         def two(draws: np.random.Generator, sizes: Floats, runs: int) -> Floats:
             def arm(chance: float) -> Moments:

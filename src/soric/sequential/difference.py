@@ -63,6 +63,15 @@ def log_evalues(sums: Sums, null: float, prior: Floats, alternative: Alternative
     return logs.reshape(sums.weight.shape)
 
 
+def ceilings(gain: Floats, variation: Floats, prior: Floats, alternative: Alternative) -> Floats:
+    """For each `BLOCK` of looks, a bound on its log e-values."""
+    starts = np.arange(0, len(gain), BLOCK)
+    least = np.minimum.reduceat(variation, starts)
+    most = (np.maximum.reduceat(sign * gain, starts) for sign in (1, -1))
+    up, down = (bets.log_capital(each, least, prior) for each in most)
+    return bets.sided(up, down, alternative)
+
+
 def limits(
     sums: Sums, prior: Floats, alpha: float, alternative: Alternative
 ) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ EMPTY = [0.0, 0.0, 0.0]
 
 def singly(values: Floats) -> Moments:
     """Each observation as a batch of its own."""
-    return Moments(np.ones(len(values)), values, np.zeros(len(values)))
+    return Moments(np.broadcast_to(1.0, len(values)), values, np.broadcast_to(0.0, len(values)))
 
 
 def summary(n: int | None, mean: float | None, sd: float | None, suffix: str = "") -> Moments:

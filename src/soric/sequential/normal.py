@@ -9,6 +9,7 @@ import numpy as np
 
 from soric.core.arrays import Data, Floats
 from soric.core.checks import Alternative, check_choice, check_number
+from soric.core.compiled import spans
 from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee
 from soric.core.randomness import Seed
@@ -23,12 +24,14 @@ from soric.sequential.assumptions import (
     STOP_ON_T,
     TWO_NORMAL,
 )
-from soric.sequential.contrasts import Contrast, Mixture, contrast
+from soric.sequential.contrasts import Contrast, Mixture, contrast, overturns
 from soric.sequential.moments import EMPTY, Moments
 from soric.sequential.planning import StoppingTimes, check_effect, simulate_stopping
-from soric.sequential.process import ONE_SAMPLE, TOO_LARGE, EProcess, in_step, observations
+from soric.sequential.process import ONE_SAMPLE, TOO_LARGE, EProcess, observations
 
 Method: TypeAlias = Literal["robust", "normal"]
+_LOOKS = 1 << 14  # Computed at once, so that the working arrays stay in cache.
+_NO_PEAK = {"log_peak": 0.0, "side": 0}
 _SHARED = {
     "null": "The mean, or the first arm's less the second's, under the null.",
     "n": "Instead of `effect`, the sample size per arm near which the test should be sharpest.",
@@ -117,6 +120,11 @@ class _NormalModel(EProcess):
         first, second = observations(x, "x"), observations(y, "y")
         return self._add(moments.singly(first), None if y is None else moments.singly(second))
 
+    @property
+    def _withdraws(self) -> bool:
+        """Whether evidence that rested on a spread since shown to be far too small is dropped."""
+        return self._sigma is None and self.method == "robust"
+
     def _arms(self, second: Any) -> int:
         if self._state["arms"] == 1 and second is not None:
             raise InputError("y", ONE_SAMPLE)
@@ -134,7 +142,9 @@ class _NormalModel(EProcess):
             raise InputError("x", TOO_LARGE)
         state = {**old, "n": int(first.n + second.n), "arms": arms, "log_e": log_e, "cubes": cubes}
         state["x"], state["y"] = list(first), list(second)
-        if log_e > old["log_peak"]:
+        if old["log_peak"] and self._withdraws and overturns(_last_look(old), seen, self._null):
+            state |= _NO_PEAK
+        if log_e > state["log_peak"]:
             state["log_peak"], state["side"] = log_e, 1 if seen.estimate > self._null else -1
         self._state = state
         return self
@@ -147,19 +157,41 @@ class _NormalModel(EProcess):
         if not steps:
             self._state = state if arms == 1 else {**state, "arms": 2}
             return self
+        for part in spans(steps, _LOOKS):
+            state = self._advanced(state, (x, y), own, part, steps, arms)
+        self._state = state
+        return self
+
+    def _advanced(
+        self,
+        state: dict[str, Any],
+        batches: tuple[Moments, Moments],
+        own: tuple[float, float],
+        part: slice,
+        steps: int,
+        arms: int,
+    ) -> dict[str, Any]:
+        """The state after this `part` of the `steps` looks over which the batches arrive."""
         totals, cubes = [], []
-        for arm, new, before, within in zip("xy", (x, y), state["cubes"], own, strict=True):
-            running, looks = moments.accumulate(state[arm], new), in_step(len(new.n), steps)
+        for arm, new, before, within in zip("xy", batches, state["cubes"], own, strict=True):
+            sizes = np.arange(part.start, part.stop + 1) * len(new.n) // steps
+            arrived = new.at(slice(sizes[0], sizes[-1]))
+            looks = slice(1, None) if len(new.n) == steps else sizes[1:] - sizes[0]
+            running = moments.accumulate(state[arm], arrived)
             totals.append(running.at(looks))
-            cubes.append(moments.running_cubes(before, running, new, within)[looks])
+            cubes.append(moments.running_cubes(before, running, arrived, within)[looks])
         x, y = totals
         with np.errstate(over="ignore", invalid="ignore"):
             seen = contrast(x, y if arms == 2 else None, cubes)
-            path = self._mixtures[arms].log_evalues(seen, self._null)
+            path, start = self._mixtures[arms].log_evalues(seen, self._null), 0
+            if self._withdraws:
+                now = seen.estimate, seen.squares, seen.df
+                earlier = map(np.append, _last_look(state), (each[:-1] for each in now))
+                if len(turns := np.flatnonzero(overturns(tuple(earlier), seen, self._null))):
+                    state, start = state | _NO_PEAK, int(turns[-1])
         fields = {"x": x.last(), "y": y.last(), "cubes": [float(each[-1]) for each in cubes]}
-        distances, total = seen.estimate - self._null, int(x.n[-1] + y.n[-1])
-        self._state = self._after(state, path, distances, n=total, arms=arms, **fields)
-        return self
+        distances, total = seen.estimate[start:] - self._null, int(x.n[-1] + y.n[-1])
+        return self._after(state, path[start:], distances, n=total, arms=arms, **fields)
 
     def _add_summary(self, x: Moments, y: Moments | None, cumulative: bool | None) -> Self:
         batch = [arm.last() for arm in (x, y) if arm is not None]
@@ -202,6 +234,12 @@ class _NormalModel(EProcess):
             return np.asarray(self._mixtures[arms].log_evalues(seen, self._null))
 
         return simulate_stopping(paths, shift / math.sqrt(arms), self.alpha, power, n_reps, rng)
+
+
+def _last_look(state: Mapping[str, Any]) -> tuple[float, float, float]:
+    """The estimate, sum of squares and degrees of freedom."""
+    (n, mean, squares), (n_y, mean_y, squares_y) = state["x"], state["y"]
+    return mean - mean_y, squares + squares_y, n + n_y - state["arms"]
 
 
 def _is_plain(value: Any) -> bool:
@@ -289,12 +327,15 @@ class TTest(_NormalModel):
     have shown some spread. Where the smaller of two arms varies more, Welch's standard error is
     used, and an arm up to a third of the other's size gives no evidence before its 15th value.
 
+    No test can allow for rare, huge values before one has come; `BoundedMean` can, given bounds.
+    When one does come and undoes the lead, "robust" withdraws its evidence, a rejection included.
+
     Args:
         effect: The distance from the null expected, in standard deviations; by default 1/2, or 1
             for "normal".
-        method: "robust" allows for skew: it shrinks the t statistic, most of all in small samples
-            and on the side that skew inflates, where it waits for 25 times the squared skewness
-            in observations, or more. "normal" is exact for normal data and sharper below about 50
+        method: "robust" allows for skew: it shrinks the t statistic
+            on the side that skew inflates, where it waits for at least 16 times the squared
+            skewness in observations. "normal" is exact for normal data and sharper below about 50
             observations, but rejects a true null on log-normal data one time in four.
 
     Examples:

@@ -20,6 +20,7 @@ from soric.sequential.process import (
     SIDES,
     EProcess,
     check_counts,
+    contenders,
     observations,
 )
 
@@ -71,7 +72,7 @@ class PoissonRate(EProcess):
         self._dispersion = None if dispersion is None else check_number(dispersion, "dispersion")
         if self._dispersion is not None and self._dispersion < 1:
             raise InputError("dispersion", f"dispersion is {dispersion!r}; it is at least 1.")
-        # Blocks with one share of exposure are merged. `sums` is as `_add` lists it.
+        # Blocks with one share of exposure are merged. `sums` is as `_running_sums` lists it.
         self._state |= {"arms": 0, "shares": [], "events": [], "sums": [0.0] * 9}
 
     @property
@@ -111,10 +112,18 @@ class PoissonRate(EProcess):
 
     def _log_evalues(self, sums: Floats, costs: Floats) -> Floats:
         shifts, prior = self._prior
-        blocks, count, above, below, above2, cross, below2, variance, size = sums
-        ratios = np.outer(count, shifts) - costs
+        ratios, scale = np.outer(sums[1], shifts) - costs, self._scale(sums)
+        scaled = bets.log_mixture(ratios / scale[:, None], prior)
         if self._dispersion is not None:
-            return bets.log_mixture(ratios / self._dispersion, prior)
+            return scaled
+        waiting = (sums[0] < _FEWEST_BLOCKS) & (sums[-1] < _LARGE_BLOCK * sums[0])
+        return np.minimum(bets.log_mixture(ratios, prior), np.where(waiting, 0, scaled))
+
+    def _scale(self, sums: Floats) -> Floats:
+        """The dispersion that is allowed for at each look."""
+        blocks, _, above, below, above2, cross, below2, variance, _ = sums
+        if self._dispersion is not None:
+            return np.full(len(blocks), self._dispersion)
         df = np.maximum(blocks - 1, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             rate = above / below
@@ -122,12 +131,7 @@ class PoissonRate(EProcess):
             scale = pearson * blocks / df
         error = np.sqrt(2 / df)  # Counts that stray low also understate their dispersion.
         scale = np.where((blocks > 1) & (scale > 1 + 1.5 * error), scale * (1 + error), 1)
-        scale = np.maximum(scale, 1 + _UNSEEN_DISPERSION / blocks**1.5)
-        plain, scaled = (
-            bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
-        )
-        waiting = (blocks < _FEWEST_BLOCKS) & (size < _LARGE_BLOCK * blocks)
-        return np.minimum(plain, np.where(waiting, 0, scaled))
+        return np.asarray(np.maximum(scale, 1 + _UNSEEN_DISPERSION / (blocks * np.sqrt(blocks))))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -192,28 +196,58 @@ class PoissonRate(EProcess):
             variance = share * (1 - share) * events
             parts = share, events, count * (1 - share), other * share, variance, events
         state = {**self._state, "n": self.n + arms * len(count), "arms": arms}
-        table = np.array([count, *parts])[:, kept]
-        for block in spans(table.shape[1], BLOCK):
-            state = self._add(state, table[:, block])
-        self._state = state
+        self._state = self._add(state, [each[kept] for each in (count, *parts)])
         return self
 
-    def _add(self, state: dict[str, Any], blocks: Floats) -> dict[str, Any]:
-        count, shares, events, above, below, *rest = blocks
-        terms = [count**0, count, above, below, above**2, above * below, below**2, *rest]
-        sums = np.cumsum(terms, axis=1) + np.array(state["sums"])[:, None]
-        old = np.array(state["shares"]), np.array(state["events"])
-        costs = self._costs(shares, events, self._null, state["arms"]).cumsum(axis=0)
-        costs += self._costs(*old, self._null, state["arms"]).sum(axis=0)
-        distinct, codes = np.unique(np.append(old[0], shares), return_inverse=True)
-        return self._after(
-            state,
-            self._log_evalues(sums, costs),
-            sums[2] - self._null * sums[3],
-            shares=distinct.tolist(),
-            events=np.bincount(codes, np.append(old[1], events)).tolist(),
-            sums=sums[:, -1].tolist(),
-        )
+    def _add(self, state: dict[str, Any], table: list[Floats]) -> dict[str, Any]:
+        """Take in the blocks, following only those stretches that may hold a peak or come last."""
+        stretches = [[each[part] for each in table] for part in spans(len(table[0]), BLOCK)]
+        if not stretches:
+            return state
+        arms, old = state["arms"], (np.array(state["shares"]), np.array(state["events"]))
+        starts = [(np.array(state["sums"]), self._costs(*old, self._null, arms).sum(axis=0))]
+        ceilings, ends = [], []
+        for stretch in stretches[:-1]:
+            before, costs = starts[-1]
+            sums = _running_sums(before, stretch)
+            ceilings.append(self._ceiling(stretch, sums, before[1], costs, arms))
+            costs = costs + self._costs(*_merged(*stretch[1:3]), self._null, arms).sum(axis=0)
+            starts.append((sums[:, -1].copy(), costs))
+            ends.append(float(self._log_evalues(sums[:, -1:], costs)[0]))
+        for k in contenders(ceilings, ends, state["log_peak"]):
+            (before, costs), (_, shares, events, *_) = starts[k], stretches[k]
+            sums = _running_sums(before, stretches[k])
+            costs = costs + self._costs(shares, events, self._null, arms).cumsum(axis=0)
+            path, leads = self._log_evalues(sums, costs), sums[2] - self._null * sums[3]
+            state = self._after(state, path, leads, sums=sums[:, -1].tolist())
+        shares, events = _merged(np.append(old[0], table[1]), np.append(old[1], table[2]))
+        return {**state, "shares": shares.tolist(), "events": events.tolist()}
+
+    def _ceiling(
+        self, stretch: list[Floats], sums: Floats, count: float, costs: Floats, arms: int
+    ) -> float:
+        """A bound on a stretch's log e-values: no block costs less than shift times its mean."""
+        (shifts, prior), (counts, shares, events, *_) = self._prior, stretch
+        expected = events * self._null
+        if arms == 2:
+            expected *= shares / (shares * self._null + 1 - shares)
+        excess, scale = (counts - expected).cumsum(), self._scale(sums)
+        most = count * shifts - costs + shifts * np.where(shifts > 0, excess.max(), excess.min())
+        return float(bets.log_mixture(most / np.where(most > 0, scale.min(), scale.max()), prior))
+
+
+def _running_sums(before: Floats, stretch: list[Floats]) -> Floats:
+    count, _, _, above, below, *rest = stretch
+    terms = [np.ones(len(count)), count, above, below, above**2, above * below, below**2, *rest]
+    return np.asarray(np.cumsum(terms, axis=1) + before[:, None])
+
+
+def _merged(shares: Floats, events: Floats) -> tuple[Floats, Floats]:
+    """The distinct shares of exposure, and the events at each."""
+    if shares.min() == shares.max():
+        return shares[:1], events.sum(keepdims=True)
+    distinct, codes = np.unique(shares, return_inverse=True)
+    return distinct, np.asarray(np.bincount(codes, events), np.float64)
 
 
 def _blocks(counts: Data, exposure: Data, name: str, other: str) -> tuple[Floats, Floats]:

@@ -157,7 +157,10 @@ class EProcess(Stateful):
 
     @property
     def pvalue(self) -> float:
-        """The anytime-valid p-value: 1 over the largest e-value so far. It never rises."""
+        """The anytime-valid p-value: 1 over the largest e-value so far.
+
+        It never rises, unless `TTest` withdraws its evidence after a huge value.
+        """
         return math.exp(self.log_pvalue)
 
     @property
@@ -340,6 +343,16 @@ def watch_for_totals(
             f"users, pass {option('cumulative', False)}.",
         )
     return {"growth": growth, "last": _sizes_and_means(batch)}
+
+
+def contenders(ceilings: Sequence[float], ends: Sequence[float], peak: float) -> list[int]:
+    """The blocks of looks that must be followed one by one: the last, and any that may hold a peak.
+
+    Each block before the last has a ceiling on its log e-values, and its last one in `ends`.
+    """
+    bar = max([peak, *ends])
+    lowest = bar - 1e-9 * (1 + abs(bar))
+    return [*(k for k, top in enumerate(ceilings) if not top < lowest), len(ceilings)]
 
 
 def check_tuning(effect: float | None, n: int | None) -> tuple[float | None, int | None]:
