@@ -294,3 +294,18 @@ def test_several_equal_groups_keep_their_power(law, least):
     found = differential_expression(X, groups, counts=False).rejected.reshape(3, -1)
     assert found[:, :300].mean() > least
     assert found[:, 300:].sum() < 0.08 * found.sum()
+
+
+@pytest.mark.parametrize(("tails", "varying", "least"), [(3, 0, 0.7), (1000, 0.3, 0.5)])
+def test_a_small_group_finds_effects_when_spreads_vary_by_gene(tails, varying, least):
+    rng, second, real = np.random.default_rng(0), np.arange(13) > 9, np.arange(2000) < 200
+    errors, powers = [], []
+    for _ in range(10):
+        X = rng.standard_t(tails, (2000, 13)) * np.sqrt(1 - 2 / tails)
+        X *= np.exp(varying * rng.standard_normal((2000, 2)))[:, second.astype(int)]
+        X = (X + 3.5 * np.outer(real, second)) * np.sqrt(4 / rng.chisquare(4, (2000, 1)))
+        found = differential_expression(X, second).rejected
+        errors.append(found[~real].sum() / max(found.sum(), 1))
+        powers.append(found[real].mean())
+    assert np.mean(errors) <= 0.05 + 0.015  # Three Monte Carlo standard errors.
+    assert np.mean(powers) > least

@@ -18,6 +18,9 @@ _RATIO_STEPS = 20
 _ALIKE = 0.1  # The variance, over genes, of the true log ratio of groups' variances.
 _CAUTION = 5  # Several contrasts reach further into the tail, where the prior is least sure.
 _BYSTANDER = 0.05  # A group with so little, against the largest part, is not in a contrast.
+_SCATTERED = 0.3  # From this variance of the true log ratio on, a gene keeps all its excess.
+_LEFT_TO_DOUBT = 0.1  # The share of the doubt that a gene which keeps its excess still pays for.
+_AGREEING = 1.5  # A few samples that agree on a hidden factor look up to so much less variable.
 _HARMLESS = 0.5  # Small, equal groups with log variances this near their mean are simply pooled.
 
 
@@ -103,8 +106,8 @@ def _moderated_welch(
 
     What they differ by in all genes is estimated and taken out before pooling. What is left
     matters only where a group's share in the effect's variance is not its share in the pooled
-    one, as with unequal sizes. There it costs degrees of freedom, and a gene whose Welch variance
-    is the larger keeps that excess, which also guards against skew.
+    one, as with unequal sizes. There a gene whose Welch variance is the larger keeps that excess,
+    which also guards against skew, and the doubt that remains costs degrees of freedom.
     """
     total_df = fit.df.sum(axis=1, keepdims=True).round()
     compared = fit.unscaled > _BYSTANDER * fit.unscaled.max(axis=2, keepdims=True)
@@ -119,10 +122,15 @@ def _moderated_welch(
     unscaled = parts.sum(axis=2)
     imbalance = parts / unscaled[..., None] - (fit.df / total_df)[:, None]
     doubt = imbalance**2 @ scatter / 2  # The variance of a log variance.
+    doubt *= 1 - unequal * (1 - _LEFT_TO_DOUBT)
     # Pooling variances that differ leaves fewer degrees of freedom, even between equal groups.
     lost = (1 - np.nanmedian(unequal)) * scatter.mean() / (4 + scatter.mean())
     shrunk, df = moderated(pooled, total_df / (1 + lost), caution)
     excess = np.where(pooled > 0, np.maximum(welch / pooled / unscaled, 1), 1)
+    excess **= np.clip(scatter.mean() / _SCATTERED, 0.5, 1)
+    if len(ratios) == 2:
+        as_if_equal = ((fit.df / total_df) @ ratios)[:, None] * fit.unscaled.sum(axis=2)
+        excess *= np.clip(as_if_equal / unscaled, 1, _AGREEING)
     variance = shrunk * unscaled * excess**unequal
     # Satterthwaite's formula, with no group's variance taken to be below the pooled one.
     own = parts * np.fmax(squares / fit.df, pooled + 1e-300)[:, None]
