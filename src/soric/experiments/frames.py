@@ -12,7 +12,7 @@ from soric.core.inputs import as_groups, as_numbers, is_missing
 from soric.core.labels import aligned, column_labels
 from soric.core.statements import InputError
 
-_HEAD, _FEW_LABELS = 100_000, 4
+_TOP, _HEAD, _FEW_LABELS = 2000, 100_000, 4
 _USER_ID = r"(?i)(?:user|visitor|customer|member|device|account)[ _-]?id|uid"
 
 
@@ -31,7 +31,8 @@ def user_column(columns: Iterable[Any]) -> Any:
 def first_rows(codes: Ints, size: int) -> Ints:
     """The first row with each code; `len(codes)` for a code that never occurs."""
     first = np.full(size, len(codes))
-    for end in (min(_HEAD, len(codes)), len(codes)):  # A few codes all show near the top.
+    for rows in (_TOP, _HEAD, len(codes)):  # A few codes all show near the top.
+        end = min(rows, len(codes))
         np.minimum.at(first, codes[:end], np.arange(end))
         if first.max(initial=0) < end:
             break
@@ -50,18 +51,18 @@ def _text_factor(values: Any) -> Factor:
     """For a Polars column. Comparing it with a few labels is much faster than hashing it."""
     import polars
 
-    names = values.head(_HEAD).unique(maintain_order=True).cast(polars.String)
+    names = values.gather_every(len(values) // _TOP + 1).unique(maintain_order=True).cast(polars.String)
     if len(names) <= _FEW_LABELS:
-        masks = values.to_frame("label").select(
-            (polars.col("label") == name).alias(str(code)) for code, name in enumerate(names)
-        )
-        if sum(masks.sum().row(0)) == len(values):
-            parts = (mask.cast(polars.UInt8) * code for code, mask in enumerate(masks))
-            codes = masks.select(polars.sum_horizontal(*parts)).to_series()
-            return Factor(codes.to_numpy().astype(np.intp), names.to_numpy())
+        masks = [values == name for name in names]
+        if sum(mask.sum() for mask in masks) == len(values):
+            order = np.argsort([mask.arg_max() for mask in masks])
+            codes = np.zeros(len(values), np.uint8)
+            for code, k in enumerate(order[1:], start=1):
+                codes += masks[k].cast(polars.UInt8).to_numpy() * np.uint8(code)
+            return Factor(codes.astype(np.int32), names.to_numpy()[order])  # type: ignore[arg-type]
     names = values.unique(maintain_order=True).cast(polars.String)
-    codes = values.cast(polars.Enum(names)).to_physical()
-    return Factor(codes.to_numpy().astype(np.intp), names.to_numpy())
+    numbered = values.cast(polars.Enum(names)).to_physical()
+    return Factor(numbered.to_numpy().astype(np.intp), names.to_numpy())
 
 
 class Frame:

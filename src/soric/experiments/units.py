@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -106,7 +107,9 @@ class _Sums:
 
     def __init__(self, cells: Ints, shape: tuple[int, int]) -> None:
         self._cells, self._shape, size = cells, shape, shape[0] * shape[1]
-        self._n = np.bincount(cells, minlength=size).astype(float)
+        few = size <= _FEW_CELLS
+        counts = [np.count_nonzero(cells == k) for k in range(size)] if few else None
+        self._n = np.array(counts or np.bincount(cells, minlength=size), dtype=float)
         self._first = np.minimum(first_rows(cells, size), len(cells) - 1)
         self._known: dict[tuple[Any, ...], Floats] = {}
         self.variables: dict[Any, Floats] = {}
@@ -114,17 +117,31 @@ class _Sums:
     def _origin(self, name: Any) -> Floats:
         return np.where(self._n > 0, self.variables[name][self._first], 0.0)
 
-    def _add_up(self, rows: slice, names: tuple[Any, ...], origins: dict[Any, Floats]) -> Floats:
-        cells, values = self._cells[rows], [self.variables[name][rows] for name in names]
-        starts = [origins[name] for name in names]
+    def _add_up(
+        self, rows: slice, keys: list[tuple[Any, ...]], origins: dict[Any, Floats]
+    ) -> list[Floats]:
+        """In these rows, the first three powers of each variable, and each pair's product."""
+        cells, size = self._cells[rows], len(self._n)
+        values = {name: column[rows] for name, column in self.variables.items()}
         if len(self._cells) >= _COMPILED_FROM:
-            loop: Any = _power_sums if len(names) == 1 else _product_sums
-            return np.asarray(loop(cells, *values, *starts))
-        d = [each - origin.take(cells) for each, origin in zip(values, starts, strict=True)]
-        product = d[0] * d[-1]
-        powers = [product] if len(d) == 2 else [d[0], product, product * d[0]]
-        sums = np.transpose([np.bincount(cells, p, len(self._n)) for p in powers])
-        return np.asarray(sums[:, 0] if len(d) == 2 else sums, dtype=float)
+            loops: Any = {1: _power_sums, 2: _product_sums}
+            return [
+                loops[len(key)](cells, *map(values.get, key), *map(origins.get, key))
+                for key in keys
+            ]
+        order = np.argsort(cells.astype(np.min_scalar_type(size)), kind="stable")
+        cells = cells.take(order).astype(np.intp, copy=False)
+        counts = np.diff(cells.searchsorted(np.arange(size + 1)))
+        seen = np.flatnonzero(counts)
+        starts, found = (counts.cumsum() - counts)[seen], []
+        d = {name: x.take(order) - origins[name].take(cells) for name, x in values.items()}
+        for key in keys:
+            product = d[key[0]] * d[key[-1]]
+            powers = [product] if len(key) == 2 else [d[key[0]], product, product * d[key[0]]]
+            sums = np.zeros((len(powers), size))
+            sums[:, seen] = [np.add.reduceat(each, starts) for each in powers]
+            found.append(sums[0] if len(key) == 2 else sums.T)
+        return found
 
     def prepare(self, groups: Sequence[Sequence[Any]]) -> None:
         """Add up every variable, and every pair within one of the `groups`."""
@@ -133,10 +150,7 @@ class _Sums:
         origins = {name: self._origin(name) for name in self.variables}
         # All sums of one block are made while its rows are in the cache.
         blocks = spans(len(self._cells), max(_BLOCK, 50 * len(self._n)))
-
-        def block_sums(rows: slice) -> list[Floats]:
-            return [self._add_up(rows, key, origins) for key in keys]
-
+        block_sums = partial(self._add_up, keys=keys, origins=origins)
         large = len(self._cells) >= _COMPILED_FROM
         with np.errstate(invalid="ignore", over="ignore"):
             parts = in_threads(block_sums, blocks) if large else map(block_sums, blocks)

@@ -8,7 +8,7 @@ from soric.core.arrays import Floats
 from soric.core.compiled import spans
 from soric.genomics.design import Design
 
-_BLOCK = 2**17  # Numbers in one working array, so that it stays in the cache.
+_BLOCK = 2**16  # Numbers in one working array, so that it stays in the cache.
 _ROUNDING = 1e-24  # Residual squares below this share of all squares are rounding error.
 
 
@@ -55,7 +55,7 @@ def _fit_block(values: Floats, weights: Floats | None, design: Design, products:
         centred = np.where(gaps, 0, values - origin[:, None])
         sums, count = centred.sum(axis=1), n - gaps.sum(axis=1)
         weights = np.where(gaps, 0.0, 1.0 if weights is None else weights)
-    total = np.einsum("ij,ij->i", centred, centred)
+    total = np.vecdot(centred, centred)
     with np.errstate(invalid="ignore", divide="ignore"):
         mean, sd = origin + sums / count, np.sqrt((total - sums**2 / count) / (count - 1))
     plain = weights is None
@@ -70,8 +70,10 @@ def _fit_block(values: Floats, weights: Floats | None, design: Design, products:
         inverse[~whole] = np.linalg.pinv(gram[~whole], rtol=1e-11, hermitian=True)
 
     weighted = centred if plain else weights * centred
-    coefficients = np.einsum("...ij,...j->...i", inverse, weighted @ basis)
-    centred -= coefficients @ basis.T
+    coefficients = weighted @ basis
+    if not plain:  # The basis is orthonormal.
+        coefficients = np.einsum("...ij,...j->...i", inverse, coefficients)
+    centred -= coefficients @ np.ascontiguousarray(basis.T)
     centred *= centred
     if not plain:
         centred *= weights
