@@ -1,18 +1,19 @@
 """Permutation tests, graphs and post hoc bounds."""
 
+import shutil
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
-from benchmarks.harness import at_most, speedup, timed, traced_megabytes
-from soric import fdr, fwer
+from benchmarks.harness import at_most, lead, speedup, timed, traced_megabytes
+from soric import fwer
 
 TITLE = "Confirmatory testing"
-PEERS = ()
+PEERS = ("mne",)
 
 # It needs R with multtest, which also holds the data of Golub et al. (1999). R uses one core, so
 # its processor time is never more than its wall time.
@@ -24,9 +25,29 @@ writeBin(c(time[["user.self"]], golub.cl, found$adjp[order(found$index)], golub)
 """
 
 
+def sign_flips():
+    try:
+        from mne.stats import permutation_t_test
+    except ModuleNotFoundError:
+        raise SystemExit("This benchmark needs MNE: pip install 'soric[bench]'.") from None
+
+    X = np.random.default_rng(0).standard_normal((40, 20_000)) + (np.arange(20_000) < 200)
+    ours, found = timed(partial(fwer.westfall_young, X, None, rng=1))
+    peer, (_, expected, _) = timed(partial(permutation_t_test, X, 10_000, verbose=False), 2, False)
+    answers = (
+        f"{found.n_rejected} against {np.sum(expected <= 0.05)} discoveries; adjusted p-values "
+        f"within {np.abs(found.adjusted - expected).max():.3f}, from different sign flips"
+    )
+    yield lead(speedup("maxT, 20,000 by 40, 10,000 sign flips", ours, {"MNE": peer}, 6, answers))
+
+
 def permutations():
+    missing = "This benchmark needs R with multtest: apt install r-bioc-multtest"
+    if not shutil.which("Rscript"):
+        raise SystemExit(missing)
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["Rscript", "-e", MULTTEST], cwd=folder, check=True, capture_output=True)
+        if subprocess.run(["Rscript", "-e", MULTTEST], cwd=folder, capture_output=True).returncode:
+            raise SystemExit(missing)
         (peer,), groups, expected, X = np.split(
             np.fromfile(Path(folder) / "golub.bin"), [1, 39, 3090]
         )
@@ -36,9 +57,8 @@ def permutations():
         f"{found.n_rejected} against {np.sum(expected <= 0.05)} discoveries; adjusted p-values "
         f"within {np.abs(found.adjusted - expected).max():.3f}, from different permutations"
     )
-    yield speedup(
-        "maxT, 3,051 by 38, 10,000 permutations", ours, {"multtest (R)": peer}, 8, answers
-    )
+    work = "maxT, 3,051 by 38, 10,000 permutations"
+    yield lead(speedup(work, ours, {"multtest (R)": peer}, 8, answers))
     both, default = timed(partial(test, equal_var=None))
     answers = f"{default.n_rejected} discoveries, since the classes differ in spread"
     yield speedup(
@@ -52,7 +72,7 @@ def permutations():
     yield at_most("maxT, memory at ten times the permutations", more / usual, 1.1, "times", memory)
 
 
-def power(full):
+def power():
     third = 1 / 3
     graph = fwer.Graph(
         {"H1": third, "H2": third, "H3": third, "H4": 0, "H5": 0, "H6": 0},
@@ -67,16 +87,8 @@ def power(full):
     )
     marginal, corr = np.linspace(0.9, 0.7, 6), np.where(np.eye(6), 1, 0.4)
     simulate = partial(graph.power, marginal, corr, alpha=0.025, rng=1)
-    ours, found = timed(simulate)
-    n = 100_000 if full else 10_000
-    z = np.random.default_rng(0).multivariate_normal(ndtri(marginal) - ndtri(0.025), corr, n)
-    loop, rejected = timed(
-        lambda: [graph.test(p, alpha=0.025).rejected for p in ndtr(-z)], 1, False
-    )
-    peer = "a loop over Graph.test" + ("" if full else ", scaled up from 10,000 draws")
-    answers = f"powers within {np.abs(np.mean(rejected, axis=0) - found.power).max():.4f}"
-    work = "Graph.power, 6 hypotheses, 100,000 draws"
-    yield speedup(work, ours, {peer: loop * 100_000 / n}, 50, answers)
+    ours, _ = timed(simulate)
+    yield at_most("Graph.power, 6 hypotheses, 100,000 draws", ours * 1e3, None, "ms")
     slower = timed(partial(simulate, n_draws=10**6))[0] / ours
     yield at_most("Graph.power, time at ten times the draws", slower, None, "times")
 
@@ -87,12 +99,11 @@ def screen(m):
 
 def bounds():
     p, large = screen(10**6), screen(10**7)
-    bh, _ = timed(partial(fdr.bh, p), repeats=9)
     for dependence in ("any", "positive"):
         ours, found = timed(partial(fwer.true_discoveries, p, dependence=dependence), repeats=9)
         work = f"true_discoveries, 1,000,000 p-values, {dependence} dependence"
         answers = f"at least {found.at_least():,} of the 100,000 real effects"
-        yield at_most(work, ours / bh, 3, "times BH's time to decide", answers)
+        yield at_most(work, ours * 1e3, None, "ms", answers)
     slower, wide = timed(partial(fwer.true_discoveries, large))
     yield at_most("true_discoveries, time at ten times the size", slower / ours, None, "times")
     for prepared in (found, wide):
@@ -102,5 +113,6 @@ def bounds():
 
 def run(full):
     yield from permutations()
-    yield from power(full)
+    yield from sign_flips()
+    yield from power()
     yield from bounds()

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import at_most, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import at_most, lead, seconds, speedup, timed, traced_megabytes
 from soric.experiments import Ratio, analyze, from_summaries
 
 TITLE = "A/B tests"
@@ -14,8 +14,9 @@ def beside_tea_tasting(work, frame, theirs, target, **options):
     import tea_tasting
 
     peer = tea_tasting.Experiment(theirs, variant="arm")
-    slow, expected = timed(lambda: peer.analyze(frame), 2)
-    fast, found = timed(lambda: analyze(frame, **options), 2)
+    repeats = 2 if len(frame) > 10**5 else 9
+    slow, expected = timed(lambda: peer.analyze(frame), repeats)
+    fast, found = timed(lambda: analyze(frame, **options), repeats)
     effects, t = np.transpose([(each.effect_size, each.statistic) for each in expected.values()])
     gap = max(
         np.abs((found.estimate - effects) / found.se).max(),
@@ -35,12 +36,13 @@ def users(rng):
     arm = pl.Series(["control", "new"]).gather(rng.integers(2, size=10**7))
     frame = pl.DataFrame({"arm": arm, **{name: rng.exponential(1, len(arm)) for name in names}})
     means = {name: Mean(name) for name in names}
-    for work, table, target in (
-        ("10^7 users by 10 metrics, Polars", frame, 2),
-        ("10^6 users by 10 metrics, pandas", frame.head(10**6).to_pandas(), None),
-        ("10^5 users by 10 metrics, Polars", frame.head(10**5), None),
+    for work, table, leads in (
+        ("A/B test, 10^5 users by 10 metrics, Polars", frame.head(10**5), True),
+        ("A/B test, 10^7 users by 10 metrics, Polars", frame, True),
+        ("10^6 users by 10 metrics, pandas", frame.head(10**6).to_pandas(), False),
     ):
-        yield beside_tea_tasting(work, table, means, target, metrics=names)
+        row = beside_tea_tasting(work, table, means, 2, metrics=names)
+        yield lead(row) if leads else row
     yield beside_tea_tasting(
         "10^7 users, a ratio with CUPED",
         frame,

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 from scipy import stats
 
-from benchmarks.harness import Row, at_most, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import Row, at_most, lead, seconds, speedup, timed, traced_megabytes
 from benchmarks.real_data import _limma as limma
 from soric import genomics
 
@@ -33,7 +33,7 @@ def genes():
     peer_time, adjusted = timed(partial(with_scipy, X, second))
     np.testing.assert_allclose(found.adjusted, adjusted, rtol=1e-9)
     work = "Welch tests and BH, 20,000 genes by 100 samples"
-    yield speedup(work, our_time, {"scipy": peer_time}, 1, "adjusted values within 1e-9")
+    yield speedup(work, our_time, {"scipy": peer_time}, 2, "adjusted values within 1e-9")
     usual, large = (
         timed(lambda data=data: genomics.differential_expression(*data).to_frame(), 2)[0]
         for data in ((X, second), expression(200_000))
@@ -42,19 +42,24 @@ def genes():
     yield at_most("The whole table at ten times the genes", large / usual, 15, "times")
 
 
-def counts():
+def counts(full):
     rng, second = np.random.default_rng(0), np.arange(100) >= 50
     mean = rng.lognormal(5, 1.5, (20_000, 1)) * rng.lognormal(0, 0.3, 100)
     mean *= 1.3 ** np.outer(rng.choice([-1, 0, 1], 20_000, p=[0.05, 0.9, 0.05]), second)
     X = rng.negative_binomial(10, 10 / (10 + mean))
-    for name, batch in (("", None), (" in five batches", np.arange(100) % 5)):
-        run = partial(genomics.differential_expression, X, second, adjust_for=batch)
-        our_time, found = timed(run)
-        peer = limma.run([(X, second, batch)])[0]
-        work = f"Read counts of 20,000 genes by 100 samples{name}"
+    few, batches = np.r_[:6, 94:100], np.arange(100) % 5
+    for rows, batch in ((few, None), (np.arange(100), None), (np.arange(100), batches)):
+        study = X[:, rows], second[rows]
+        our_time, found = timed(partial(genomics.differential_expression, *study, adjust_for=batch))
+        peer = limma.run([(*study, batch)])[0]
+        work = f"Differential expression, counts of 20,000 genes by {len(rows)} samples"
+        work += "" if batch is None else " in five batches"
         shared = np.count_nonzero(found.rejected & peer.rejected)
         answers = f"{found.n_rejected:,} and {peer.rejected.sum():,} genes, {shared:,} in common"
-        yield speedup(work, our_time, {"limma-voom": peer.seconds}, 5, answers)
+        row = speedup(work, our_time, {"limma-voom": peer.seconds}, 5, answers)
+        yield lead(row) if batch is None else row
+    if not full:
+        return
     large = partial(genomics.differential_expression, np.tile(X, (10, 1)), second, adjust_for=batch)
     growth = timed(large, 2, warm=False)[0] / our_time
     yield at_most("Read counts at ten times the genes", growth, 15, "times")
@@ -105,5 +110,5 @@ def variants(n):
 
 def run(full):
     yield from genes()
-    yield from counts()
-    yield from variants(10**7)
+    yield from counts(full)
+    yield from variants(10**7 if full else 10**6)

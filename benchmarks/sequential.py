@@ -58,6 +58,7 @@ def run(full):
         ("Betting sequence", lambda n: confidence_sequence(x[:n])),
         ("TTest", lambda n: TTest().update(x[:n])),
         ("BoundedMean", lambda n: BoundedMean().update(x[:n])),
+        ("BoundedMean, two arms", lambda n: BoundedMean().update(a[:n], b[:n])),
         ("TwoProportions", lambda n: TwoProportions().update(a[:n], b[:n])),
         ("PoissonRate", lambda n: PoissonRate(null=0.1).update(a[:n])),
         ("e-BH", lambda n: ebh(e[:n])),
@@ -65,4 +66,4 @@ def run(full):
     ):
         small, large = (timed(lambda n=n, work=work: work(n), 2, False)[0] for n in (10**5, 10**6))
         times = f"{seconds(small)} to {seconds(large)}"
-        yield at_most(f"{name}, time from 10^5 to 10^6", large / small, None, "times", times)
+        yield at_most(f"{name}, time from 10^5 to 10^6", large / small, 15, "times", times)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from benchmarks.harness import at_most, speedup, timed
+from benchmarks.harness import at_most, lead, speedup, timed
 from soric import fwer, sequential
 from soric.core import spending
 
@@ -77,10 +77,10 @@ def against_multcomp(test, count, step):
 
 
 def run(full):
-    for test in (fwer.dunnett, fwer.tukey):
-        for count, step in [(3, False), (5, False), (5, True), (10, False), (10, True)]:
-            if full or not (test is fwer.tukey and count == 10 and step):
-                yield against_multcomp(test, count, step)
+    designs = [(fwer.dunnett, 3, False), (fwer.dunnett, 5, True), (fwer.tukey, 5, False)]
+    slow = [(fwer.dunnett, 10, False), (fwer.dunnett, 10, True), (fwer.tukey, 10, False)]
+    for design in designs + slow * full:
+        yield against_multcomp(*design)
     for count, scale in [(3, 1), (10, 1), (5, 1000)]:
         y, groups = trial(count, scale)
         control, *others = (y[groups == k] for k in range(count))
@@ -88,7 +88,8 @@ def run(full):
         ours, found = timed(partial(fwer.dunnett, y, groups, equal_var=True))
         agreed = f"within {np.abs(found.adjusted - expected.pvalue).max():.0e}"
         work = f"Dunnett p-values, {count} arms, {len(y):,} patients"
-        yield speedup(work, ours, {"SciPy": peer}, 1, agreed)
+        row = speedup(work, ours, {"SciPy": peer}, 2, agreed)
+        yield row if count == 10 else lead(row)
     default, _ = timed(lambda: fwer.dunnett(*trial(10)).lower)
     yield at_most("Dunnett with unequal variances, 10 arms", default * 1e3, None, "ms")
 

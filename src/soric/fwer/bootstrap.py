@@ -32,6 +32,7 @@ _BLURRED = 0.08  # With this standard error of a log spread, the check can miss 
 _RATIO_FEATURES = 128  # So many set the shared ratio of spreads.
 _HALF_TRUSTED = 10  # With so many, its logarithm is halved.
 _CORE = 2.0  # Shuffling already gives the error that a residual beyond this brings.
+_MOST_ADDED = 0.15  # Shuffling will do while it leaves out no more of a difference's variance.
 _STRETCH, _DOUBT = 3.0, 1.5  # For each standard error of a log variance. From simulation.
 _LEAST_VARIANCE = 1e-14  # Rows have length 1, so anything less is rounding.
 
@@ -315,6 +316,9 @@ def prepare(design: Design, shape: Shape) -> tuple[Bootstrap, Floats, Ints]:
         residuals = residuals * np.abs(residuals) ** stretch
         residuals -= residuals.mean(axis=1, keepdims=True)
     doubt = float(np.exp(blur * _DOUBT * (2 - sizes.min() / sizes.max())))
-    repeats, places = shape.skewed or paired, order.argsort()[typical]
+    usual = np.median(spreads[typical], axis=0)
+    ends = [usual.argmin(), usual.argmax()]
+    lopsided = np.ptp(usual) ** 2 / design.n > _MOST_ADDED * np.sum((usual**2 / sizes)[ends])
+    repeats, places = bool(shape.skewed or paired or lopsided), order.argsort()[typical]
     ready = Bootstrap(residuals[order], spreads[order], pooling, places, repeats, doubt)
     return ready, observed[order, 0], order
