@@ -51,7 +51,9 @@ def _text_factor(values: Any) -> Factor:
     """For a Polars column. Comparing it with a few labels is much faster than hashing it."""
     import polars
 
-    names = values.gather_every(len(values) // _TOP + 1).unique(maintain_order=True).cast(polars.String)
+    names = (
+        values.gather_every(len(values) // _TOP + 1).unique(maintain_order=True).cast(polars.String)
+    )
     if len(names) <= _FEW_LABELS:
         masks = [values == name for name in names]
         if sum(mask.sum() for mask in masks) == len(values):
@@ -59,7 +61,7 @@ def _text_factor(values: Any) -> Factor:
             codes = np.zeros(len(values), np.uint8)
             for code, k in enumerate(order[1:], start=1):
                 codes += masks[k].cast(polars.UInt8).to_numpy() * np.uint8(code)
-            return Factor(codes.astype(np.int32), names.to_numpy()[order])  # type: ignore[arg-type]
+            return Factor(codes.astype(np.int32), names.to_numpy()[order])
     names = values.unique(maintain_order=True).cast(polars.String)
     numbered = values.cast(polars.Enum(names)).to_physical()
     return Factor(numbered.to_numpy().astype(np.intp), names.to_numpy())

@@ -27,7 +27,7 @@ class MeanBets:
     @property
     def reach(self) -> Floats:
         """The most that one observation can fall short, betting up and betting down."""
-        return self.null - np.array(self.bounds)
+        return np.array([self.null - end for end in self.bounds])
 
     def gains(self, values: Floats) -> Floats:
         """Log growth by observation, direction and stake."""
