@@ -57,15 +57,17 @@ class Timing(NamedTuple):
 
 @contextmanager
 def within(limit):
+    """Raise TimeoutError after so many seconds of CPU."""
+
     def stop(*_):
         raise TimeoutError
 
-    signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, limit)
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, limit)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def cpu_seconds(work):
@@ -182,13 +184,13 @@ def run(full):
 
 def main(words):
     found = []
-    print(f"{'':36}{'small':>9}{'size':>20}{'large':>10}{'growth':>7}{'new process':>13}")
+    print(f"{'':36}{'small':>9}{'size':>28}{'large':>10}{'growth':>7}{'new process':>13}")
     for each in timings("--full" in words, [word for word in words if word != "--full"]):
         small, large, cold = (
             "" if math.isnan(value) else seconds(value)
             for value in (each.small, each.large, each.cold)
         )
-        line = f"{each.name:36}{small:>9}{each.size:>20}{large:>10}{each.growth:7.0f}{cold:>13}"
+        line = f"{each.name:36}{small:>9}{each.size:>28}{large:>10}{each.growth:7.0f}{cold:>13}"
         print(line, each.loads, flush=True)
         found.append(each)
     for row in summary(found):
