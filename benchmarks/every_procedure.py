@@ -57,17 +57,17 @@ class Timing(NamedTuple):
 
 @contextmanager
 def within(limit):
-    """Raise TimeoutError after so many seconds of CPU."""
+    """Raise TimeoutError after so many seconds. A CPU timer would coarsen `process_time`."""
 
     def stop(*_):
         raise TimeoutError
 
-    signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, limit)
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, limit)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def cpu_seconds(work):
@@ -109,7 +109,7 @@ def grown(entry, enough):
     while size.max() <= LARGEST:
         start = time.process_time()
         try:
-            with within(5):
+            with within(10):
                 work = scene_call(entry, scene.using(**{name: size.tolist()}))
                 drawing = time.process_time() - start
                 now = warm(work)

@@ -66,6 +66,27 @@ def _encoded_characters(labels: Array) -> tuple[Ints, Array] | None:
     return (codes, labels[order[starts]]) if same else None
 
 
+def _sorted_pairs(first: Ints, second: Ints, n_first: int, n_second: int) -> tuple[Array, int]:
+    """Each pair as one integer, in order, and how many of its low bits hold the second.
+
+    A plain sort is far faster than an argsort, and twice as fast again on 32 bits.
+    """
+    width = n_second.bit_length()
+    keys: Array = first.astype(np.uint32 if width + n_first.bit_length() <= 32 else np.int64)
+    keys <<= width
+    np.bitwise_or(keys, second, out=keys, casting="unsafe")
+    keys.sort()
+    return keys, width
+
+
+def distinct_pairs(first: Ints, second: Ints, n_first: int, n_second: int) -> tuple[Ints, Ints]:
+    """The distinct pairs of codes below these bounds, sorted by the first and then the second."""
+    keys, width = _sorted_pairs(first, second, n_first, n_second)
+    if (repeats := keys[1:] == keys[:-1]).any():
+        keys = keys.compress(np.append(True, ~repeats))
+    return (keys >> width).astype(np.intp), (keys & (1 << width) - 1).astype(np.intp)
+
+
 def matrices(codes: Ints, held: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Groups that hold equally many entries: their codes, and their entries' positions in rows.
 
@@ -76,16 +97,12 @@ def matrices(codes: Ints, held: Ints) -> Iterator[tuple[Ints, Ints]]:
     if (codes[1:] >= codes[:-1]).all() and (groups[1:] > groups[:-1]).all():
         order = np.arange(len(codes))
     else:
-        # A plain sort of each group's place and the position is far faster than an argsort.
-        width = len(codes).bit_length()
-        kind = np.uint32 if width + len(groups).bit_length() <= 32 else np.int64
-        places = np.zeros(len(held), kind)
-        places[groups] = np.arange(len(groups)) << width
-        keys = places.take(codes)
-        keys |= np.arange(len(codes), dtype=kind)
-        keys.sort()
-        keys &= (1 << width) - 1
-        order = keys.astype(np.intp, copy=False)
+        places = np.zeros(len(held), np.uint32)
+        places[groups] = np.arange(len(groups))
+        keys, width = _sorted_pairs(
+            places.take(codes), np.arange(len(codes)), len(groups), len(codes)
+        )
+        order = (keys & (1 << width) - 1).astype(np.intp, copy=False)
     start = 0
     for alike in np.split(groups, np.flatnonzero(np.diff(held[groups])) + 1) if len(groups) else ():
         stop = start + len(alike) * int(held[alike[0]])

@@ -209,8 +209,8 @@ def ranked(values: Floats) -> tuple[Floats, Ints]:
         order &= low
         ascending = values.take(order, None, None, "wrap")
     else:
-        ascending, order = np.split(fresh(2 * count), 2)
-        order = order.view(np.int64)
+        room = fresh(2 * count)
+        ascending, order = room[:count], room[count:].view(np.int64)
 
         def pack(block: slice) -> None:
             keys = np.bitwise_and(bits[block], high, out=order[block])

@@ -77,7 +77,7 @@ class Steps:
         if self.combine is not multiply or factor(count - 1) < 2:
             return None
         # Above 1 / factor(r), a value of rank r or less scores over 1. Only the last may not.
-        cutoff = 1 / factor(max(1, np.count_nonzero(values <= 1 / factor(count - 1))))
+        cutoff = 1 / factor(max(1, int(np.count_nonzero(values <= 1 / factor(count - 1)))))
         small = np.flatnonzero(values <= cutoff)
         return (small, min(values.max() * factor(count), 1.0)) if len(small) < count else None
 

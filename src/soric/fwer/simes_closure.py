@@ -132,6 +132,7 @@ def _adjust_one(family: Family) -> Floats:
     adjusted[:] = values
     adjusted.sort()
     hull = _Hull(adjusted[None, : len(values) - family.n_missing], log)
+    cutoff: Any
     if m == hull.count:  # Beyond this, the tangent from d - 1 touches the largest p-value.
         top, cutoff = hull.heights[0, -1], multiply(hull.slopes[0, -1], 2.0, log=log)
     else:

@@ -140,10 +140,12 @@ class History(Tests):
                 again: list[Any] = self.events
                 levels, rejected = [e.level or 0 for e in again], [e.rejected for e in again]
                 places, self.events = [self.entries[e.id][:2] for e in again], []
-            for old, level, found, place in zip(stored, levels, rejected, places, strict=True):
+            for old, level, found, (turn, seq) in zip(
+                stored, levels, rejected, places, strict=True
+            ):
                 if old.rejected != found or not same_level(old.level, level):
                     raise InputError("replay", f"the test {old.id!r} does not follow from the rest")
-                self.entries[old.id] = Entry(*place, old)
+                self.entries[old.id] = Entry(turn, seq, old)
 
     def require_same_shortcuts(self, store: Store, db: sqlite3.Connection, head: Head) -> None:
         """Require the file's checkpoint, rewards and index to be those that its events give."""

@@ -9,6 +9,7 @@ from soric.core.checks import check_alpha, check_choice
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
 from soric.core.family import Missing, check_family
+from soric.core.grouping import distinct_pairs
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE
 from soric.core.labels import as_positions
 from soric.core.results import result_type
@@ -48,10 +49,7 @@ def _check_edges(edges: Data, size: int, labels: Labels) -> tuple[Ints, Ints]:
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError("edges", f"edges has shape {pairs.shape}; give (parent, child) pairs.")
     ends = as_positions(pairs.ravel(), "edges", size, labels, "p").reshape(-1, 2)
-    width = size.bit_length()
-    keys = np.sort(ends[:, 0] << width | ends[:, 1])  # np.unique would hash, which is slower.
-    keys = keys.compress(np.diff(keys, prepend=-1))
-    return keys >> width, keys & ((1 << width) - 1)
+    return distinct_pairs(ends[:, 0], ends[:, 1], size, size)
 
 
 def _levels(parents: Ints, children: Ints, size: int, labels: Labels) -> list[tuple[Ints, Ints]]:

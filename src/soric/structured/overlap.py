@@ -10,6 +10,7 @@ from soric.core.arrays import Data, Ints
 from soric.core.checks import check_length
 from soric.core.display import counted
 from soric.core.family import Family
+from soric.core.grouping import distinct_pairs
 from soric.core.inputs import as_groups
 from soric.core.labels import as_positions, label_positions
 from soric.core.statements import InputError, Note
@@ -55,17 +56,8 @@ def memberships(groups: Data, family: Family) -> tuple[Partition, tuple[Note, ..
             absent = counted(len(set(given[~known].tolist())), "member")
             notes.append(Note("absent", f"{absent} with no p-value: left out."))
             rows, codes = rows[known], codes[known]
-    width = total.bit_length()
-    pairs = codes.astype(np.uint32 if width + len(names).bit_length() <= 32 else np.int64)
-    pairs <<= width
-    np.bitwise_or(pairs, rows, out=pairs, casting="unsafe")
-    pairs.sort()
-    if (twice := pairs[1:] == pairs[:-1]).any():  # A member listed twice counts once.
-        pairs = pairs[np.append(True, ~twice)]
-    held = np.diff(pairs.searchsorted(np.arange(len(names) + 1, dtype=pairs.dtype) << width))
-    used = np.flatnonzero(held)
-    pairs &= (1 << width) - 1
-    codes, rows = np.repeat(np.arange(len(used)), held[used]), pairs.astype(np.intp, copy=False)
+    codes, rows = distinct_pairs(codes, rows, len(names), total)  # A repeated member counts once.
+    codes, used = as_groups(codes, "groups")
     return Partition("group", codes, names[used], len(used), rows, total), tuple(notes)
 
 
