@@ -82,17 +82,21 @@ def in_threads(work: Callable[[_Item], _Out], items: Iterable[_Item]) -> list[_O
     items = list(items)
     if len(items) < 2 or (threads := n_threads()) == 1:
         return [work(item) for item in items]
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(threads - 1)
     try:
         # This thread works too, from the far end, so that little waits for a thread to wake.
-        futures = [pool.submit(work, item) for item in items[:-1]]
-        own = [work(items.pop())]
-        while futures and futures[-1].cancel():
-            futures.pop()
-            own.append(work(items.pop()))
-        return [future.result() for future in futures] + own[::-1]
+        futures = [pool.submit(work, item) for item in items]
+        for at in reversed(range(len(items))):
+            if not futures[at].cancel():
+                break
+            futures[at] = Future()
+            try:
+                futures[at].set_result(work(items[at]))
+            except Exception as error:  # An earlier item's error must come first.
+                futures[at].set_exception(error)
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)  # So that Ctrl-C does not wait for the queue.
 
