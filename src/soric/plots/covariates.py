@@ -86,6 +86,8 @@ def path(result: "MaskedDiscoveries", *, ax: Axes | None = None) -> Figure:
     """AdaPT's estimate of the false share as tests are unmasked."""
     figure, ax = canvas(ax)
     left = np.arange(len(result.fdp_path), 0, -1)
+    if not len(left):
+        ax.set_title('No tests were masked: that needs dependence="independent"')
     ax.plot(left, np.minimum(result.fdp_path, 1), color=MAIN)
     ax.axhline(result.alpha, color=FOUND, label=f"level {result.alpha:g}")
     ax.set(xscale="log", xlim=(max(len(left), 2), 1), ylim=(0, None))
