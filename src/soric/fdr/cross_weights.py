@@ -75,7 +75,7 @@ def _trust(scores: Floats, weights: Floats, folds: Ints) -> Floats:
     evidence = np.clip(scores, 1, 3.5)
     terms = (evidence - evidence.mean()) * (np.minimum(weights, 4) - 1)
     total, spread = (each.sum() - np.bincount(folds, each) for each in (terms, terms**2))
-    return np.clip(total / np.sqrt(spread + 1e-9) - _DOUBTED, 0, 1)
+    return np.asarray(np.clip(total / np.sqrt(spread + 1e-9) - _DOUBTED, 0, 1))
 
 
 def cross_weighted_bh(log_p: Floats, weights: Floats) -> Floats:
