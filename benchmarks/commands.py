@@ -92,9 +92,9 @@ JOBS = (
     (f"judges in.csv {FAMILIES}", scores, 200_000),
     ("factuality calibrate in.csv --save out.json", claims, 500_000),
     ("expression in.csv samples.csv --group arm -o out.csv", partial(counts, width=12), 60_000),
-    ("markers in.csv", partial(counts, width=1000), 5000),
+    ("markers in.csv", partial(counts, width=1000), 3000),
     ("contamination in.csv --scores", shards, 10_000),
-    ("watermark detect in.csv --ids --secret-file secret", texts, 5000),
+    ("watermark detect in.csv --ids --secret-file secret", texts, 2000),
 )
 
 
