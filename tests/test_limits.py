@@ -60,7 +60,7 @@ CHECKS = [
         lambda n: soric.tables.write_frame(pl.DataFrame(np.zeros((1, n))), "wide.xlsx"),
         lambda n: soric.tables.write_frame(pl.DataFrame({"cell": ["x" * n]}), "cell.xlsx"),
     ),
-    ("Large data: A line", "tables.text:MAX_LINE_BYTES"),
+    ("Large data: A line", "tables.source:MAX_LINE_BYTES"),
     ("Large data: `block_rows`", lambda n: soric.partitioned.adjust(GOLUB, block_rows=n)),
     (
         "Reports: What is shown",

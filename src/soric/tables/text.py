@@ -21,8 +21,10 @@ from soric.tables.producers import PRODUCERS
 from soric.tables.source import HEAD_BYTES, Content, as_utf8, not_text
 from soric.tables.table import Table
 
-CHUNK_BYTES = 2**22
+CHUNK_BYTES = 2**21
 MAX_CELL_LINES = 1000
+# Any comments, and then so many lines.
+_TOP = rb"(?:(?:\xef\xbb\xbf)?#[^\n]*\n|[ \t\r]*\n)*+(?:[^\n]*+\n){0,%d}+"
 # Numbers as Python, JSON or R print them.
 _BRACKETED_LIST = re.compile(rb"\s*(?:\[|c\()([-+.,\deE\sNAanul]*)(?:[\])]\s*)?")
 
@@ -80,7 +82,8 @@ class TextForm:
     @classmethod
     def of(cls, head: bytes, name: str, dialect: Dialect) -> "TextForm":
         """The form of the file that starts with `head`, which `can_be_cut`."""
-        text = as_utf8(head[: head.rfind(b"\n") + 1], name, dialect.encoding)
+        top = re.match(_TOP % min((dialect.skip_rows or 0) + MAX_CELL_LINES, len(head)), head)
+        text = as_utf8(top[0] if top else b"", name, dialect.encoding)
         return cls(name, dialect.encoding, _layout(text, name, dialect))
 
     def chunks(self, content: Content, size: int, *, top: bool = True) -> Iterator[bytes]:
