@@ -131,7 +131,7 @@ def dbh_rows(full):
     scene = audit.scenarios["known_correlation"].using(rho=0.8, signals=0.05)
     for df in (0, 30):
         times = {}
-        for m in (100, 1000, 2000) if full else (100, 1000):
+        for m in (100, 1000, 2000, 5000) if full else (100, 1000, 2000):
             sample = scene.using(m=m, df=df).sample(np.random.default_rng(0))
             work = partial(fdr.dbh, *sample.args, **sample.options, rng=0)
             times[m], found = timed(work, 1, warm=m == 100)
