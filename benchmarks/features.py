@@ -1,6 +1,7 @@
 """Feature selection on mixed tables, beside F tests in statsmodels and in a short NumPy script."""
 
 import time
+import warnings
 from functools import partial
 
 import numpy as np
@@ -57,7 +58,8 @@ def by_statsmodels(frame, y):
     import statsmodels.formula.api as smf
     from statsmodels.stats.anova import anova_lm
 
-    fit = smf.ols(f"y ~ {' + '.join(frame)}", frame.fillna("none").assign(y=y)).fit()
+    with warnings.catch_warnings(action="ignore"):  # Some of Ames' levels are collinear.
+        fit = smf.ols(f"y ~ {' + '.join(frame)}", frame.fillna("none").assign(y=y)).fit()
     return adjust(anova_lm(fit, typ=2)["PR(>F)"][frame.columns], alpha=0.1).rejected
 
 

@@ -1,6 +1,7 @@
 """Knockoffs and the distilled CRT, beside knockpy, hidimstat and a short script."""
 
 import time
+import warnings
 from functools import partial
 
 import numpy as np
@@ -94,7 +95,8 @@ def by_script(X, y, covariance):
     return knockoffs.threshold(W) <= W
 
 
-RIVALS = {"knockpy": by_knockpy, "hidimstat": by_hidimstat, "A script on scikit-learn": by_script}
+SCRIPT = "A script on scikit-learn"
+RIVALS = {"knockpy": by_knockpy, "hidimstat": by_hidimstat, SCRIPT: by_script}
 
 
 def whole_filter(n, p, names, n_sets):
@@ -207,14 +209,15 @@ def more_samplers():
 
 
 def run(full):
-    yield lead(whole_filter(500, 200, RIVALS, 2))
-    yield lead(whole_filter(2000, 2000, ["A script on scikit-learn"], 1))
+    warnings.simplefilter("ignore")  # The peers' lassos often fail to converge.
+    yield lead(whole_filter(500, 200, ["knockpy", SCRIPT], 2))
+    yield lead(whole_filter(2000, 1000, [SCRIPT], 1))
     yield s_vectors("mvr", 1000, 10) if full else s_vectors("mvr", 200, None)
-    yield distilled(200, 10) if full else distilled(20, None)
     yield from more_samplers()
     if full:
-        yield whole_filter(1000, 500, RIVALS, 2)
+        yield whole_filter(1000, 500, RIVALS, 1)
         yield from error_and_power()
+        yield distilled(100, 10)
         yield s_vectors("sdp", 200, None)
         yield from growth()
     p, variants, limit = (20_000, 10_000, 8000) if full else (3000, 500, None)

@@ -20,7 +20,8 @@ DATA = (
     "times one column's standardised rank; two classes follow a logistic model. The peer is least "
     "squares on all columns, with an F test for each and BH. With more columns than rows it is the "
     "knockoff filter on Gaussian knockoffs. The mice (Valdar et al. 2006; GEMMA's `mouse.bed.gz`) "
-    "are 1,940 relatives, at 150 consecutive variants after thinning."
+    "are 1,940 relatives, at 150 consecutive variants after thinning. `from_summary` tests linked "
+    "variants together, so its error counts groups, and its power the true variants in them."
 )
 LEVEL = 0.1
 RESPONSES = {
@@ -141,7 +142,7 @@ def by_summaries(table, y, real):
     X = standard(table.frame.to_numpy())
     r, n = standard(y) @ X / len(y), len(y)
     found = knockoffs.from_summary(r * np.sqrt((n - 2) / (1 - r**2)), X.T @ X / n, n=n, rng=0)
-    return score(found.rejected, real)
+    return score(found.rejected, real, found.group)
 
 
 OURS, PEER = ("features.select", by_soric), ("least squares and BH", by_least_squares)

@@ -18,6 +18,7 @@ from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import Intervals, result_type
 from soric.core.scaled_lasso import fit_scaled
 from soric.core.scales import reachable
+from soric.core.serial_noise import serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import uneven_notes
 from soric.core.units import common_unit
@@ -45,8 +46,9 @@ _SHARED = {
     "adjust_df": "Correct the estimates and errors for the columns that the lasso kept, and use\n"
     "t quantiles. False gives the original estimator, which can undercover. The default\n"
     "is True, unless `penalty` and `nodewise_penalty` are both given.",
-    "robust": "By default a standard error grows where the residuals show uneven or long-tailed\n"
-    "noise. True takes the sandwich for all of them, and False takes the noise as even.",
+    "robust": "By default a standard error grows where the residuals show uneven, long-tailed\n"
+    "or serially correlated noise. True takes the sandwich for all of them, and False takes the\n"
+    "noise as even and independent.",
     "n_draws": "The number of bootstrap draws.",
     "intercept": "Whether the model has an intercept.",
 }
@@ -155,6 +157,7 @@ def lasso(
     if family == "binomial" and is_binary(response):
         response = (response == response.max()).astype(np.float64)
     solver.check_family_response(response, family, sigma)
+    given = design, response
     check_choice(robust, "robust", (None, False, True))
     if penalty is not None:
         penalty = check_number(penalty, "penalty", positive=True)
@@ -205,6 +208,10 @@ def lasso(
         if not exact:  # It also raises the penalty, and one step leaves some of that shrinkage.
             se *= 1 + glm.LEFT_OVER * (1 - 1 / fit.sigma)
     notes += uneven_notes(fit.wider[directions.separable] ** checked)
+    unchecked = robust is False or sigma is not None or not (adjust_df or exact)
+    if serial := None if unchecked else serial_noise(fit.noise, *given):
+        longer = serial.widening(fit.weights, len(response) - fit.df)
+        se, plain, notes = se * longer, plain * longer, [*notes, serial.note()]
     if not se.all():
         raise InputError("y", "X fits y exactly, so there is no noise to estimate. Give sigma.")
     df = fit.df if sigma is None and (adjust_df or exact) else math.inf

@@ -216,12 +216,14 @@ def select(
     del variables
     if not np.any(~kept[terms.owner]):
         raise InputError("X", "Every column of X that could be tested is constant, or holds ids.")
-    tests = []
+    tests, serial = [], None
     for part in track(parts, "Testing each class") if len(parts) > 1 else parts:
         with one_blas_thread(terms.matrix.size < _THREADED_FROM):
             analysis = Analysis(terms, part.y, part.family)
             _decline_lost_levels(lost, analysis.pilot.residuals, _CLEAR * part.share, labels)
             tests.append(analysis.tests(kept))
+        serial = serial or analysis.pilot.serial
+    notes += [serial.note()] if serial else []
     first = tests[0].first
     for each in tests[1:]:  # A set on the edge of collinearity may be joined for one class only.
         for j in np.flatnonzero(first[each.first] != first):

@@ -185,7 +185,9 @@ def _against_gaussian(features: Features, y: Floats) -> Analysis | None:
         return analyse(features, y)
     n, p = features.values.shape
     # Normal columns may still depend on each other along curves, which only curved effects expose.
-    return analysis if n > 5 * p and (analysis := analyse(features, y)).curved else None
+    if n > 5 * p and ((analysis := analyse(features, y)).curved or analysis.pilot.serial):
+        return analysis
+    return None
 
 
 def _readjust(p: Floats, correction: str, alpha: float) -> Bools:

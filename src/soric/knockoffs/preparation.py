@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from soric.core.additive.assumptions import MEAN_NULL
 from soric.core.arrays import Data, Floats, Ints
-from soric.core.design import Features
+from soric.core.design import Features, standardise
 from soric.core.guarantee import Guarantee
 from soric.core.randomness import stream
 from soric.core.statements import Declined, InputError, Note, option
@@ -24,6 +24,7 @@ from soric.knockoffs.statistics import STATISTICS, Statistic, check_statistic
 
 # Fixed-X knockoffs exist from 2 rows a feature, but there find little over half as much.
 _SPARE_ROWS = 0.5
+_MOST_INFLATION = 1.15  # Of a null feature's variance over its knockoff's, on average.
 _MEASURED = 10  # A response with fewer distinct values is not taken for a Gaussian one.
 
 
@@ -121,6 +122,13 @@ class Problem:
                     f"Use features.select, or give a {option('sampler')} that suits X.",
                 )
         analysis = analyse(self.features, self.y)
+        serial = analysis.pilot.serial
+        if serial and serial.inflation(standardise(self.features.values)).mean() > _MOST_INFLATION:
+            raise Declined(
+                "serial_noise",
+                "Neighbouring rows are alike in both X and the noise, as in a series, so features "
+                "would beat their knockoffs by chance. features.select allows for that.",
+            )
         faults = {
             "y is not a measurement": distinct < min(_MEASURED, len(self.y)),
             "some effects are curved": analysis.curved,

@@ -354,6 +354,19 @@ def summed_features(
 
 
 @scenario()
+def serial_features(
+    rng: Generator, *, n: int = 300, p: int = 8, signals: int = 2, rho: float = 0.8, run: int = 0
+) -> Sample:
+    """Columns and noise that are autoregressive along the rows, or shared by each `run` of rows."""
+    series, real = rng.standard_normal((n, p + 1)), _real(rng, p, signals)
+    if run:
+        series = 0.7 * (series + rng.standard_normal((n, p + 1))[np.arange(n) // run])
+    for row in range(1, 1 if run else n):
+        series[row] = rho * series[row - 1] + (1 - rho**2) ** 0.5 * series[row]
+    return Sample((series[:, :p], 0.6 * series[:, :p] @ real + series[:, p]), real)
+
+
+@scenario()
 def summary_statistics(
     rng: Generator,
     *,

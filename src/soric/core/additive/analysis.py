@@ -1,6 +1,7 @@
 """The whole additive analysis of one response."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,9 @@ from soric.core.additive.pilot import fit_pilot
 from soric.core.additive.terms import Terms, build_terms
 from soric.core.arrays import Array, Bools, Floats
 from soric.core.lasso import Family
+from soric.core.serial_noise import SerialNoise, filtered
+
+_FILTERS = 2
 
 
 class Analysis:
@@ -19,6 +23,27 @@ class Analysis:
     def __init__(self, terms: Terms, y: Floats, family: Family) -> None:
         # With few rows, a link fitted to them would cost more power than it gave.
         self.terms, self.pilot = terms, fit_pilot(terms, y, "gaussian" if terms.wide else family)
+        self._y = y
+
+    def _whitened(self) -> "Analysis":
+        """This analysis; or for serial noise, a linear one of the rows with that filtered out.
+
+        Chance curves would otherwise take up the slow waves, and leave the variances too small.
+        """
+        if not (serial := self.pilot.serial):
+            return self
+        from scipy.signal import lfilter
+
+        window = serial.window
+        # Each fit hides less of the dependence than the last (Cochrane and Orcutt 1949).
+        for _ in range(_FILTERS):
+            weights = serial.filter()
+            terms = replace(self.terms, matrix=filtered(self.terms.matrix, weights))
+            found = Analysis(terms, filtered(self._y, weights), "gaussian")
+            serial = SerialNoise.of(lfilter([1], weights, found.pilot.residuals))
+        left = SerialNoise.of(found.pilot.residuals)._replace(window=window)
+        found.pilot = replace(found.pilot, serial=left)  # No filter undoes runs of rows.
+        return found
 
     @classmethod
     def of(cls, variables: Sequence[Array], y: Floats, family: Family) -> "Analysis":
@@ -42,7 +67,7 @@ class Analysis:
 
         Where the `wanted` ones are named, only exactly collinear ones are joined.
         """
-        asked = ~fixed if wanted is None else wanted
+        asked, fit = ~fixed if wanted is None else wanted, self._whitened()
         if self.terms.wide:
-            return distilled_tests(self.terms, self.pilot, fixed, asked, nearly=wanted is None)
-        return least_squares_tests(self.model, fixed, asked, nearly=wanted is None)
+            return distilled_tests(fit.terms, fit.pilot, fixed, asked, nearly=wanted is None)
+        return least_squares_tests(fit.model, fixed, asked, nearly=wanted is None)

@@ -12,8 +12,8 @@ MEAN_NULL = Assumption(
 )
 ADDITIVE_MODEL = Assumption(
     "additive_model",
-    "The rows are independent, and the mean is close to a smooth function of a sum of smooth "
-    "effects, with any interactions among the strongest.",
+    "The rows are independent, or alike only where they are neighbours. The mean is close to a "
+    "smooth function of a sum of smooth effects, with any interactions among the strongest.",
 )
 STRAIGHT_EFFECTS = Assumption(
     "straight_effects", "Each number's effect is linear in it, on the scale as given."

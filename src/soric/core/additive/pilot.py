@@ -12,6 +12,7 @@ from soric.core.arrays import Array, Bools, Floats, Ints
 from soric.core.design import is_binary, standardise
 from soric.core.lasso import Family, mean_response
 from soric.core.randomness import stream
+from soric.core.serial_noise import SerialNoise, serial_noise
 
 NO_NOISE = 1e-10  # A smaller share of the response's variance is rounding error.
 _ROUNDS = 3
@@ -80,6 +81,7 @@ class Pilot:
         chances: For two classes, each row's fitted probability.
         shortfall: To be added to the weighted residual variance. Nearly separated classes leave
             so little that chance terms would look significant.
+        serial: The dependence of neighbouring rows' noise, if there is any.
     """
 
     response: Floats
@@ -90,6 +92,7 @@ class Pilot:
     uneven: bool
     chances: Floats | None
     shortfall: float
+    serial: SerialNoise | None = None
 
 
 def _columns(matrix: Array, border: Floats, chosen: Ints) -> Floats:
@@ -242,6 +245,8 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
             break
     chances = mean if family == "binomial" else None
     residuals, uneven = residuals * np.sqrt(precision), bool(np.ptp(precision))
+    noisy = np.mean(residuals**2) > NO_NOISE
+    serial = serial_noise(residuals, terms.matrix[:, : terms.n_main], y) if noisy else None
     return Pilot(
-        response, weights, extras, residuals, used[chosen[own]], uneven, chances, shortfall
+        response, weights, extras, residuals, used[chosen[own]], uneven, chances, shortfall, serial
     )

@@ -49,6 +49,8 @@ class Noise:
         ratios, axes = np.linalg.eigh((directions.T * self.variances) @ directions)
         fourth = np.square(np.square(directions @ axes)).sum(axis=0)
         ratios[ratios < 1 + (not self.pilot.uneven) * _MARGIN * np.sqrt(2 * fourth)] = 1
+        if self.pilot.serial:
+            ratios *= self.pilot.serial.inflation(directions @ axes)
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
         p = f_tail(squares, len(scores), self.df)
         if p > _NEAR_CENTRE or (self.normal and self.pilot.chances is None):
