@@ -18,7 +18,7 @@ from soric.core.stepwise import discover
 from soric.fwer import entries
 
 _PYTHON_STEP = 50  # One point of a hull in Python takes as long as a pass over so many values.
-_FEWEST_THINNED = 100
+_FEWEST_THINNED = 200
 _STRIDE = 16
 
 
@@ -51,14 +51,18 @@ def _possible_corners(p: Floats, log: bool) -> Ints:
     least = 0.0
     if log:
         p, least = np.exp(p), 1e-280  # Nothing is judged from values that may have underflowed.
-    places = np.arange(min(len(p), _STRIDE**3))
-    if len(places) < len(p):
-        # A stretch that starts above where a line through other points ends has no corner.
-        starts = np.arange(0, len(p) - _STRIDE, _STRIDE)
-        known = starts[_possible_corners(p[starts], False)]
-        firsts = p[starts[:-1]]
-        starts = starts[:-1][(firsts <= np.interp(starts[1:], known, p[known])) | (firsts < least)]
-        places = np.append(starts[:, None] + places[:_STRIDE], np.arange(known[-1], len(p)))
+    if len(p) < _STRIDE**3:
+        places = np.arange(len(p))
+    else:
+        # No corner lies above the hull of a sample, nor in a stretch that starts above its end.
+        sample = p[::_STRIDE].copy()
+        known = _possible_corners(sample, False)
+        line = known * _STRIDE, sample[known]
+        ends = np.interp(np.arange(_STRIDE, len(p), _STRIDE, dtype=np.float64), *line)
+        starts = np.flatnonzero(sample[:-1] <= np.maximum(ends, least)) * _STRIDE
+        places = (starts[:, None] + np.arange(_STRIDE)).ravel()
+        places = places.compress(p[places] <= np.maximum(np.interp(places, *line), least))
+        places = np.append(places, np.arange(line[0][-1], len(p)))
     while (count := len(places)) >= _FEWEST_THINNED:
         heights = p[places]
         slopes = (heights[1:] - heights[:-1]) / (places[1:] - places[:-1])
