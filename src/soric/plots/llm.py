@@ -107,11 +107,12 @@ def strengths(result: ArenaRanks, *, most: int = 50, ax: Axes | None = None) -> 
 
 def correction(result: CorrectedMean, *, ax: Axes | None = None) -> Figure:
     """The corrected interval, beside the judges' own mean and the interval of the labels alone."""
+    assert result.estimate is not None
     figure, ax = canvas(ax, size=(6.4, 2.4))
     ax.plot(result.judged_mean, 0, "o", color=MUTED)
     ax.hlines(1, *result.labels_alone, color=MUTED)
     ax.hlines(2, result.lower, result.upper, color=MAIN)
-    ax.plot(np.ravel(result.estimate)[0], 2, "o", color=MAIN)
+    ax.plot(result.estimate[0], 2, "o", color=MAIN)
     names = ["Judges alone", f"{result.n_labelled:,} labels alone", "Judges, corrected"]
     ax.set_yticks(range(3), names)
     ax.set(xlabel=f"Mean {literal(result.labels[0])}", ylim=(2.5, -0.5))
