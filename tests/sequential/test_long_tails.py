@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from soric.sequential import TTest
+from soric.sequential import PoissonRate, TTest
 
 RUNS, SIZE = 400, 400
 LIMIT = 0.05 + 2 * (0.05 * 0.95 / RUNS) ** 0.5  # Two Monte Carlo standard errors.
@@ -56,3 +56,13 @@ def test_a_claim_is_withdrawn_when_the_huge_value_comes(arms):
 def test_a_claim_stands_if_the_value_agrees_or_the_effect_is_plain(shift, outlier, method):
     x = np.random.default_rng(0).normal(shift, 1, 100)
     assert TTest(method=method).update(np.append(x, outlier)).rejected
+
+
+@pytest.mark.parametrize(
+    ("size", "mean", "blocks", "arms"), [(20, 500, 60, 1), (0.1, 2, 300, 1), (0.5, 50, 60, 2)]
+)
+def test_counts_far_more_variable_than_poissons(size, mean, blocks, arms):
+    counts = np.random.default_rng(0).negative_binomial(size, size / (size + mean), (200, 2, blocks))
+    null = mean if arms == 1 else 1
+    tests = (PoissonRate(null=null).update(x, y=y if arms == 2 else None) for x, y in counts)
+    assert np.mean([test.rejected for test in tests]) <= 0.08  # Two Monte Carlo standard errors.

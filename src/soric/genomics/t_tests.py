@@ -19,7 +19,7 @@ _ALIKE = 0.1  # The variance, over genes, of the true log ratio of groups' varia
 _CAUTION = 5  # Several contrasts reach further into the tail, where the prior is least sure.
 _BYSTANDER = 0.05  # A group with so little, against the largest part, is not in a contrast.
 _SCATTERED = 0.3  # From this variance of the true log ratio on, a gene keeps all its excess.
-_LEFT_TO_DOUBT = 0.1  # The share of the doubt that a gene which keeps its excess still pays for.
+_LEFT_TO_DOUBT = 0.16  # The share of the doubt that a gene which keeps its excess still pays for.
 _AGREEING = 1.5  # A few samples that agree on a hidden factor look up to so much less variable.
 _HARMLESS = 0.5  # Small, equal groups with log variances this near their mean are simply pooled.
 

@@ -27,7 +27,6 @@ from soric.sequential.process import (
 _SHIFTS = np.geomspace(1e-4, 4, 64)  # Logarithms of the true rate over the null's.
 _USUAL_SHIFT = 0.2
 _LARGE_BLOCK, _FEWEST_BLOCKS = 10, 30
-_UNSEEN_DISPERSION = 6.0  # Allowed for at the first block, which cannot show its own.
 _REACH = 40.0  # A limit this far from the estimate, in logarithms, is taken as none.
 
 
@@ -43,9 +42,9 @@ class PoissonRate(EProcess):
             the second's.
         effect: The relative change expected, such as 0.2 for a rate 20% above or below the null.
         dispersion: The counts' variance over their mean. By default the evidence is scaled down
-            by Pearson's estimate where the blocks clearly vary too much, and by an allowance over
-            the first few; blocks of under 10 events give none before the 30th. For counts known
-            to be Poisson, 1 gives the exact test.
+            by Pearson's estimate where the blocks clearly vary too much, and over the first 30 as
+            in a t-test. One block gives none, nor do blocks of under 10 events before the 30th.
+            For counts known to be Poisson, 1 gives the exact test.
 
     Examples:
         >>> from soric import sequential
@@ -110,28 +109,23 @@ class PoissonRate(EProcess):
         chance = shares * rate / (shares * rate + 1 - shares)
         return np.asarray(events[:, None] * np.log1p(np.outer(chance, growth)))
 
-    def _log_evalues(self, sums: Floats, costs: Floats) -> Floats:
-        shifts, prior = self._prior
-        ratios, scale = np.outer(sums[1], shifts) - costs, self._scale(sums)
-        scaled = bets.log_mixture(ratios / scale[:, None], prior)
+    def _log_evalues(self, sums: Floats, costs: Floats, rate: float, arms: int) -> Floats:
+        (shifts, prior), blocks = self._prior, sums[0]
+        ratios = np.outer(sums[1], shifts) - costs
         if self._dispersion is not None:
-            return scaled
-        waiting = (sums[0] < _FEWEST_BLOCKS) & (sums[-1] < _LARGE_BLOCK * sums[0])
-        return np.minimum(bets.log_mixture(ratios, prior), np.where(waiting, 0, scaled))
-
-    def _scale(self, sums: Floats) -> Floats:
-        """The dispersion that is allowed for at each look."""
-        blocks, _, above, below, above2, cross, below2, variance, _ = sums
-        if self._dispersion is not None:
-            return np.full(len(blocks), self._dispersion)
-        df = np.maximum(blocks - 1, 1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            rate = above / below
-            pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance)
-            scale = pearson * blocks / df
-        error = np.sqrt(2 / df)  # Counts that stray low also understate their dispersion.
-        scale = np.where((blocks > 1) & (scale > 1 + 1.5 * error), scale * (1 + error), 1)
-        return np.asarray(np.maximum(scale, 1 + _UNSEEN_DISPERSION / (blocks * np.sqrt(blocks))))
+            return bets.log_mixture(ratios / self._dispersion, prior)
+        pearson, scale = _dispersions(sums, rate, arms)
+        if (early := blocks < _FEWEST_BLOCKS).any():
+            # A few blocks may agree by chance. This scale treats the deviance as a squared t.
+            deviance = np.maximum(2 * ratios.max(axis=1), 1e-9)
+            df = np.maximum(blocks - 1, 1)
+            student = df * np.log1p(deviance / np.maximum(pearson * df, 1e-9))
+            scale = np.where(early, np.maximum(scale, deviance / student), scale)
+        plain, scaled = (
+            bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
+        )
+        waiting = (blocks < 2) | (early & (sums[-1] < _LARGE_BLOCK * blocks))
+        return np.minimum(plain, np.where(waiting, 0, scaled))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -144,8 +138,9 @@ class PoissonRate(EProcess):
             return 0.0, math.inf
 
         def excess(log_rate: float) -> float:
-            costs = self._costs(shares, events, math.exp(log_rate), state["arms"]).sum(axis=0)
-            return float(self._log_evalues(sums[:, None], costs)[0]) + math.log(self.alpha)
+            null = math.exp(log_rate), state["arms"]
+            costs = self._costs(shares, events, *null).sum(axis=0)
+            return float(self._log_evalues(sums[:, None], costs, *null)[0]) + math.log(self.alpha)
 
         start = math.log((sums[2] or 1e-3 * min(sums[3], 1)) / (sums[3] or 1e-3 * sums[2]))
         ends = []
@@ -213,12 +208,13 @@ class PoissonRate(EProcess):
             ceilings.append(self._ceiling(stretch, sums, before[1], costs, arms))
             costs = costs + self._costs(*_merged(*stretch[1:3]), self._null, arms).sum(axis=0)
             starts.append((sums[:, -1].copy(), costs))
-            ends.append(float(self._log_evalues(sums[:, -1:], costs)[0]))
+            ends.append(float(self._log_evalues(sums[:, -1:], costs, self._null, arms)[0]))
         for k in contenders(ceilings, ends, state["log_peak"]):
             (before, costs), (_, shares, events, *_) = starts[k], stretches[k]
             sums = _running_sums(before, stretches[k])
             costs = costs + self._costs(shares, events, self._null, arms).cumsum(axis=0)
-            path, leads = self._log_evalues(sums, costs), sums[2] - self._null * sums[3]
+            path = self._log_evalues(sums, costs, self._null, arms)
+            leads = sums[2] - self._null * sums[3]
             state = self._after(state, path, leads, sums=sums[:, -1].tolist())
         shares, events = _merged(np.append(old[0], table[1]), np.append(old[1], table[2]))
         return {**state, "shares": shares.tolist(), "events": events.tolist()}
@@ -228,12 +224,29 @@ class PoissonRate(EProcess):
     ) -> float:
         """A bound on a stretch's log e-values: no block costs less than shift times its mean."""
         (shifts, prior), (counts, shares, events, *_) = self._prior, stretch
+        if sums[0, 0] < _FEWEST_BLOCKS:
+            return math.inf
         expected = events * self._null
         if arms == 2:
             expected *= shares / (shares * self._null + 1 - shares)
-        excess, scale = (counts - expected).cumsum(), self._scale(sums)
+        excess = (counts - expected).cumsum()
+        scale = np.asarray(self._dispersion or _dispersions(sums, self._null, arms)[1])
         most = count * shifts - costs + shifts * np.where(shifts > 0, excess.max(), excess.min())
         return float(bets.log_mixture(most / np.where(most > 0, scale.min(), scale.max()), prior))
+
+
+def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
+    """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
+    blocks, _, above, below, above2, cross, below2, variance, _ = sums
+    df = np.maximum(blocks - 1, 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = above / below
+        pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance) * blocks / df
+        # Counts that stray low also understate their dispersion, whose excess grows with the mean.
+        raised = 1 + (pearson - 1) * (np.maximum(null / rate, 1) if arms == 1 else 1)
+    error = np.sqrt(2 / df)
+    clear = (blocks > 1) & (pearson > 1 + 1.5 * error)
+    return np.where(np.isnan(pearson), 1, pearson), np.where(clear, raised * (1 + error), 1)
 
 
 def _running_sums(before: Floats, stretch: list[Floats]) -> Floats:
