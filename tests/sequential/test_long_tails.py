@@ -62,7 +62,9 @@ def test_a_claim_stands_if_the_value_agrees_or_the_effect_is_plain(shift, outlie
     ("size", "mean", "blocks", "arms"), [(20, 500, 60, 1), (0.1, 2, 300, 1), (0.5, 50, 60, 2)]
 )
 def test_counts_far_more_variable_than_poissons(size, mean, blocks, arms):
-    counts = np.random.default_rng(0).negative_binomial(size, size / (size + mean), (200, 2, blocks))
+    counts = np.random.default_rng(0).negative_binomial(
+        size, size / (size + mean), (300, 2, blocks)
+    )
     null = mean if arms == 1 else 1
     tests = (PoissonRate(null=null).update(x, y=y if arms == 2 else None) for x, y in counts)
     assert np.mean([test.rejected for test in tests]) <= 0.08  # Two Monte Carlo standard errors.

@@ -48,10 +48,11 @@ class PoissonRate(EProcess):
 
     Examples:
         >>> from soric import sequential
-        >>> crashes = sequential.PoissonRate().update([71, 70, 78], 1000, [31, 38, 30], 1000)
+        >>> new, old = [71, 70, 78, 66, 74, 81, 69], [31, 38, 30, 35, 29, 36, 33]
+        >>> crashes = sequential.PoissonRate().update(new, 1000, old, 1000)
         >>> crashes.rejected, round(crashes.estimate, 2)
-        (True, 2.21)
-        >>> sequential.PoissonRate(null=0.03).update([31, 38, 30], 1000).rejected
+        (True, 2.19)
+        >>> sequential.PoissonRate(null=0.03).update(old, 1000).rejected
         False
     """
 
