@@ -149,8 +149,8 @@ def test_winners_are_covered_with_four_degrees_of_freedom(share, sd, law):
 
 
 def test_a_large_t_is_as_unsure_as_a_normal_estimate_with_its_pvalue():
-    limits, t = np.array([[17.0, -9, 0.2, -1], [23, -3, 6, 5]]), np.array([20.0, -6, 3, 2])
+    limits, t = np.array([[17.0, -33, 0.2, -1], [23, -27, 6, 5]]), np.array([20.0, -30, 3, 2])
     found = shrinkage._stretched(limits, limits.mean(axis=0), t, np.full(4, 8.0))
     ratio = t[:2] / stats.norm.ppf(stats.t.cdf(t[:2], 8))
-    np.testing.assert_allclose(np.diff(found, axis=0)[0, :2], 6 * ratio, rtol=0.03)
+    np.testing.assert_allclose(np.diff(found, axis=0)[0, :2], 6 * ratio, rtol=1e-6)
     assert (found[0, 2], *found[:, 3]) == (0.1, -1, 5)

@@ -134,7 +134,7 @@ def _products(weights: Floats, sided: bool) -> Floats:
     Those are the strengths and, if `sided`, the left side's advantage.
     """
     lefts, rights = weights.sum(axis=1), weights.sum(axis=0)
-    products = np.diag(lefts + rights) - weights - weights.T
+    products: Floats = np.diag(lefts + rights) - weights - weights.T
     if not sided:
         return products
     edge = (lefts - rights)[:, None]

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from soric.core.arrays import Bools, Floats
+from soric.core.arrays import Bools, Floats, Ints
 from soric.core.checks import TOLERANCE
 from soric.core.display import counted
 from soric.core.max_statistic import stepdown_pvalues
@@ -77,7 +77,9 @@ def weigh(
         statistic = np.minimum(observed, t * np.sqrt(moments.n_units / (df + t**2)))
         if step_down:  # Flips of 0/1 scores need no allowance.
             statistic = np.where(moments.binary, observed, statistic)
-    alone, jointly, maxima = np.zeros(len(scale), np.intp), np.zeros(0, np.intp), np.zeros(0)
+    alone: Ints = np.zeros(len(scale), np.intp)
+    jointly: Ints = alone
+    maxima: Floats = np.zeros(0)
     if seed is not None:
         stepped = statistic if maximum and step_down else None
         alone, jointly, maxima = count_flips(tasks, scale, observed, stepped, count, seed)

@@ -129,7 +129,7 @@ class Side:
         goal = np.zeros(len(self.room)) - ndtri(np.minimum(np.maximum(chance, 1e-300), 0.45))
 
         def step(z: Floats, _: Floats, root: Floats, correction: Floats, *slopes: Floats) -> Floats:
-            return np.log(np.maximum(z - correction, 0.05) / root) / slopes[1]  # type: ignore[no-any-return]
+            return np.log(np.maximum(z - correction, 0.05) / root) / slopes[1]
 
         levels = np.atleast_2d(goal)
         found: Floats = self.room * (1 - self._solved(levels, levels, step)[0])

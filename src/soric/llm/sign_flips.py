@@ -49,7 +49,8 @@ def count_flips(
 
     ranked = observed if stepped is None else stepped
     order = np.argsort(ranked, kind="stable")
-    cells = left[order], right[order], scale[order], *tie_floor([observed[order], ranked[order]])
+    floors = tie_floor(observed[order]), tie_floor(ranked[order])
+    cells = left[order], right[order], scale[order], *floors
 
     def counted(sums: Floats) -> tuple[Ints, Floats]:
         found, running = np.empty_like(counts), np.zeros(sums.shape[1])

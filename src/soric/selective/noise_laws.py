@@ -80,7 +80,7 @@ def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
     if not kept.any():
         return "normal", 0.0
     apart = errors[1] + np.copysign(middles, small.mean() - large.mean())[:, None]
-    knots = np.sinh(np.linspace(*np.arcsinh([apart.min(), apart.max()]), 1000))
+    knots = np.sinh(np.linspace(math.asinh(apart.min()), math.asinh(apart.max()), 1000))
 
     def tail(law: str) -> float:
         joint = np.interp(apart, knots, _likelihood(small, law)(knots))
