@@ -196,8 +196,8 @@ def crepes_rows():
         )
 
 
-def series_rows(full):
-    X, y = (each[: None if full else 4300] for each in chicago())
+def series_rows():
+    X, y = chicago()
     model = Ridge().fit(X[:3000], y[:3000])
     theirs, limits = timed(lambda: mapie_aci(model, X[3000:], y[3000:], 1000), 1, False)
     for method in ("tracking", "aci"):
@@ -327,6 +327,6 @@ def run(full):
     yield from split_rows(full)
     yield from weighted_rows()
     yield from crepes_rows()
-    yield from series_rows(full)
+    yield from series_rows()
     yield from classifier_rows()
     yield from other_rows()
