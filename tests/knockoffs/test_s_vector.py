@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.linalg import eigh, toeplitz
 from scipy.optimize import minimize
 
-from soric.knockoffs import cholesky, s_vector
+from soric.knockoffs import cholesky, s_matrix, s_vector
 from tests.support import reference_cases
 
 METHODS = ["mvr", "maxent", "sdp", "equi"]
@@ -109,6 +109,13 @@ def test_panelled_factor_equals_the_dense_one(monkeypatch, shared):
     factor = cholesky.Factor(lambda rows, across: C[rows, across].copy(), 75, 0)
     np.testing.assert_allclose(factor.times(columns), np.linalg.cholesky(C) @ columns, atol=1e-12)
     np.testing.assert_allclose(factor.solve(columns), np.linalg.solve(C, columns), atol=1e-12)
+
+
+@pytest.mark.parametrize("p", [5, 600])
+def test_neighbours_are_the_most_correlated(p):
+    C = np.corrcoef(np.random.default_rng(0).standard_normal((p, 700)))
+    nearest, _ = s_matrix._neighbours(cholesky.check_covariance(C))
+    assert (np.sort(nearest) == np.sort(np.argsort(-np.abs(C))[:, :11])).all()
 
 
 @pytest.mark.parametrize(("rho", "kind"), [(0.9, np.float32), (0.9999, np.float64)])

@@ -23,7 +23,7 @@ Method: TypeAlias = Literal["mvr", "maxent", "sdp", "equi"]
 
 _WHOLE_UP_TO = 2_000
 _BLOCK = 500
-_NEIGHBOURS = 10
+_NEIGHBOURS, _LANES = 10, 256
 _THREADED_FROM = 1_500
 
 _Built = TypeVar("_Built")
@@ -96,13 +96,21 @@ def _group_roots(
 def _neighbours(correlation: Correlation) -> tuple[Ints, Floats]:
     """The features most correlated with each, and how strongly."""
     count, p = min(_NEIGHBOURS + 1, len(correlation)), len(correlation)
+    starts = np.arange(0, p, _LANES)
+
+    def largest(values: Floats) -> Ints:
+        return np.argpartition(values, -count, axis=1)[:, -count:]
 
     def closest(span: slice) -> tuple[Ints, Floats]:
-        size = correlation.entries(span, slice(None))
-        nearest = np.argpartition(np.abs(size, out=size), -count, axis=1)[:, -count:].copy()
+        size = np.full((span.stop - span.start, len(starts) * _LANES), -1.0)
+        np.abs(correlation.entries(span, slice(None)), out=size[:, :p])
+        # The largest entries lie in the lanes with the largest maxima, which are quick to find.
+        lanes = largest(size.reshape(len(size), -1, _LANES).max(axis=1))
+        places = (lanes[:, :, None] + starts).reshape(len(size), -1)
+        nearest = np.take_along_axis(places, largest(np.take_along_axis(size, places, 1)), 1)
         return nearest, np.take_along_axis(size, nearest, axis=1)
 
-    nearest, strengths = zip(*in_threads(closest, spans(p, 1 + 2**16 // p)), strict=True)
+    nearest, strengths = zip(*in_threads(closest, spans(p, 1 + 2**17 // p)), strict=True)
     return np.vstack(nearest), np.vstack(strengths)
 
 

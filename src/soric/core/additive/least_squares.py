@@ -84,6 +84,7 @@ class Model:
         self.null[np.abs(self.null) < 1e-6] = 0
         self.null /= scale[:, None]
         extras = np.hstack([pilot.extras, self._link()])
+        self._first_link = len(terms.owner) - d + pilot.extras.shape[1]
         self.border = self.design.border(np.column_stack([extras, pilot.response]))
         self.owner = np.append(terms.owner[d:], np.full(extras.shape[1], -1))
         self._gram = gram = self.design.gram(self.border)
@@ -273,7 +274,10 @@ class Model:
         main, slopes = estimable.T @ self.basis[own], self.slopes[own].T @ estimable
         likely = self._rivals(own, slopes @ _whitener(main @ main.T, 0), bent, likely)
         models = [clear] if len(likely) == len(clear) else [clear, likely]
-        found = [_weakest([self._of_main(main, slopes, given) for given in models])]
+        # The curves from `_link` are there to prevent discoveries, so none may rest on them.
+        unlinked = likely[likely < self._first_link]
+        extra = [unlinked] * (len(unlinked) < len(likely))
+        found = [_weakest([self._of_main(main, slopes, given) for given in models + extra])]
         if 0 < bent.sum() < (self.df - len(likely)) / 3:
             found.append(
                 _weakest([self._of_curves(np.flatnonzero(bent), given) for given in models])
