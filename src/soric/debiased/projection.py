@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -324,11 +323,12 @@ def _residuals(
     def fit(chosen: Ints) -> tuple[Floats, Ints]:
         if exact is None:
             return tuned(chosen)
-        one = partial(exact.within, bound=bound) if bound else partial(exact.solve, penalty=penalty)
-        coefs = np.array([one(j) for j in chosen.tolist()])
+        solve, tuning = (exact.within, bound) if bound else (exact.solve, penalty or 0.0)
+        coefs = np.array([solve(j, tuning) for j in chosen.tolist()])
         return X[:, chosen] - X @ coefs.T, np.count_nonzero(coefs, axis=1)
 
-    batches, found = [nodes[each] for each in spans(len(nodes), _BATCH)], []
+    batches = [nodes[each] for each in spans(len(nodes), _BATCH)]
+    found: list[tuple[Floats, Ints]] = []
     with one_blas_thread():
         for some in track(spans(len(batches), 4 * n_threads()), "Directions"):
             threaded = len(batches) > 1 and X.size > 10_000

@@ -34,7 +34,7 @@ def _pick(weights: Floats, uniform: Floats) -> Ints:
 
 def pick(weights: Floats, rng: Generator) -> Ints:
     """For each column of `weights`, a row drawn in proportion to them."""
-    return _pick(np.ascontiguousarray(weights, np.float64), rng.random(weights.shape[1]))
+    return _pick(np.ascontiguousarray(weights, np.float64), rng.random(len(weights.T)))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -157,7 +157,7 @@ def _null_variances(fits: list[_Fit], n: int, in_sample: bool) -> Floats:
         )
     df, unexplained = n - sizes, n - np.array([each.explained for each in fits])
     left = np.where(df >= np.maximum(sizes, _LEAST_DF), unexplained / np.maximum(df, 1), 1.0)
-    return np.maximum(left.clip(_LEAST_LEFT, 1), inflation)
+    return np.asarray(np.maximum(left.clip(_LEAST_LEFT, 1), inflation))
 
 
 def _linked(pieces: list[_Block], p: int, above: float) -> Ints:
@@ -274,7 +274,8 @@ def from_summary(
     if labels is None and not isinstance(corr, list | tuple):
         labels = square_labels(corr, "corr")
     pieces, seed = _split(corr, blocks, p, labels), resolve_seed(rng)
-    first, names = np.arange(p), labels
+    first: Ints = np.arange(p)
+    names = labels
     if groups is not None:
         codes, names = check_groups(groups, p, labels=labels)
     else:

@@ -107,7 +107,7 @@ class Model:
         d, response = self.terms.n_main, self.design.border(self.pilot.response[:, None])
         shared, total = self.design.cross(response)[0, :d], float(np.vdot(response, response))
         scores = shared @ self.basis
-        variance = max(total - scores @ scores, NO_NOISE * total) / (
+        variance = max(total - float(scores @ scores), NO_NOISE * total) / (
             len(response) - 1 - len(scores)
         )
         pivots = np.einsum("ij,ij->i", self.basis, self.basis)
