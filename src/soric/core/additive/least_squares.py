@@ -235,7 +235,9 @@ class Model:
             return given
         statistic = self.df * float(np.log1p(squares / self.df))
         limit = max(self._limit, _RIVAL_SHARE * statistic if self.curved else statistic - _TIE)
-        found = forward(Gram.of(self.rest).plus(along), self.df, limit, ~bent, start=given)
+        allowed = ~bent & (np.arange(len(bent)) < self._first_link)
+        allowed[given] = True
+        found = forward(Gram.of(self.rest).plus(along), self.df, limit, allowed, start=given)
         if len(found) <= len(given) or not self._replaces(own, found[len(given) :]):
             return given
         # A feature that is itself a curve of another, such as its square, has to keep the credit.
