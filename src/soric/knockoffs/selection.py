@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from soric.core.arrays import Bools, Data, Floats
+from soric.core.blas import one_blas_thread
 from soric.core.checks import check_alpha, check_choice, check_count
 from soric.core.design import check_features, check_response
 from soric.core.docstrings import documented
@@ -22,6 +23,7 @@ from soric.knockoffs.thresholds import least_levels, threshold, to_evalues
 
 MOST_COPIES = 20
 _MOST_DRAWS = 10_000
+_THREADED_FROM = 10**6  # Entries of X.
 
 
 def fewest_selections(alpha: float, n_copies: int = 1) -> int:
@@ -150,8 +152,10 @@ def select(
         raise InputError(
             "n_draws", "One knockoff matrix is one draw. For more, give a function (X, rng)."
         )
-    setup = Problem(features, response, statistic, n_copies).set_up(given, codes, seed)
-    draws = np.array(list(run_tasks(setup.statistics, range(n_draws), "Drawing knockoffs", n_jobs)))
+    with one_blas_thread(features.values.size < _THREADED_FROM):
+        setup = Problem(features, response, statistic, n_copies).set_up(given, codes, seed)
+        tasks = run_tasks(setup.statistics, range(n_draws), "Drawing knockoffs", n_jobs)
+        draws = np.array(list(tasks))
 
     settings: dict[str, Any] = {"n_copies": n_copies} if n_copies > 1 else {}
     if n_draws == 1:
