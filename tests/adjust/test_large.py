@@ -75,3 +75,19 @@ def test_a_million_against_scipy():
     p[-1] = 1.5
     with pytest.raises(ValueError, match=r"p\[1199999\]"):
         soric.adjust(p)
+
+
+@pytest.mark.parametrize("scale", ["p", "log"])
+def test_a_large_family_computes_only_what_is_read(scale, monkeypatch):
+    p = np.random.default_rng(3).beta(0.3, 1, 6000)
+    p = p if scale == "p" else np.log(p)
+    expected = soric.adjust(p, scale=scale, by=np.zeros(len(p), int))
+    decisions, values = soric.adjust(p, scale=scale), soric.adjust(p, scale=scale)
+    p[:] = p[0]  # Neither may depend on the caller's memory.
+    with monkeypatch.context() as patch:
+        patch.delattr(stepwise, "through_ranks")
+        assert_array_equal(decisions.rejected, expected.rejected)
+    monkeypatch.delattr(stepwise, "decide_values")
+    assert_array_equal(values.adjusted, expected.adjusted)
+    values.adjusted[:] = 0
+    assert_array_equal(values.rejected, expected.rejected)

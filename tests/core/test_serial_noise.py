@@ -56,9 +56,7 @@ def test_intervals_cover_in_a_series_and_the_usual_ones_do_not():
         ]
         for X, y, real in map(draw, range(30))
     ]
-    assert (
-        np.mean(misses, axis=0)[0] < 0.09 < 0.25 < np.mean(misses, axis=0)[1]
-    )  # Errors of 0.016.
+    assert np.mean(misses, axis=0)[0] < 0.09 < 0.25 < np.mean(misses, axis=0)[1]  # Errors of 0.016.
     with pytest.raises(Declined, match="too alike"):
         debiased.lasso(*draw(0, rho=0.999)[:2])
 

@@ -15,6 +15,20 @@ from soric.core.scales import Scale, reachable, to_log
 _PREFIX = {"p": "", "log": "log_", "neglog10": "neglog10_"}
 
 
+class _Decisions:
+    """The field `rejected`. Given a function, it calls that when it is first read."""
+
+    def __get__(self, result: Any, owner: Any = None) -> Any:
+        if result is None:
+            raise AttributeError("rejected")  # So that the field has no default.
+        if callable(found := result.__dict__["rejected"]):
+            found = result.__dict__["rejected"] = found()
+        return found
+
+    def __set__(self, result: Any, value: Any) -> None:
+        result.__dict__["rejected"] = value
+
+
 @result_type
 class Discoveries(Result):
     """Which hypotheses are rejected, in the order and shape of the input.
@@ -37,7 +51,7 @@ class Discoveries(Result):
         '2 discoveries among 3 tests, with FDR <= 0.05 (finite-sample).'
     """
 
-    rejected: Bools
+    rejected: Bools = _Decisions()  # type: ignore[assignment]
     m: int
     n_missing: int = 0
     scale: Scale = "p"
@@ -57,7 +71,9 @@ class Discoveries(Result):
         source = self.adjusted_source
         if callable(source):
             source = source()
-            object.__setattr__(self, "adjusted_source", source)  # Frees what it was made from.
+            # These free what the two were made from.
+            object.__setattr__(self, "adjusted_source", source)
+            object.__setattr__(self, "rejected", self.rejected)
         return source
 
     @property

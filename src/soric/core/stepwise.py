@@ -5,6 +5,7 @@ A procedure supplies a `Rule`, which turns sorted values into adjusted ones. Eve
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -27,7 +28,7 @@ SEPARATE_FAMILIES = Assumption(
 )
 
 _FEWEST_SCREENED = 2000
-_DEFER_FROM = 20_000_000  # From here on, adjusted values wait until they are read.
+_DEFER_FROM = 5000  # From here on, decisions and adjusted values wait until they are read.
 
 _Found = TypeVar("_Found", bound=Discoveries)
 
@@ -146,7 +147,8 @@ def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: flo
 
     While they are sorted, one search finds those that met alpha only by tolerance.
     """
-
+    if not len(values):
+        return np.empty(0)
     plateau = None
     if len(values) >= _FEWEST_SCREENED and type(rule) is Steps:
         plateau = rule.plateau(values, m)
@@ -167,12 +169,41 @@ def _adjust_plain(values: Floats, rule: Rule, m: float, alpha: float, limit: flo
     return adjusted
 
 
-def _adjust_later(
-    family: Family, rule: Rule, values: Floats | None, rejected: Bools, alpha: float
-) -> Floats:
-    return family.shaped(
-        as_shown(family.scale, adjust_family(family, rule, values), rejected, alpha)
-    )
+def _adjust_and_decide(
+    family: Family, rule: Rule | Floats, values: Floats | None, alpha: float, limit: float
+) -> tuple[Floats, Bools]:
+    """The adjusted values and the decisions, as a result holds them."""
+    ranked = family.values if values is None else values
+    if family.codes is None and callable(rule) and not (family.log or family.n_missing):
+        adjusted = _adjust_plain(ranked, rule, float(family.sizes.item()), alpha, limit)
+        return adjusted, adjusted <= alpha
+    adjusted = adjust_family(family, rule, values) if callable(rule) else rule
+    rejected = adjusted <= limit
+    return family.shaped(as_shown(family.scale, adjusted, rejected, alpha)), family.shaped(rejected)
+
+
+@dataclass(slots=True)
+class _Later:
+    """One large family's results. Decisions alone need no order, and are free once it is known."""
+
+    family: Family
+    rule: Rule
+    values: Floats | None
+    alpha: float
+    limit: float
+    _decided: Bools | None = None
+
+    def adjusted(self) -> Floats:
+        found = _adjust_and_decide(self.family, self.rule, self.values, self.alpha, self.limit)
+        self._decided = found[1]
+        return found[0]
+
+    def rejected(self) -> Bools:
+        if self._decided is not None:
+            return self._decided
+        family = self.family
+        ranked = family.values if self.values is None else self.values
+        return decide_values(ranked, self.rule, float(family.m), self.limit, log=family.log)
 
 
 def discover(
@@ -202,24 +233,14 @@ def discover(
     """
     limit = rejection_limit(alpha, family.tolerance, log=family.log)
     source: Floats | Callable[[], Floats]
-    ranked = family.values if values is None else values
-    count = len(ranked) if family.codes is None else 0  # Of a single family.
-    plain = count > 0 and not (family.log or family.n_missing)
-    if count >= _DEFER_FROM and callable(rule) and rule.prefix_decides:
-        m = float(family.sizes.item())
-        rejected = decide_values(ranked, rule, m, limit, log=family.log)
-        family.given.flags.writeable = False  # Adjusted values are yet to be computed from it.
-        if plain:
-            source = partial(_adjust_plain, ranked, rule, m, alpha, limit)
-        else:
-            source = partial(_adjust_later, family, rule, values, rejected.copy(), alpha)
-    elif plain and callable(rule):
-        source = _adjust_plain(ranked, rule, float(family.sizes.item()), alpha, limit)
-        rejected = source <= alpha
+    rejected: Any
+    large = family.codes is None and len(family.values) >= _DEFER_FROM
+    if large and callable(rule) and rule.prefix_decides:
+        family.given.flags.writeable = False  # The results are yet to be computed from it.
+        later = _Later(family, rule, values, alpha, limit)
+        source, rejected = later.adjusted, later.rejected
     else:
-        adjusted = adjust_family(family, rule, values) if callable(rule) else rule
-        rejected = adjusted <= limit
-        source = family.shaped(as_shown(family.scale, adjusted, rejected, alpha))
+        source, rejected = _adjust_and_decide(family, rule, values, alpha, limit)
     guarantee = guarantee or procedure.guarantee(alpha)
     if len(family.sizes) > 1:
         guarantee = guarantee.assuming(SEPARATE_FAMILIES)
@@ -229,7 +250,7 @@ def discover(
         alpha=alpha,
         notes=family.notes() + notes,
         labels=family.labels,
-        rejected=family.shaped(rejected),
+        rejected=rejected,
         m=family.m,
         n_missing=family.n_missing,
         scale=family.scale,
