@@ -95,6 +95,16 @@ def test_every_route_reads_alike(p, form, tmp_path):
     assert "rounded" in {note.key for note in in_passes.notes}
 
 
+@pytest.mark.parametrize("n_bounds", [1, 3])
+@pytest.mark.parametrize("bound", ["<0.001", "p < .001"])
+def test_cells_beside_bounds_are_raised_and_the_bounds_are_not(n_bounds, bound, tmp_path):
+    rest, path = ROUNDED[: 50 - n_bounds], tmp_path / "p.csv"
+    path.write_text("\n".join(["p", *[bound] * n_bounds, *(f"{p:.3f}" for p in rest)]) + "\n")
+    found = soric.adjust(soric.tables.find_pvalues(path).values, "bonferroni")
+    assert_allclose(found.p, np.r_[[0.001] * n_bounds, rest + 0.0005])
+    assert found.n_rejected == partitioned.adjust(path, "bonferroni").n_rejected == n_bounds
+
+
 @given(st.lists(st.integers(0, 200), max_size=40), st.integers(0, 40), st.sampled_from([200, 999]))
 def test_the_grids_of_parts_add_up(counts, split, draws):
     p = np.array(counts) / draws

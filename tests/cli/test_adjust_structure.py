@@ -34,6 +34,13 @@ def test_a_standard_error_is_refused_as_a_covariate():
     assert "is a standard error" in refusal("adjust", "-", "--covariate", "lfcSE", stdin=text)
 
 
+def test_exact_takes_a_grid_as_it_stands(tmp_path):
+    path = tmp_path / "p.csv"
+    pl.DataFrame({"p": np.r_[1, 53:1000:19][:50] / 1000}).write_csv(path)
+    assert written(path)["rejected"].sum() == 0
+    assert written(path, "--exact")["rejected"].sum() == 1
+
+
 def test_words_and_gaps_in_a_covariate():
     golub = pl.read_csv(GOLUB)
     kind = np.select([golub["sd"] > 0.7, golub["sd"] > 0.4], ["wide", "7"], "NA")

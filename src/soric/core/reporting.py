@@ -64,7 +64,8 @@ def zero_note(n_zeros: int, bound: float) -> Note:
     """The note on p-values of 0, which are read as `bound`."""
     reading = (
         f"0 in a column that looks rounded. Each is read as {bound:g}, the most that it can have "
-        "been, which is conservative. Unrounded values may give more discoveries."
+        "been, which is conservative. Unrounded values may give more discoveries. A share k / B "
+        "of permutations is too small: compute (k + 1) / (B + 1)."
         if bound
         else "exactly 0, and read as such. If that is rounding, write the bound instead, such as "
         "<0.001."

@@ -161,7 +161,7 @@ class Rounding:
             "rounded",
             f"The p-values look rounded to {math.log10(self.steps):.0f} decimals. Each is read as "
             f"{self.lift:g} more, the most that it can have been. Unrounded values may give more "
-            "discoveries. In Python, soric.Exact(p) takes them as they stand.",
+            "discoveries. soric.Exact(p), or `soric adjust --exact`, takes them as they stand.",
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from soric.core.arrays import Bools
 from soric.core.scales import Scale
 from soric.core.statements import InputError, option
 from soric.tables import cells
@@ -27,6 +28,7 @@ from soric.tables.table import Table
 _CELL = pl.col("cell")
 _SPOILT_NUMBER = re.compile(r"\d[.,]\d|^[#.<=]|^\d+[^\d\s]|^(?i:n\.?s\.?)$")
 _ROW_NAMES = re.compile(r"column_1|unnamed: 0", re.IGNORECASE)
+_ITS_BOUND = "its bound"
 SCALE_WORDS = {"p": "p", "log": "ln p", "log10": "log10 p", "neglog10": "-log10 p"}
 
 
@@ -39,13 +41,17 @@ class Bounds(NamedTuple):
 
 
 class CellValues(NamedTuple):
-    """A column's cells as p-values; see `PValues`. `values` may be read-only."""
+    """A column's cells as p-values; see `PValues`. `values` may be read-only.
+
+    `below` has the rows written as upper bounds, if there are any.
+    """
 
     column: str
     values: NDArray[np.floating[Any]]
     scale: Scale
     file_scale: FileScale
     bounds: tuple[Bounds, ...]
+    below: Bools | None = None
 
 
 def candidate_columns(table: Table) -> list[str]:
@@ -106,7 +112,11 @@ def read_cells(table: Table, column: str | None, scale: FileScale | None) -> Cel
         bounds += (Bounds("the most that rounds to it", len(rounded), example),)
     if (exact := _below_float_range(table, series, values)) is not None:
         return CellValues(name, exact, "neglog10", "p", bounds)
-    return CellValues(name, values, "p", "p", bounds)
+    below = None
+    if any(each.reading == _ITS_BOUND for each in bounds):
+        is_bound = cells.matches(_CELL, cells.UPPER_BOUND).fill_null(False)
+        below = series.to_frame("cell").select(is_bound).to_series().to_numpy()
+    return CellValues(name, values, "p", "p", bounds, below)
 
 
 def _check_totals(table: Table, name: str, scale: FileScale) -> None:
@@ -215,7 +225,7 @@ def _out_of_range(values: NDArray[np.float64], scale: FileScale) -> tuple[int, s
 def _bounds(unusual: pl.Series) -> tuple[Bounds, ...]:
     if unusual.is_empty():
         return ()
-    kinds = ((cells.UPPER_BOUND, "its bound"), (cells.LOWER_BOUND, "1"))
+    kinds = ((cells.UPPER_BOUND, _ITS_BOUND), (cells.LOWER_BOUND, "1"))
     return tuple(
         Bounds(reading, len(found), found[0].strip())
         for bound, reading in kinds

@@ -12,7 +12,7 @@ from soric.core import reporting
 from soric.core.arrays import Array, Bools
 from soric.core.checks import TOLERANCE, check_choice
 from soric.core.display import counted
-from soric.core.rounding import Grid
+from soric.core.rounding import Grid, Rounding
 from soric.core.scales import Scale, level_on
 from soric.core.statements import InputError, Note
 from soric.tables import cells, tested
@@ -96,6 +96,7 @@ class Tally:
         n_aside: The rows of another test.
         decimals: How many decimals the p-values need.
         grid: What they show of rounding, where that is not left to the procedure.
+        least_bound: The least of the upper bounds, such as `<0.001`.
         below_floats: Whether a p-value is too small for the scale in use.
         tests: The labels of tests seen.
         skipped: The notes on lines that are no rows, such as titles and footnotes.
@@ -107,6 +108,7 @@ class Tally:
     n_zeros: int = 0
     decimals: int = 0
     grid: Grid = field(default_factory=Grid)
+    least_bound: float = math.inf
     below_floats: bool = False
     bounds: dict[str, Bounds] = field(default_factory=dict)
     tests: list[str] = field(default_factory=list)
@@ -120,6 +122,7 @@ class Tally:
         self.n_zeros += other.n_zeros
         self.decimals = max(self.decimals, other.decimals)
         self.grid += other.grid
+        self.least_bound = min(self.least_bound, other.least_bound)
         self.below_floats |= other.below_floats
         for reading, bounds in other.bounds.items():
             known = self.bounds.get(reading, bounds._replace(n_cells=0))
@@ -142,6 +145,7 @@ class Reading:
         asked_test: The label of the family's rows, as the user gave it.
         test: That label as `test_column` has it; None for all rows.
         zero: What a p-value of 0 is read as.
+        beside_bounds: The rounding of the other cells, where the least are written as `<0.001`.
     """
 
     first: str
@@ -154,6 +158,7 @@ class Reading:
     asked_test: str | None
     test: str | None
     zero: float = 0.0
+    beside_bounds: Rounding | None = None
 
     @staticmethod
     def suggested(
@@ -196,6 +201,12 @@ class Reading:
         tally.n_zeros = int(np.count_nonzero(zeros))
         tolerance = max(float(np.finfo(values.dtype).eps), TOLERANCE)
         tally.decimals = reporting.decimals_needed(values, self.scale, tolerance)
+        if read.below is not None:
+            bounded = read.below if in_family is None else read.below & in_family
+            tally.least_bound = float(read.values[bounded].min(initial=math.inf))
+        if self.beside_bounds:
+            raised = self.beside_bounds.applied(values, self.scale)
+            values = raised if read.below is None else np.where(read.below, values, raised)
         if self.zero and tally.n_zeros:
             values = np.where(zeros, level_on(self.scale, self.zero), values)
         return values, in_family, tally
@@ -208,7 +219,13 @@ class Reading:
             label = tested.chosen_label(self.columns, tally.tests, self.asked_test, self.first)
             if label != self.test:
                 return replace(self, test=label)
-        zero = reporting.zero_bound(tally.decimals, tally.n_rows - tally.n_missing)
+        count, steps = tally.n_rows - tally.n_missing, 10**tally.decimals
+        # As numbers, such bounds would pass for the floor of a permutation test, or be raised too.
+        if tally.decimals < reporting.UNROUNDED and math.isclose(tally.least_bound * steps, 1):
+            rounding = Grid(steps, least=0, count=count).rounding(count)
+            if rounding != self.beside_bounds:
+                return replace(self, beside_bounds=rounding)
+        zero = reporting.zero_bound(tally.decimals, count)
         return replace(self, zero=zero) if tally.n_zeros and zero != self.zero else self
 
     def notes(self, tally: Tally) -> tuple[Note, ...]:
@@ -224,6 +241,9 @@ class Reading:
             count = counted(each.n_cells, "p-value is a bound", "p-values are bounds")
             note = f"{count}, such as {quoted(each.example)}. Each is read as {each.reading}"
             notes.append(Note("bounds", f"{note}, which is conservative."))
+        if self.beside_bounds:
+            note = f"The other p-values are rounded. Each is read as {self.beside_bounds.lift:g}"
+            notes.append(Note("rounded", f"{note} more, the most that it can have been."))
         if self.test_column is not None and self.test is not None and tally.n_aside:
             notes.append(
                 tested.set_aside_note(tally.n_aside, self.test_column, self.test, tally.tests)

@@ -41,6 +41,7 @@ def command(
     by: str | None = None,
     m: int | None = None,
     missing: Missing = "omit",
+    exact: bool = False,
     sheet: Sheet = None,
     test: str | None = None,
     all_rows: bool = False,
@@ -70,6 +71,7 @@ def command(
         by: A column whose values mark separate families.
         m: The number of tests made, if the table holds only some. With --by, in each family.
         missing: Leave missing p-values out of the family size, count them in it, or refuse them.
+        exact: Do not raise p-values that look rounded, as those from 999 permutations may.
         test: Take only the rows with this TEST. By default, covariate rows are set aside.
         all_rows: Take all rows, whatever their TEST.
         weights: A column of weights chosen before the p-values were seen.
@@ -92,6 +94,7 @@ def command(
     in_memory |= {"--covariate": covariate, "--category": category, "--seed": seed}
     in_memory |= {"--layer-alpha": layer_alpha, "A second --layer": layer[1:]}
     in_memory |= {"A second --column": column[1:], "--all-columns": all_columns or None}
+    in_memory |= {"--exact": exact or None}
     if _passes.are_needed(files, entry, passes, in_memory):
         shared: dict[str, Any] = {"alpha": alpha, "scale": scale, "m": m, "missing": missing}
         shared |= {"test": test, "all_rows": all_rows, "weights": weights, "lambda_": lambda_}
@@ -134,8 +137,9 @@ def command(
     levels = _structure.levels(entry, alpha, layer_alpha, len(layer))
     given = {name: value for name, value in options.items() if value is not None}
     try:
+        p = soric.Exact(pvalues.values) if exact else pvalues.values
         result = soric.adjust(
-            pvalues.values, method, alpha=levels, scale=pvalues.scale, missing=missing, **given
+            p, method, alpha=levels, scale=pvalues.scale, missing=missing, **given
         )
     except InputError as error:
         if error.key.startswith(("layers", "groups")):
