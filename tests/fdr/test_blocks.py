@@ -1,6 +1,8 @@
 """Covariate methods on dependent tests, and on covariates made from the statistic."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 from scipy.special import ndtr
@@ -135,9 +137,36 @@ def test_the_credit_for_null_shares_equals_its_definition():
     weighted = (weights[p > 0.5].sum() + weights.max()) / 500
     assert weighted < plain**2 < 1
     expected = stats.false_discovery_control(np.minimum(p / weights * weighted / plain**2, 1))
-    found = np.exp(cross_weighted_bh(np.log(p), weights))
+    found = np.exp(cross_weighted_bh(np.log(p), weights, 1e-4))
     np.testing.assert_allclose(found[expected < 1], expected[expected < 1])
-    np.testing.assert_allclose(np.exp(cross_weighted_bh(np.log(p), p * 0 + 1)), fdr.bh(p).adjusted)
+
+
+@pytest.mark.parametrize("signals", [0, 0.02, 0.3])
+def test_equal_weights_give_the_better_of_bh_and_the_two_stage_rule(signals):
+    p, _ = drawn("with_covariate", signals=signals).args
+    found = cross_weighted_bh(np.log(p), p * 0 + 1, 0.05) <= np.log(0.05)
+    assert (found == fdr.bh(p).rejected | fdr.bky(p).rejected).all()
+
+
+def test_a_result_names_the_rule_that_ran():
+    p, x = drawn("with_covariate").args
+    assert "Fithian" not in fdr.adapt(p, x).describe()
+    assert "cross-fitted" in fdr.covariate_lfdr(p, x).describe()
+    assert "cross-fitted" not in fdr.covariate_lfdr(p, x, dependence="independent").describe()
+    assert "AdaPT procedure (Lei and Fithian" in fdr.adapt(p, x, masking="tent").describe()
+    assert "applied the Benjamini-Hochberg" in fdr.adapt(p, p).describe()
+    with pytest.raises(ValueError, match="needs independent tests"):
+        fdr.adapt(p, x, masking="tent", dependence="positive")
+
+
+@pytest.mark.parametrize("method", [fdr.ihw, fdr.adapt])
+@pytest.mark.parametrize("wrap", [pl.Series, lambda name, x: pd.DataFrame({name: x})])
+def test_a_column_named_as_a_standard_error_is_not_used(method, wrap):
+    p, x = drawn("with_covariate").args
+    found = method(p, wrap("lfcSE", x))
+    assert (found.rejected == fdr.bh(p).rejected).all()
+    assert [note.key for note in found.notes] == ["leaky_covariate"]
+    assert not method(p, wrap("baseMean", x)).notes
 
 
 def test_a_sample_of_many_tests_fits_as_all_of_them_do(monkeypatch):

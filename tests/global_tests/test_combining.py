@@ -117,7 +117,7 @@ def test_weights(name):
     assert silenced.pvalue == pytest.approx(
         test(p).pvalue, rel=0.1 * (name == "harmonic_mean") + 1e-9
     )
-    assert not silenced.notes
+    assert {note.key for note in silenced.notes} <= {"raised"}
     columns = test(np.column_stack([p, p]), weights=[3, 2, 1], axis=0)
     assert_allclose(columns.pvalue, test(p, weights=[3, 2, 1]).pvalue)
 

@@ -98,6 +98,8 @@ class Variant:
         error_rate: What it controls, likewise.
         kind: The kind of its guarantee, likewise.
         purpose: When to choose it, likewise.
+        title: Its name in a sentence, likewise.
+        source: Its papers, likewise.
     """
 
     options: Mapping[str, Any]
@@ -105,6 +107,8 @@ class Variant:
     error_rate: str | None = None
     kind: Kind | None = None
     purpose: str | None = None
+    title: str | None = None
+    source: str | None = None
 
 
 UNDER_ANY_DEPENDENCE = Variant({"dependence": "any"}, dependence="any")
@@ -195,6 +199,10 @@ class Procedure:
             changes = {name: new for name, new in vars(variant).items() if new is not None}
             call = passed.passing(changes.pop("options"))
             yield replace(self, call=call, needs=(*self.needs, *used), **changes)
+
+    def form(self, **options: Any) -> "Procedure":
+        """The copy of the entry that describes its variant with these options."""
+        return list(self.forms())[1 + [each.options for each in self.variants].index(options)]
 
     @property
     def family(self) -> str:

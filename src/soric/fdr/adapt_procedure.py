@@ -1,4 +1,4 @@
-"""AdaPT: a covariate-dependent cut-off, learned from masked p-values."""
+"""A cut-off that depends on covariates, learned from other folds or from masked p-values."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from soric.core import steps, stepwise
 from soric.core.arrays import Bools, Data, Floats, Ints
+from soric.core.catalog import Procedure
 from soric.core.checks import check_alpha, check_choice, check_count
 from soric.core.discoveries import Discoveries
 from soric.core.display import counted
@@ -17,7 +18,7 @@ from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.scales import Scale
-from soric.core.statements import Assumption, Note
+from soric.core.statements import Assumption, InputError, Note
 from soric.fdr import entries
 from soric.fdr.adapt_masking import MASKINGS, TOP, Masking, choose_masking, looks_cut, too_coarse
 from soric.fdr.adapt_rounding import find_rounding
@@ -48,7 +49,7 @@ _SURE_TIES = Assumption(
 
 @result_type
 class MaskedDiscoveries(Discoveries):
-    """Discoveries from AdaPT. `adjusted` holds for the weights or masking chosen at this `alpha`.
+    """Discoveries from `adapt`. `adjusted` holds for the weights or masking chosen at this `alpha`.
 
     Attributes:
         order: The masked tests, in the order in which they were unmasked; empty if none were.
@@ -94,15 +95,16 @@ def adapt(
     scale: Scale = "p",
     missing: Missing = "omit",
 ) -> MaskedDiscoveries:
-    """Control the false discovery rate with covariates by AdaPT (adaptive p-value thresholding).
+    """Control the false discovery rate with covariates, by cross-fitted weights or by AdaPT.
 
-    Let a model choose where to look for discoveries, with the FDR held whatever it does.
+    Let a model choose where to look for discoveries.
 
     By default the model is fitted to other folds of the tests, and gives the weights of a
-    weighted BH. That bears noise which all the tests share, as the genes of one experiment do,
-    and which their p-values cannot show. A covariate that looks made from the statistic is dropped.
+    two-stage BH. In simulations that bears noise which all the tests share, as the genes of one
+    experiment do. A covariate that looks made from the statistic is dropped.
 
-    With `dependence="independent"` the guarantee is finite-sample. Each small p-value (a
+    `dependence="independent"` is AdaPT itself (adaptive p-value thresholding), whose guarantee is
+    finite-sample whatever the model does. Each small p-value (a
     candidate) is paired with a large one (a decoy), and the model is not told which of the two it
     has. Tests are unmasked and dropped, least promising first, until the decoys left imply that
     few of the candidates left are false.
@@ -147,6 +149,8 @@ def adapt(
     alpha = check_alpha(alpha)
     if dependence is None:
         dependence = "positive" if masking is None else "independent"
+    if masking is not None and dependence == "positive":
+        raise InputError("masking", "Masking needs independent tests; drop it or dependence.")
     pairing = check_choice("auto" if masking is None else masking, "masking", MASKINGS)
     n_fits = check_count(n_fits, "n_fits", most=_MOST_FITS)
     family, rows, log_p = counted_tests(p, scale, missing)
@@ -171,19 +175,24 @@ def adapt(
     shared: dict[str, Any] = {"result": MaskedDiscoveries, "covariates": tuple(given), "seed": seed}
     own = {} if model is None else {"model": type(model).__name__}
 
-    def without_masking(log_adjusted: Floats, **fields: Any) -> MaskedDiscoveries:
+    as_bh = replace(entries.ADAPT, title=entries.BH.title, source=entries.BH.source)
+
+    def without_masking(
+        log_adjusted: Floats, entry: Procedure = as_bh, **fields: Any
+    ) -> MaskedDiscoveries:
         logs = np.full(len(family.values), np.nan)
         logs[rows] = log_adjusted
         logs[np.isnan(family.values)] = np.nan
         fields |= shared | {"order": np.zeros(0, np.intp), "fdp_path": np.zeros(0)}
         found = logs if family.log else np.exp(logs)
-        return stepwise.discover(entries.ADAPT, family, found, alpha, **fields)  # type: ignore[no-any-return]
+        return stepwise.discover(entry, family, found, alpha, **fields)  # type: ignore[no-any-return]
 
     plain = entries.BH.guarantee(alpha)
     if runs and learner:
         fit = cross_fit(log_p, learner, runs.folds(FOLDS, seed or 0), alpha)
         return without_masking(
-            cross_weighted_bh(log_p, fit.weights),
+            cross_weighted_bh(log_p, fit.weights, alpha),
+            entries.ADAPT,
             guarantee=runs.promise(entries.ADAPT.guarantee(alpha)),
             notes=(_WEIGHTED,) * (dependence == "independent") + remarks + runs.notes,
             options={"masking": "none"} | own,
@@ -217,7 +226,7 @@ def adapt(
     adjusted = np.where(np.isnan(family.values), np.nan, 1.0)
     adjusted[order[signs]] = np.minimum(np.minimum.accumulate(path)[signs], 1)
     return stepwise.discover(  # type: ignore[no-any-return]
-        entries.ADAPT,
+        entries.ADAPT.form(dependence="independent"),
         family,
         np.log(adjusted) if family.log else adjusted,
         alpha,

@@ -6,6 +6,7 @@ import numpy as np
 
 from soric.core.arrays import Array, Bools, Floats
 from soric.core.display import printable
+from soric.core.standard_errors import WHY_UNFIT
 from soric.core.statements import Note
 from soric.fdr.covariates import MOST_CATEGORIES, OTHER, Covariate, stratify, uniform_ranks
 
@@ -36,7 +37,10 @@ def fit_covariates(
                     "them as numbers.",
                 )
             )
-        if _leaks(each.take(slice(None, None, step)), np.exp(log_p[::step]), independent):
+        if each.is_error:
+            sentence = f"By its name, {name} is a standard error, so it was not used. {WHY_UNFIT}"
+            notes.append(Note("leaky_covariate", sentence))
+        elif _leaks(each.take(slice(None, None, step)), np.exp(log_p[::step]), independent):
             notes.append(
                 Note(
                     "leaky_covariate",

@@ -12,7 +12,8 @@ VALID_GIVEN_COVARIATES = Assumption(
 SHARED_NOISE = Assumption(
     "shared_noise",
     "The tests are many, and independent or positively dependent. Noise that they share is not "
-    "confined to tests with like covariates.",
+    "confined to tests with like covariates; under it the level rests on simulation, not on a "
+    "proof.",
 )
 FITTED_MODEL = (
     Assumption("uniform_given_covariates", "Null p-values are uniform given the covariates."),
@@ -30,6 +31,7 @@ MASKABLE = (
     INDEPENDENCE,
 )
 _INDEPENDENT = {"dependence": "independent"}
+_CROSS_WEIGHTED = "Ignatiadis and Huber 2021; Benjamini, Krieger and Yekutieli 2006"
 _FEW = 40  # Repetitions, where each fits a model.
 _ORDINARY_COVARIATES = (
     Audit("fold_change", n_reps=_FEW),
@@ -46,14 +48,22 @@ _ORDINARY_COVARIATES = (
 
 COVARIATE_LFDR = Procedure(
     name="fdr.covariate_lfdr",
-    title="the covariate-assisted local false discovery rate",
+    title="adaptive BH with cross-fitted weights from covariate-assisted local fdrs",
     purpose="Give each test its chance of being null, using side information about it.",
     error_rate="FDR",
     kind="asymptotic",
     assumptions=(VALID_GIVEN_COVARIATES, SHARED_NOISE),
-    source="Scott, Kelly, Smith, Zhou and Kass 2015",
-    references=(references.FDR_REGRESSION, references.CROSS_WEIGHTING),
-    variants=(Variant(_INDEPENDENT, dependence="independent", kind="model-based"),),
+    source=f"Scott, Kelly, Smith, Zhou and Kass 2015; {_CROSS_WEIGHTED}",
+    references=(references.FDR_REGRESSION, references.CROSS_WEIGHTING, references.BKY),
+    variants=(
+        Variant(
+            _INDEPENDENT,
+            dependence="independent",
+            kind="model-based",
+            title="the covariate-assisted local false discovery rate",
+            source="Scott, Kelly, Smith, Zhou and Kass 2015",
+        ),
+    ),
     call=call("p", "covariates"),
     claim="discoveries",
     evidence="p",
@@ -112,19 +122,21 @@ IHW = Procedure(
 ADAPT = Procedure(
     name="fdr.adapt",
     default_for="covariates",
-    title="the AdaPT procedure",
+    title="adaptive BH with cross-fitted covariate weights",
     purpose="More discoveries than BH from several covariates, with any model.",
     error_rate="FDR",
     kind="asymptotic",
     assumptions=(VALID_GIVEN_COVARIATES, SHARED_NOISE),
-    source="Lei and Fithian 2018; Chao and Fithian 2021; Ignatiadis and Huber 2021",
-    references=(references.ADAPT, references.MASKING, references.CROSS_WEIGHTING),
+    source=_CROSS_WEIGHTED,
+    references=(references.CROSS_WEIGHTING, references.BKY, references.ADAPT, references.MASKING),
     variants=(
         Variant(
             _INDEPENDENT,
             dependence="independent",
             kind="finite-sample",
             purpose="More discoveries than BH from several covariates, with any model and a proof.",
+            title="the AdaPT procedure",
+            source="Lei and Fithian 2018; Chao and Fithian 2021",
         ),
     ),
     call=call("p", "covariates"),
@@ -136,6 +148,7 @@ ADAPT = Procedure(
         Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
         Audit("with_covariate", {"signals": 0, "m": 100}, n_reps=0),
         Audit("with_covariate", {"m": 100}, min_power=0.2, n_reps=0),
+        Audit("shared_noise", {"signals": 0.4}, min_power=0.7, n_reps=0, ordinary=("blocks",)),
         Audit("with_covariate", {"pile": 0.2}, min_power=0.4, n_reps=0),
         Audit("with_covariate", {}, _INDEPENDENT, min_power=0.4, n_reps=0),
         Audit("with_covariate", {"signals": 0, "m": 100}, _INDEPENDENT | {"n_fits": 2}, n_reps=100),

@@ -1,7 +1,7 @@
 """Side information about tests: checked columns, strata, and a basis for smooth models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -13,6 +13,7 @@ from soric.core.family import Family, Missing, check_family
 from soric.core.inputs import as_floats, as_groups, is_missing
 from soric.core.labels import aligned, column_labels
 from soric.core.scales import Scale, to_log
+from soric.core.standard_errors import names_standard_error
 from soric.core.statements import InputError
 
 MOST_COVARIATES = 50
@@ -29,15 +30,17 @@ class Covariate:
     Attributes:
         values: Numbers with NaN where missing, or for a categorical covariate its codes.
         categories: The label of each code, or None if the covariate is numeric.
+        is_error: Whether its column is named as a standard error.
     """
 
     name: str
     values: Array
     categories: list[str] | None = None
+    is_error: bool = False
 
     def take(self, rows: Any) -> "Covariate":
         """The covariate of some tests."""
-        return Covariate(self.name, self.values[rows], self.categories)
+        return replace(self, values=self.values[rows])
 
 
 def counted_tests(
@@ -78,7 +81,10 @@ def check_covariate(
         categorical = declared or text or cells.dtype.kind in "USb"
     if not categorical:
         numbers = cells.astype(np.int64) if cells.dtype.kind in "mM" else cells
-        return Covariate(name, as_floats(numbers, name, allow_missing=True, allow_infinite=True))
+        values = as_floats(numbers, name, allow_missing=True, allow_infinite=True)
+        columns = column_labels(data)
+        titles = name, getattr(data, "name", None) if columns is None else columns[0]
+        return Covariate(name, values, is_error=any(map(names_standard_error, titles)))
     if cells.dtype == object:
         blank = np.fromiter(map(is_missing, cells.tolist()), bool, len(cells))
     else:

@@ -78,10 +78,19 @@ def _trust(scores: Floats, weights: Floats, folds: Ints) -> Floats:
     return np.asarray(np.clip(total / np.sqrt(spread + 1e-9) - _DOUBTED, 0, 1))
 
 
-def cross_weighted_bh(log_p: Floats, weights: Floats) -> Floats:
-    """Log adjusted values of BH with these weights, credited for where they put the nulls."""
-    shifted = log_p - np.log(weights / _relative_null_share(log_p, weights))
-    return stepwise.adjust_values(shifted, steps.BH, log=True)
+def cross_weighted_bh(log_p: Floats, weights: Floats, alpha: float) -> Floats:
+    """Log adjusted values of BH with these weights, credited for the weight that is on no null.
+
+    One estimate of that is the weight on a first stage's discoveries, as in `bky`. Shared noise
+    moves it far less than it does Storey's, since it needs discoveries to move at all.
+    """
+    shifted = log_p - np.log(weights)
+    left = ~stepwise.decide_values(
+        shifted, steps.BH, len(shifted), math.log(alpha / (1 + alpha)), log=True
+    )
+    two_stage = (1 + alpha) * max(weights @ left, weights.max()) / len(left)
+    share = min(two_stage, _relative_null_share(log_p, weights))
+    return stepwise.adjust_values(shifted + math.log(share), steps.BH, log=True)
 
 
 def _relative_null_share(log_p: Floats, weights: Floats) -> float:

@@ -88,9 +88,10 @@ def covariate_lfdr(
     aligned(p=p, covariates=covariates, blocks=blocks)
     runs = find_blocks(blocks, p, len(family.values), rows, log_p, dependence)
     (lfdr, pi0), adjusted = np.ones((2, len(family.values))), np.zeros(len(family.values))
-    guarantee = entries.COVARIATE_LFDR.guarantee(alpha)
-    by_model = replace(guarantee, kind="model-based", assumptions=FITTED_MODEL)
-    guarantee = runs.promise(guarantee) if runs else by_model
+    entry = entries.COVARIATE_LFDR
+    entry = entry if runs else entry.form(dependence="independent")
+    guarantee = entry.guarantee(alpha)
+    guarantee = runs.promise(guarantee) if runs else replace(guarantee, assumptions=FITTED_MODEL)
     notes: tuple[Note, ...] = ()
     try:
         need_tests(len(log_p), FEWEST_TESTS, "a model")
@@ -105,11 +106,12 @@ def covariate_lfdr(
         fit = cross_fit(log_p, model, folds, alpha if runs else None)
         lfdr[rows], pi0[rows] = fit.lfdr, 1 - fit.real
         if runs:
-            adjusted[rows], notes = cross_weighted_bh(log_p, fit.weights), notes + runs.notes
+            adjusted[rows] = cross_weighted_bh(log_p, fit.weights, alpha)
+            notes += runs.notes
     except NoFit as reason:
         notes = nothing_claimed(reason)
     return decide_by_lfdr(
-        entries.COVARIATE_LFDR,
+        entry,
         family,
         lfdr,
         alpha,

@@ -80,11 +80,9 @@ def _heavy_tailed(
 ) -> GlobalTest:
     check_choice(dependence, "dependence", ("positive", "independent"))
     if dependence == "independent" or how.is_given or how.n_draws is not None:
-        form = next(each for each in entry.forms() if each.dependence == "independent")
-        plain = replace(form, assumptions=entries.INDEPENDENT)
+        plain = replace(entry.form(dependence="independent"), assumptions=entries.INDEPENDENT)
         notes = _check_ones(evidence) if method is combiners.cauchy else ()
-        found = run_test(plain, method, evidence, how, alpha, notes=notes)
-        return replace(found, procedure=entry)
+        return run_test(plain, method, evidence, how, alpha, notes=notes)
     return run_test(entry, method, evidence, how, alpha, guard=_guard)
 
 

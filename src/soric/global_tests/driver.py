@@ -11,7 +11,7 @@ from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
 from soric.core.combiners import Method, Weights
 from soric.core.compiled import in_threads, spans
-from soric.core.display import counted
+from soric.core.display import counted, pvalue_text
 from soric.core.guarantee import FIXED_WEIGHTS, Guarantee
 from soric.core.inputs import as_correlation
 from soric.core.labels import column_labels, same_labels
@@ -281,6 +281,15 @@ def _simulated_as_independent(entry: Procedure, guarantee: Guarantee, is_z: bool
     return replace(guarantee, kind="finite-sample", assumptions=assumptions)
 
 
+def _raised_note(textbook: Floats) -> Note:
+    shown = f"p-value, {pvalue_text(textbook[0])}," if len(textbook) == 1 else "p-values"
+    return Note(
+        "raised",
+        f"The textbook {shown} can be too small for correlated tests; "
+        f"{option('dependence', 'independent')} gives {'it' if len(textbook) == 1 else 'them'}.",
+    )
+
+
 def run_test(
     entry: Procedure,
     method: Method,
@@ -311,6 +320,7 @@ def run_test(
             found.scores[block.families] = _scores(method, block, plain)
         calibrate = _under_given_null if how.is_given else _under_independence
         calibrate(method, evidence, blocks, how, found)
+        textbook = found.logs.copy() if guard else None
         for block in blocks if guard else ():
             for rows in spans(len(block.values), max(1, _CELLS // block.values.shape[1])):
                 part, weights = block.families[rows], block.weights
@@ -318,6 +328,8 @@ def run_test(
                 found.logs[part] = guard(found.logs[part], block.values[rows], shares)  # type: ignore[misc]
         statistic = method.reported(found.scores, family.sizes)
     guarantee = found.guarantee
+    if textbook is not None and (textbook < found.logs).any():
+        notes += (_raised_note(textbook),)
     if how.n_draws is not None and not how.is_given:
         guarantee = _simulated_as_independent(entry, guarantee, evidence.is_z)
     if evidence.weights is not None:

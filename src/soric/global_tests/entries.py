@@ -4,7 +4,7 @@ from typing import Any
 
 from soric.core.calls import Call, Given, call
 from soric.core.catalog import Audit, Dependence, Evidence, Procedure, Twin, Variant
-from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
+from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES, Kind
 from soric.core.statements import Assumption
 from soric.global_tests.references import REFERENCES
 
@@ -152,7 +152,13 @@ _GAUSSIAN = (
         "or more. For those the level rests on simulation, not on a proof.",
     ),
 )
-_TEXTBOOK = {"dependence": "independent"}
+
+
+def _textbook(title: str, source: str, kind: Kind) -> Variant:
+    options = {"dependence": "independent"}
+    return Variant(options, dependence="independent", kind=kind, title=title, source=source)
+
+
 _HEAVY_TAILED = (
     *_independent(0.5),
     _DISCRETE,
@@ -164,27 +170,27 @@ _HEAVY_TAILED = (
 )
 CAUCHY = _test(
     "cauchy",
-    "the Cauchy combination test",
+    "the Cauchy combination test, raised towards Simes' p-value",
     "Detect sparse effects among correlated tests, as in a gene or a region.",
-    "Liu and Xie 2020",
+    "Liu and Xie 2020; Simes 1986",
     (*_HEAVY_TAILED, _CALIBRATED),
     _GAUSSIAN,
     "positive",
     kind="model-based",
-    variants=(Variant(_TEXTBOOK, dependence="independent", kind="finite-sample"),),
+    variants=(_textbook("the Cauchy combination test", "Liu and Xie 2020", "finite-sample"),),
     accepts=("weights",),
     aliases=("acat",),
 )
 HARMONIC_MEAN = _test(
     "harmonic_mean",
-    "the harmonic mean p-value",
+    "the harmonic mean p-value, raised towards Simes'",
     "Detect sparse effects among correlated tests, unharmed by p-values near 1.",
-    "Wilson 2019",
+    "Wilson 2019; Simes 1986",
     _HEAVY_TAILED,
     _GAUSSIAN,
     "positive",
     kind="model-based",
-    variants=(Variant(_TEXTBOOK, dependence="independent", kind="asymptotic"),),
+    variants=(_textbook("the harmonic mean p-value", "Wilson 2019", "asymptotic"),),
     accepts=("weights",),
     aliases=("hmp",),
 )

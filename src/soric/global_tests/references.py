@@ -1,5 +1,9 @@
 """The sources of the global tests, in full."""
 
+_SIMES = (
+    "Simes (1986). An improved Bonferroni procedure for multiple tests of significance. "
+    "Biometrika 73, 751-754. doi:10.1093/biomet/73.3.751."
+)
 REFERENCES: dict[str, tuple[str, ...]] = {
     "bonferroni": (
         "Bonferroni (1936). Teoria statistica delle classi e calcolo delle probabilità. "
@@ -12,10 +16,7 @@ REFERENCES: dict[str, tuple[str, ...]] = {
         " 8, 3-62.",
     ),
     "tippett": ("Tippett (1931). The Methods of Statistics. Williams and Norgate.",),
-    "simes": (
-        "Simes (1986). An improved Bonferroni procedure for multiple tests of significance. "
-        "Biometrika 73, 751-754. doi:10.1093/biomet/73.3.751.",
-    ),
+    "simes": (_SIMES,),
     "fisher": (
         "Fisher (1932). Statistical Methods for Research Workers, 4th edition. Oliver and Boyd.",
     ),
@@ -31,10 +32,12 @@ REFERENCES: dict[str, tuple[str, ...]] = {
     "cauchy": (
         "Liu and Xie (2020). Cauchy combination test: a powerful test with analytic p-value "
         "calculation under arbitrary dependency structures. JASA 115, 393-402.",
+        _SIMES,
     ),
     "harmonic_mean": (
         "Wilson (2019). The harmonic mean p-value for combining dependent tests. PNAS 116, "
         "1195-1200.",
+        _SIMES,
     ),
     "merge": (
         "Vovk and Wang (2020). Combining p-values via averaging. Biometrika 107, 791-808.",

@@ -10,10 +10,10 @@ from soric.core.arrays import Array
 from soric.core.display import counted
 from soric.core.family import Missing, is_pairwise
 from soric.core.scales import SCALES, from_log, to_log
+from soric.core.standard_errors import WHY_UNFIT, names_standard_error
 from soric.core.statements import Declined, InputError, Note, option
 from soric.tables.clutter import lone_label_notes
 from soric.tables.columns import FileScale, name_key, quoted
-from soric.tables.producers import has_role
 from soric.tables.pvalues import PValues, check_present, find_pvalues, read_weights
 from soric.tables.table import Table
 from soric.tables.writing import inert
@@ -60,12 +60,10 @@ def covariates_of(
 ) -> dict[str, Array]:
     """Each covariate's values. It is numeric if it is mostly numbers, and no category."""
     names = table.distinct([*covariates, *categories], option("covariates"), [pvalues.column])
-    if errors := [name for name in names if has_role(name, "se")]:
+    if errors := [name for name in names if names_standard_error(name)]:
         raise Declined(
             "leaky_covariate",
-            f"Column {quoted(errors[0])} is a standard error. One that came out small makes its "
-            "own p-value small, so as a covariate it would favour false discoveries. Give one that "
-            "ignores the groups, such as the mean count, the allele frequency or the sample size.",
+            f"Column {quoted(errors[0])} is a standard error. {WHY_UNFIT}",
         )
     numeric = set(names[: len(covariates)]).intersection(table.numeric_columns() if names else ())
     read = {name: (Table.numbers if name in numeric else _labels)(table, name) for name in names}

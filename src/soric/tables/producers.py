@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from soric.core import standard_errors
 from soric.tables.columns import FileScale, name_key
 
 _VARIANT = "rsid snp id variant_id markername markerid snpid rs variant marker"
@@ -21,7 +22,7 @@ _USUAL = {
     "estimate": _ESTIMATE,
     "ratio": _RATIO,
     "estimate or ratio": f"{_ESTIMATE} {_RATIO}",
-    "se": "se stderr std_error standard_error lfcSE sebeta se_beta slope_se sem",
+    "se": standard_errors.NAMES,
     "statistic": "statistic t z stat t_stat z_stat t_value z_value",
     "df": "df df.total dof",
     "e": "e_value e evalues e_val",
