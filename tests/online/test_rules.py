@@ -297,8 +297,10 @@ def test_addis_keeps_its_power_when_what_it_discards_is_rounded(shift, decimals)
 def test_an_order_that_follows_the_evidence_is_declined(rule):
     nearly = pd.read_csv(Path(__file__).with_name("online_nearly_sorted.csv"))["p"].to_numpy()
     by_day = np.sort(stream(600).reshape(-1, 5)).ravel()
+    z, log_sd = np.random.default_rng(0).standard_normal((2, 200))
+    by_signed_effect = 2 * ndtr(-np.abs(z[np.argsort(z * np.exp(log_sd / 2))]))
     running = rule()
-    for p in (nearly, nearly[::-1], by_day, np.linspace(0.001, 0.04, 8)):
+    for p in (nearly, nearly[::-1], by_day, by_signed_effect, np.linspace(0.001, 0.04, 8)):
         values = 1 / p if rule is ELOND else p
         with pytest.raises(Declined, match="check_order=False"):
             running.test_many(values)

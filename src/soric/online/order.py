@@ -14,14 +14,20 @@ _CROWD = 20  # Uniform values have more within thrice their least with a chance 
 
 
 def _trend(p: Floats) -> float:
-    """The size of Spearman's correlation with position, or 0 if chance could explain it."""
+    """The size of Spearman's correlation with position, or 0 if chance could explain it.
+
+    Distance from the middle counts too: a sort by a signed effect puts small p-values at both ends.
+    """
     p = p[:: len(p) // _MOST + 1]
     _, codes, counts = np.unique(p, return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST:
         return 0.0
     midranks = (np.cumsum(counts) - counts / 2)[codes]
     ranks, places = midranks - len(p) / 2, np.arange(len(p)) - (len(p) - 1) / 2
-    rho = abs(float(ranks @ places)) / math.sqrt((ranks @ ranks) * (places @ places))
+    rho = max(
+        abs(float(ranks @ shape)) / math.sqrt((ranks @ ranks) * (shape @ shape))
+        for shape in (places, np.abs(places) - np.abs(places).mean())
+    )
     return rho * (rho > math.tanh(_DEVIATIONS * math.sqrt(1.06 / (len(p) - counts.max() - 2))))
 
 
