@@ -38,6 +38,22 @@ def test_real_effects_are_removed_in_either_orientation():
     assert len(found.to_frame()) == 3
 
 
+def test_features_with_missing_values_are_left_out():
+    gappy = np.column_stack([UNEQUAL, np.r_[np.nan, np.ones(29)]])
+    found, whole = (
+        audit.on_data("bh", X, groups=GROUPS, n_reps=5, rng=0) for X in (gappy, UNEQUAL)
+    )
+    assert found.power == whole.power
+    assert "100 features with none missing" in found.claim()
+
+
+@pytest.mark.parametrize("name", ["ihw", "adapt"])
+def test_a_covariate_method_gets_each_features_mean(name):
+    X = np.random.default_rng(1).poisson(np.geomspace(1, 300, 1000), (10, 1000))
+    found, plain = (audit.on_data(m, X, groups=[0, 1] * 5, n_reps=6, rng=0) for m in (name, "bh"))
+    assert found.power > plain.power
+
+
 def test_counts_stay_counts():
     def checked(X, groups):
         assert (X % 1 == 0).all()
@@ -105,7 +121,7 @@ def test_few_samples_are_not_dealt_back_into_their_groups():
 
 def test_small_groups_keep_their_degrees_of_freedom():
     groups, rng = np.repeat([0, 1], 3), np.random.default_rng(0)
-    scene = planting.two_groups(rng.standard_normal((6, 20_000)), groups, None, as_pvalues=False)
+    scene = planting.two_groups(rng.standard_normal((6, 20_000)), groups, None, "groups")
     X = scene.sample(rng).args[0]
     assert np.mean(stats.ttest_ind(X[:3], X[3:]).pvalue < 0.05) == pytest.approx(0.05, abs=0.006)
 

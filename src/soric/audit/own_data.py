@@ -19,13 +19,17 @@ from soric.core.results import result_type
 from soric.core.statements import InputError, option
 
 Design: TypeAlias = Literal[
-    "groups", "pvalues", "one-way", "regression", "prediction", "stream", "experiment", "scores"
-]
+    "groups", "pvalues", "covariate", "one-way", "regression", "prediction", "stream",
+    "experiment", "scores",
+]  # fmt: skip
+_TWO_GROUPS = ("groups", "pvalues", "covariate")
 
 # What the arguments of an entry's plainest call say of the data that it takes.
 _DESIGNS: dict[tuple[str, ...], Design] = {
     ("X", "groups"): "groups",
     ("p",): "pvalues",
+    ("p", "covariate"): "covariate",
+    ("p", "covariates"): "covariate",
     ("y", "groups"): "one-way",
     ("X", "y"): "regression",
     ("predictions", "y", "test_predictions"): "prediction",
@@ -93,7 +97,7 @@ def _design_of(entry: Procedure) -> Design | None:
 
 
 def _scenario(design: Design, data: Data, y: Data, groups: Data, effect: float | None) -> Scenario:
-    if groups is None and design in ("groups", "pvalues", "one-way"):
+    if groups is None and design in (*_TWO_GROUPS, "one-way"):
         raise InputError("groups", f"This audit needs {option('groups')}.")
     if y is None and design == "prediction":
         raise InputError("y", f"This audit needs {option('y')}.")
@@ -101,8 +105,8 @@ def _scenario(design: Design, data: Data, y: Data, groups: Data, effect: float |
         return planting.one_way(data, groups, effect)
     if design == "experiment":
         return planting.experiment(data, groups, effect)
-    if design in ("groups", "pvalues"):
-        return planting.two_groups(data, groups, effect, as_pvalues=design == "pvalues")
+    if design in _TWO_GROUPS:
+        return planting.two_groups(data, groups, effect, design)
     if design == "regression":
         return planting.regression(data, y, effect)
     if design == "prediction":
@@ -139,15 +143,16 @@ def on_data(
     Args:
         procedure: A catalog name or entry, or your own function.
         data: For two groups, a matrix of samples and features; a procedure on p-values gets those
-            of Welch's t. For Dunnett's or Tukey's test, one value per unit. For feature selection
+            of Welch's t, and as a covariate each feature's mean. Features with missing values are
+            left out. For Dunnett's or Tukey's test, one value per unit. For feature selection
             or regression, the table X. For conformal prediction, a model's predictions. For an
             e-process, one metric's values. For `experiments.analyze`, a column per metric. For
             comparing models, scores with a row per item.
         y: The response, whose residuals give the noise; or the truth behind the predictions.
         groups: The label of each sample. For an A/B test it gives the two arms' sizes.
-        design: "groups", "pvalues", "one-way", "regression", "prediction", "stream", "experiment"
-            or "scores", in the order of `data` above. A catalog entry says which; your own
-            function takes (X, groups) if there are groups, else (X, y).
+        design: "groups", "pvalues", "covariate", "one-way", "regression", "prediction", "stream",
+            "experiment" or "scores", in the order of `data` above. A catalog entry says which; your
+            own function takes (X, groups) if there are groups, else (X, y).
         signals: The share of features, or of models, that get an effect.
         effect: Its size. For groups, a shift in standard deviations (by default 4 standard
             errors), or for counts a fold change (2). For regression, a standardised coefficient
@@ -188,7 +193,7 @@ def on_data(
     scene, seed = _scenario(design, data, y, groups, size), resolve_seed(rng)
     for moved in options.keys() & ({"margin", "null"} if design == "stream" else {"margin"}):
         raise InputError(moved, f"The audit's null is no difference, so it takes no {moved}.")
-    if design in ("groups", "pvalues"):  # More runs than dealings would only repeat their flukes.
+    if design in _TWO_GROUPS:  # More runs than dealings would only repeat their flukes.
         n_reps = min(check_count(n_reps, "n_reps"), max(planting.distinct_dealings(groups), 2))
     null, planted = (
         simulate(

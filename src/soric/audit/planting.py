@@ -73,14 +73,16 @@ def _beyond_chance(X: Floats, codes: Ints) -> tuple[Floats, Floats]:
     return residuals, (shifts - np.clip(shifts, -most, most))[codes]
 
 
-def two_groups(data: Data, groups: Data, effect: float | None, *, as_pvalues: bool) -> Scenario:
+def two_groups(data: Data, groups: Data, effect: float | None, design: str) -> Scenario:
     """Samples dealt again between two groups, which keep their sizes and their spreads.
 
     The groups' difference is first cut to what chance can explain. Counts stay counts, and an
     effect thins one group's by the fold change `effect`. For other values it is a shift of `effect`
-    standard deviations.
+    standard deviations. The `design` says what is drawn: the matrix and "groups", "pvalues", or
+    those and a "covariate".
     """
-    X, (codes, names) = as_floats(data, "data", ndim=2), as_groups(groups, "groups")
+    X = as_floats(data, "data", ndim=2, allow_missing=True)
+    codes, names = as_groups(groups, "groups")
     in_rows = len(X) == len(codes)
     same_labels(
         data=(row_labels if in_rows else column_labels)(data) if hasattr(data, "iloc") else None,
@@ -90,6 +92,10 @@ def two_groups(data: Data, groups: Data, effect: float | None, *, as_pvalues: bo
     check_length(codes, "groups", len(X), "data")
     if len(names) != 2 or sizes.min() < 2:
         raise InputError("groups", "groups must hold two labels, with at least 2 samples each.")
+    whole = ~np.isnan(X).any(axis=0)
+    if not whole.any():
+        raise InputError("data", "Every feature has missing values; the audit needs whole ones.")
+    X, part = X[:, whole], "" if whole.all() else f" ({whole.sum():,} features with none missing)"
     counts = bool(((X >= 0) & (X % 1 == 0)).all() and X.max() > 20)
     if counts:
         logs = np.log(X + 0.5)
@@ -116,13 +122,14 @@ def two_groups(data: Data, groups: Data, effect: float | None, *, as_pvalues: bo
             drawn[cells] = rng.binomial(drawn[cells].astype(np.int64), min(size, 1 / size))
         else:
             drawn = centre + drawn * spread + size * sd * cells
-        if not as_pvalues:
+        if design == "groups":
             return Sample((drawn, codes), real)
         if counts:
             drawn = np.log2((drawn + 0.5) / (drawn.sum(axis=1, keepdims=True) + 1))
-        return Sample((_welch(drawn, codes),), real)
+        means = (drawn.mean(axis=0),) * (design == "covariate")
+        return Sample((_welch(drawn, codes), *means), real)
 
-    return Scenario("two groups of these samples", draw)
+    return Scenario(f"two groups of these samples{part}", draw)
 
 
 def _contrast(compare: Callable[..., Any], sample: Sample, alpha: float, rng: Generator) -> Any:
