@@ -37,11 +37,14 @@ def test_values_on_a_plateau_need_no_order(rule, absent, largest):
 
 
 @pytest.mark.parametrize("up", [True, False])
-@pytest.mark.parametrize("count", [33, 63, 64, 65, 97, 1000])
-def test_windows_give_the_running_extreme(up, count):
-    scores, found = RANDOM[:count] + np.arange(count) / 50, np.empty(count)
-    expected = np.minimum.accumulate(scores[::-1])[::-1] if up else np.maximum.accumulate(scores)
-    steps._by_windows(scores, up, found)
+@pytest.mark.parametrize("log", [True, False])
+def test_bits_give_the_running_extreme(up, log):
+    rng = np.random.default_rng(0)
+    pool = np.r_[0.0, -0.0, 5e-324, 1e-310, 1, np.inf, rng.exponential(size=9)]
+    scores = rng.choice(np.r_[pool, -pool] if log else pool, (300, 5))
+    capped, found = np.minimum(scores, 0 if log else np.inf), np.empty(scores.shape)
+    expected = [[min(row[i:]) if up else max(row[: i + 1]) for i in range(5)] for row in capped]
+    steps._running_extreme(scores, up, log, found)
     np.testing.assert_array_equal(found, expected)
 
 

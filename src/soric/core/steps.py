@@ -16,8 +16,7 @@ LARGE = 500_000  # From here on, threads repay their start-up.
 BLOCK = 1 << 17
 
 _SCORED_AT_ONCE = 1 << 16
-_WINDOW = 32  # An odd power of 2, so that the last doubling writes to the output.
-_FEWEST_BY_WINDOWS = 3000
+_SIGNED, _UNSIGNED = np.dtype(np.int64), np.dtype(np.uint64)
 
 
 class Rule(Protocol):
@@ -57,7 +56,7 @@ class Steps:
             return self._in_blocks(np.atleast_2d(ascending)[0], np.asarray(m).item(), log)
         factors = _remembered_factors if type(m) is float else _factors
         scores = self.combine(ascending, factors(self.factor, count, m), log=log)
-        return _running_extreme(scores, self.up, ascending)
+        return _running_extreme(scores, self.up, log, ascending)
 
     def plateau(self, values: Floats, m: float) -> tuple[Ints, float] | None:
         """Where the plain values that need an order lie, and what all the others adjust to.
@@ -85,7 +84,7 @@ class Steps:
         def score(block: slice) -> None:
             ranks = np.arange(block.start + 1.0, block.stop + 1)
             scores = self.combine(ascending[block], self.factor(ranks, m), log=log)
-            _running_extreme(scores, self.up, ascending[block])
+            _running_extreme(scores, self.up, log, ascending[block])
 
         blocks = spans(len(ascending), _SCORED_AT_ONCE)
         in_threads(score, blocks)
@@ -101,36 +100,19 @@ def _factors(factor: Callable[[Floats, Any], Any], count: int, m: Any) -> Any:
 _remembered_factors = lru_cache(16)(_factors)  # Simulations repeat one small size many times.
 
 
-def _running_extreme(scores: Floats, up: bool, out: Floats) -> None:
-    """Each row's minimum from the right (up) or maximum from the left. `scores` is spoilt."""
-    count = scores.shape[-1]
-    if count >= _FEWEST_BY_WINDOWS and scores.size == count:
-        _by_windows(scores.reshape(-1), up, out if out.ndim == 1 else out[0])
-    elif up:  # With no NaN, fmin is minimum but faster.
-        np.fmin.accumulate(scores[..., ::-1], -1, None, out[..., ::-1])
-    else:
-        np.fmax.accumulate(scores, -1, None, out)
+def _running_extreme(scores: Floats, up: bool, log: bool, out: Floats) -> None:
+    """Each row's minimum from the right (up) or maximum from the left. `scores` is spoilt.
 
-
-def _by_windows(scores: Floats, up: bool, out: Floats) -> None:
-    """`accumulate` has no vector instructions, so it is left only one value of each window.
-
-    Doubling first gives every place the extreme of the window that starts (or ends) there.
+    NumPy compares integers three times as fast. Floats of one sign order as their bits do: upwards
+    if they are positive, and downwards if they are logs capped at 0.
     """
-    keep = np.minimum if up else np.maximum
-    end = slice(None, -_WINDOW - 1, -1) if up else slice(_WINDOW)
-    scores[end] = keep.accumulate(scores[end], 0, None, out[end])  # No doubling changes these.
-    source, target, reach = scores, out, 1
-    while reach < _WINDOW:
-        keep(source[:-reach], source[reach:], out=target[:-reach] if up else target[reach:])
-        source, target, reach = target, source, 2 * reach
-    covered = (len(out) - 1) // _WINDOW * _WINDOW  # The others' windows reach the end.
+    if log:
+        np.minimum(scores, 0.0, out=scores)
+    kind = _UNSIGNED if log else _SIGNED
+    bits, target = scores.view(kind), out.view(kind)
     if up:
-        rows, beyond = out[:covered], keep.accumulate(out[covered:0:-_WINDOW])[::-1]
-    else:
-        rows, beyond = out[-covered:], keep.accumulate(out[-covered - 1 : -1 : _WINDOW])
-    rows = rows.reshape(-1, _WINDOW)
-    keep(rows, beyond[:, None], out=rows)
+        bits, target = bits[..., ::-1], target[..., ::-1]
+    (np.fmax if up == log else np.fmin).accumulate(bits, -1, None, target)
 
 
 def _carry_into(block: Floats, carry: float, up: bool) -> None:

@@ -38,6 +38,7 @@ def adjust_values(values: Floats, rule: Rule, m: Any = None, *, log: bool = Fals
 
     An infinite value is never rejected. `m` defaults to the number of values in a family.
     """
+    values = values.astype(np.float64, copy=False)
     size = float(values.shape[-1]) if m is None else m
     if values.ndim == 2:
         if len(values) == 1:
@@ -46,13 +47,13 @@ def adjust_values(values: Floats, rule: Rule, m: Any = None, *, log: bool = Fals
         order += np.arange(len(values))[:, None] * values.shape[1]  # Flat positions are quicker.
         ranked = values.take(order)
         rule(ranked, size, log)
-        adjusted = np.empty(values.size, ranked.dtype)
+        adjusted = np.empty(values.size)
         adjusted[order] = np.minimum(ranked, 0.0 if log else 1.0, out=ranked)
         return adjusted.reshape(values.shape)
     if not len(values):
         return np.empty(0)
     apply = partial(_apply, rule, size, log, 0.0 if log else 1.0)
-    return through_ranks(values.astype(np.float64, copy=False), apply)
+    return through_ranks(values, apply)
 
 
 def _apply(rule: Rule, m: float, log: bool, top: float, ascending: Floats) -> None:
