@@ -110,3 +110,11 @@ def test_the_grids_of_parts_add_up(counts, split, draws):
     p = np.array(counts) / draws
     whole, first, second = (Grid.of(part, "p", 1e-12) for part in (p, p[:split], p[split:]))
     assert first + second == whole
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, np.sort, lambda p: np.r_[p, 0.123456789123]])
+def test_a_long_list_is_read_in_pieces_as_it_would_be_whole(arrange):
+    p = arrange(np.random.default_rng(8).random(150_000).round(3))
+    on_grid = len(p) == 150_000
+    expected = np.minimum(p + 0.0005, 1) if on_grid else p
+    np.testing.assert_allclose(soric.adjust(p).p, expected, rtol=1e-12)

@@ -1,8 +1,10 @@
 """Turning many labels into codes, and gathering the entries of each group."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,11 @@ _BLOCK = 1 << 13
 def hashed(cells: Sequence[Any]) -> tuple[Ints, list[Any]]:
     """Codes in order of appearance, and the distinct cells."""
     code_of: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+    codes = np.empty(len(cells), np.intp)
+    for block in spans(len(cells), _BLOCK):
+        some = cells[block]
+        # These two loop in C. The repeated cell makes the answer a tuple even for one.
+        codes[block] = array("Q", itemgetter(some[0], *some)(code_of))[1:]
     return codes, list(code_of)
 
 

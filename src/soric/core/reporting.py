@@ -13,6 +13,7 @@ from soric.core.statements import Declined, Note, option
 UNROUNDED = 9  # Decimals from here on are not told apart.
 FEWEST = 10  # A few values are short, or all small, by chance.
 _SAMPLE = 100
+_BLOCK = 1 << 16
 HIGHEST_CUT = 0.5
 MOST_STRAYS = 3  # Rows added to a cut list, such as a control or a favourite gene.
 _ROWS_PER_STRAY = 20
@@ -47,7 +48,8 @@ def decimals_needed(values: Array, scale: Scale, tolerance: float) -> int:
         with np.errstate(invalid="ignore", over="ignore"):
             return not (np.abs(p.round(decimals) - p) > tolerance * p).any()
 
-    fitting = (n for n in range(UNROUNDED) if fit(values[:_SAMPLE], n) and fit(values, n))
+    pieces = np.split(values, range(_SAMPLE, len(values), _BLOCK))
+    fitting = (n for n in range(UNROUNDED) if all(fit(piece, n) for piece in pieces))
     return next(fitting, UNROUNDED)
 
 

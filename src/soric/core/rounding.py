@@ -14,6 +14,7 @@ import numpy as np
 
 from soric.core import reporting
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
+from soric.core.compiled import spans
 from soric.core.scales import Scale, from_log, level_on
 from soric.core.statements import Note
 
@@ -24,6 +25,7 @@ _PILE = 3
 _DECIMAL = 10 ** (reporting.UNROUNDED - 1)
 _DRAWS = range(100, 10**6 + 1)
 _SAMPLE = 32
+_BLOCK = 1 << 16  # A long list is read in pieces that fit the cache.
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,12 @@ class Grid:
     @classmethod
     def of(cls, values: Array, scale: Scale, tolerance: float) -> "Grid":
         """The grid of these values, of which some may be missing, to a relative `tolerance`."""
+        if len(values) > _BLOCK:
+            grid = cls()
+            for block in spans(len(values), _BLOCK):
+                if not (grid := grid + cls.of(values[block], scale, tolerance)).steps:
+                    break
+            return grid
         tolerance = reporting.slack(tolerance, scale)
         for some in (values[:_SAMPLE], values):
             p = reporting.plain(some[~np.isnan(some)], scale)
@@ -212,7 +220,10 @@ def raise_rounded(
             rounding, rows = _by_family(reporting.plain(flat, scale), grid, codes, sizes)
     notes: tuple[Note, ...] = ()
     if rounding:
-        flat[rows], notes = rounding.applied(flat[rows], scale), (rounding.note,)
+        raised = flat[rows]
+        for block in spans(len(raised), _BLOCK):
+            raised[block] = rounding.applied(raised[block], scale)
+        flat[rows], notes = raised, (rounding.note,)
         zeros[rows] = False
     if bound:
         flat[zeros] = level_on(scale, bound)
