@@ -227,3 +227,13 @@ def test_plots():
     figure = gt.fisher([0, 0.01, 0.5, np.nan]).plot("quantiles")
     assert len(figure.axes[0].lines[-1].get_xdata()) == 3
     assert len(phase_diagram().axes[0].lines) == 2
+
+
+def test_a_bound_replaces_a_simulation_that_could_only_give_its_floor(monkeypatch):
+    p = np.random.default_rng(0).random(12_000)
+    p[0] = 1e-13
+    exact = gt.berk_jones(p).pvalue
+    monkeypatch.setattr(ecdf, "MOST_EXACT_RANKS", 3000)
+    found = gt.berk_jones(p)
+    assert exact <= found.pvalue < 1e-5
+    assert found.seed is None

@@ -17,7 +17,7 @@ from soric.global_tests import crossing, far_tails
 MOST_EXACT_RANKS = 20_000
 FEWEST_FOR_LIMIT_LAW = 8
 # Below this, a simulation could only return its own floor, and an upper bound says more.
-BOUND_BELOW = 1e-6
+BOUND_BELOW = 1e-4
 _LEADING_RANKS = 2000
 _CELLS = 1 << 18
 
