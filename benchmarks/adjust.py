@@ -1,4 +1,4 @@
-"""Adjusting p-values in memory, beside statsmodels, SciPy and R's hommel."""
+"""Adjusting p-values in memory, beside statsmodels, SciPy, a short script and R's hommel."""
 
 import subprocess
 import sys
@@ -15,12 +15,8 @@ from benchmarks.harness import at_most, beside_r, lead, speedup, timed, traced_m
 
 TITLE = "Adjusting p-values"
 PEERS = ("statsmodels", "scipy", "pandas")
-# `fdrcorrection` is faster than `multipletests`, which collects garbage at every call.
-OTHER_RULES = {
-    "BY": ("by", lambda p: fdrcorrection(p, method="negcorr")[1]),
-    "Holm": ("holm", lambda p: multipletests(p, method="holm")[1]),
-    "Hochberg": ("hochberg", lambda p: multipletests(p, method="simes-hochberg")[1]),
-}
+OTHER_RULES = {"BY": "fdr_by", "Holm": "holm", "Hochberg": "simes-hochberg"}
+SCRIPT = "A short NumPy script"
 
 
 def workload(m):
@@ -34,7 +30,29 @@ def ours(p, method="bh", **options):
 
 
 def statsmodels_bh(p):
-    return fdrcorrection(p)[1]
+    return fdrcorrection(p)[1]  # `multipletests` is slower, as it collects garbage at every call.
+
+
+def script(p, name="BH"):
+    order, m = p.argsort(), len(p)
+    factors = m / np.arange(1.0, m + 1) if name in ("BH", "BY") else np.arange(m, 0.0, -1)
+    if name == "BY":
+        factors *= factors.sum() / m
+    scores, adjusted = p[order] * factors, np.empty(m)
+    if name == "Holm":
+        adjusted[order] = np.maximum.accumulate(scores)
+    else:
+        adjusted[order] = np.minimum.accumulate(scores[::-1])[::-1]
+    return np.minimum(adjusted, 1, out=adjusted)
+
+
+def bh_rows(work, taken, times, target, same, leads):
+    """The target is set against the libraries; the main table shows the fastest of all."""
+    libraries = {name: time for name, time in times.items() if name != SCRIPT}
+    yield speedup(work, taken, libraries, target, same)
+    row = speedup(work, taken, times, None, same)
+    if leads or row.peer == SCRIPT:
+        yield lead(row) if leads else row
 
 
 def agreement(mine, theirs):
@@ -53,20 +71,29 @@ def usual_sizes():
         # Many families, so that the processor cannot learn one's branches.
         families = list(workload(max(m, 3 * 10**5)).reshape(-1, m)[:200])
         calls = {"soric": ours, "statsmodels": statsmodels_bh, "SciPy": false_discovery_control}
+        calls[SCRIPT] = script
         times = dict.fromkeys(calls, np.inf)
         for _ in range(3):  # In turns, so that a slow spell falls on all.
             for name, call in calls.items():
                 taken = timed(partial(each_of, call, families), 2, False)[0] / len(families)
                 times[name] = min(times[name], taken)
         same = agreement(ours(families[0]), statsmodels_bh(families[0]))
-        row = speedup(f"BH adjusted values, m = {m:,}", times.pop("soric"), times, target, same)
-        yield lead(row) if m == 10**4 else row
+        agreement(ours(families[0]), script(families[0]))
+        work = f"BH adjusted values, m = {m:,}"
+        yield from bh_rows(work, times.pop("soric"), times, target, same, m == 10**4)
 
     p = workload(10**6)
-    for name, (method, peer) in OTHER_RULES.items():
-        (taken, mine), (time, theirs) = timed(partial(ours, p, method)), timed(partial(peer, p), 2)
-        same = agreement(mine, theirs)
-        yield speedup(f"{name}, m = 1,000,000", taken, {"statsmodels": time}, 4, same)
+    taken, mine = timed(lambda: soric.adjust(p).rejected)
+    time, theirs = timed(lambda: fdrcorrection(p)[0])
+    same = f"{np.count_nonzero(mine != theirs)} differ"
+    yield speedup("BH decisions alone, m = 1,000,000", taken, {"statsmodels": time}, None, same)
+    for name, method in OTHER_RULES.items():
+        taken, mine = timed(partial(ours, p, name.lower()))
+        time, theirs = timed(partial(multipletests, p, method=method), 1)
+        by_hand, also = timed(partial(script, p, name))
+        agreement(mine, also)
+        peers = {"statsmodels": time, SCRIPT: by_hand}
+        yield speedup(f"{name}, m = 1,000,000", taken, peers, 4, agreement(mine, theirs[1]))
 
     for m, target in ((10**4, 2), (10**6, 5)):
         p = workload(m)
@@ -103,7 +130,8 @@ def large_family(full):
     work, peers = "BH adjusted values, m = 10,000,000", {"statsmodels": time}
     yield speedup(f"{work}, the first call, without Numba", first, peers, None, "")
     bh, mine = timed(partial(ours, p), 5)
-    yield lead(speedup(f"{work}, repeated", bh, peers, 10, agreement(mine, theirs)))
+    peers[SCRIPT] = timed(partial(script, p), 2, False)[0]
+    yield from bh_rows(f"{work}, repeated", bh, peers, 10, agreement(mine, theirs), True)
     memory = traced_megabytes(partial(ours, p)) * 1e6 / p.nbytes
     yield at_most("BH, m = 10^7: peak extra memory", memory, 3.5, "times the input")
     for name, values in (
