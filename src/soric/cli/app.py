@@ -1,12 +1,11 @@
 """Finding and running a subcommand, and turning failures into one message and a status."""
 
 import ast
-import atexit
 import contextlib
 import dataclasses
-import gc
 import importlib
 import inspect
+import io
 import os
 import signal
 import sys
@@ -153,7 +152,8 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except (CycloptsError, ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
-        terminal.error(_explain(error))
+        with contextlib.suppress(OSError):
+            terminal.error(_explain(error))
         return BAD_INPUT
 
 
@@ -161,28 +161,25 @@ def _terminate(number: int, _: object) -> NoReturn:
     sys.exit(128 + number)  # Unlike the default, this unwinds, and so removes unfinished files.
 
 
-def _leave(ended: list[int]) -> None:
-    """End without taking every module apart, which is a tenth of a small job."""
-    with contextlib.suppress(OSError, IndexError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(ended[0])
-
-
 def main() -> NoReturn:
-    """The entry point of the ``soric`` command."""
-    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
-    ended: list[int] = []
-    atexit.register(_leave, ended)  # First, so that it runs after the libraries' own clean-ups.
+    """Run ``soric`` with the program's arguments, and exit with its status."""
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _terminate)
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # The shell has closed it.
+            setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
         if hasattr(stream, "reconfigure"):
+            # Under PYTHONUNBUFFERED, the loss of part of a write would go unnoticed.
+            if isinstance(stream.buffer, io.FileIO):
+                stream = open(stream.fileno(), "w", 1, stream.encoding, closefd=False)  # noqa: SIM115
+                setattr(sys, name, stream)
             stream.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
-    if status == CLOSED_PIPE:
-        # Otherwise the interpreter's last flush complains about the same pipe.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    ended.append(status)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # The interpreter's last flush would complain of it once more.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            status = status or BAD_INPUT
     sys.exit(status)

@@ -60,6 +60,7 @@ def adjust(
     dependence: Dependence | None = None,
     test: str | None = None,
     all_rows: bool = False,
+    exact: bool = False,
     every_row: bool = False,
     separator: str | None = None,
     skip_rows: int | None = None,
@@ -95,6 +96,7 @@ def adjust(
         dependence: Likewise.
         test: Take only the rows with this TEST. By default, covariate rows are set aside.
         all_rows: Take all rows into the family, whatever their TEST.
+        exact: Take the p-values as they stand even if they look rounded, as `soric.Exact` does.
         every_row: Write every row with its adjusted value, and not only the discoveries. This
             sorts the whole family on disk.
         separator: As in `soric.tables.read_table`.
@@ -142,6 +144,7 @@ def adjust(
             missing=missing,
             test=test,
             all_rows=all_rows,
+            exact=exact,
             weights=weights,
             groups=groups,
         )

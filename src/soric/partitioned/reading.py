@@ -142,7 +142,7 @@ class Reading(pvalues.Reading):
             tally.n_zeros = 0
         elif self.rounding:
             shown = self.rounding.applied(shown, self.scale)
-        elif not self.is_ordinary:
+        elif not (self.is_ordinary or self.exact):
             tally.grid = Grid.of(shown, self.scale, self.tolerance)
         evidence = shown.astype(np.float64, copy=False)
         evidence = to_log(evidence, self.scale) if self.log else evidence
@@ -203,6 +203,7 @@ def choose_reading(
     missing: Missing,
     test: str | None,
     all_rows: bool,
+    exact: bool,
     weights: str | None,
     groups: str | None,
 ) -> Reading:
@@ -222,6 +223,7 @@ def choose_reading(
         from_text=sample.from_text,
         evalues=evalues,
         missing=missing,
+        exact=exact,
         weights=None if weights is None else sample.column(weights),
         groups=None if groups is None else sample.column(groups),
     )
@@ -229,4 +231,4 @@ def choose_reading(
     is_whole = not may_be_cut(to_log(values.astype(np.float64), read.scale), log=True)
     on_grid = not reading.evalues and Grid.of(values, read.scale, reading.tolerance).steps > 0
     unrounded = tally.decimals == UNROUNDED and not on_grid
-    return replace(reading, is_ordinary=is_whole and unrounded)
+    return replace(reading, is_ordinary=is_whole and (unrounded or exact))

@@ -23,6 +23,7 @@ from soric.tables.cells import is_missing
 from soric.tables.columns import quoted
 from soric.tables.pieces import Piece
 from soric.tables.pvalues import Tally
+from soric.tables.source import check_one_encoding
 from soric.tables.stamped import ROW
 
 _FEW = 0.25  # Up to this p-value, a whole piece usually leaves no more rows than a block has.
@@ -51,6 +52,7 @@ class Census:
         groups: Each group's label, size, values present, and values up to the ceiling.
         cut_short: Files of text whose last row has no line break after it.
         any_closed: Whether some file of text does end with a line break.
+        in_utf8: As in `Table`, for every file.
     """
 
     tally: Tally = field(default_factory=Tally)
@@ -61,6 +63,7 @@ class Census:
     groups: pl.DataFrame | None = None
     cut_short: list[str] = field(default_factory=list)
     any_closed: bool = False
+    in_utf8: set[tuple[str, bool]] = field(default_factory=set)
 
     def add(self, other: "Census", test: str | None) -> None:
         """Count the ``other`` rows too. ``test`` is the label that the user asked for."""
@@ -75,6 +78,7 @@ class Census:
             self.groups = other.groups
         self.cut_short += other.cut_short
         self.any_closed |= other.any_closed
+        self.in_utf8 |= other.in_utf8
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,7 @@ def _count_block(reading: Reading, ceiling: float, scored: Scored) -> Census:
         census.groups = sums.group_by("label").sum()
     census.cut_short = [table.name] if scored.block.ending == "open" else []
     census.any_closed = scored.block.ending == "closed"
+    census.in_utf8 |= table.in_utf8
     return census
 
 
@@ -203,6 +208,7 @@ def survey(
             if census.tally.below_floats:
                 runner.cancel()
                 break
+        check_one_encoding(census.in_utf8)
         if (revised := reading.revised(census.tally)) is not reading:
             reading = revised
             continue

@@ -28,10 +28,12 @@ def read_family(
     *,
     test: str | None = None,
     all_rows: bool = False,
+    exact: bool = False,
 ) -> tuple[PValues, Array | None]:
     """A column's p-values and, with the column `by`, the family of each."""
     all_rows |= by is not None and by.casefold() == "test" and test is None
-    pvalues, labels = find_pvalues(table, column, scale, test=test, all_rows=all_rows), None
+    pvalues = find_pvalues(table, column, scale, test=test, all_rows=all_rows, exact=exact)
+    labels = None
     notes = lone_label_notes(table) if missing == "count" and by is None else []
     if by is not None:
         table.distinct([by], option("by"), [pvalues.column])

@@ -59,18 +59,15 @@ def whole_lines(data: bytes) -> pl.DataFrame:
 class Lines:
     """Chunks of text. If `is_regular`, each line is a row with every field, and this is a frame.
 
-    Each chunk is decoded and checked as it arrives, and its p-values are read while it is in cache.
+    Each chunk is checked as it arrives, and its p-values are read while it is in cache.
     """
 
-    def __init__(
-        self, texts: Iterable[bytes], layout: Layout, decode: Callable[[bytes], bytes]
-    ) -> None:
+    def __init__(self, texts: Iterable[bytes], layout: Layout) -> None:
         self.separator, self.columns = layout.separator, unique_names(layout.header)
         self.schema: dict[str, pl.DataType] = dict.fromkeys(self.columns, pl.String())
         early = next(iter(pvalue_candidates(self.columns)), "")
 
-        def check(data: bytes) -> tuple[bytes, int, Floats | None]:
-            text = decode(data)
+        def check(text: bytes) -> tuple[bytes, int, Floats | None]:
             ended = text if text.endswith(b"\n") else text + b"\n"
             if not (n_rows := _count_regular(ended, layout)):
                 return text, 0, None

@@ -146,6 +146,7 @@ class Reading:
         test: That label as `test_column` has it; None for all rows.
         zero: What a p-value of 0 is read as.
         beside_bounds: The rounding of the other cells, where the least are written as `<0.001`.
+        exact: Whether values that look rounded are to stand.
     """
 
     first: str
@@ -159,6 +160,7 @@ class Reading:
     test: str | None
     zero: float = 0.0
     beside_bounds: Rounding | None = None
+    exact: bool = False
 
     @staticmethod
     def suggested(
@@ -219,6 +221,8 @@ class Reading:
             label = tested.chosen_label(self.columns, tally.tests, self.asked_test, self.first)
             if label != self.test:
                 return replace(self, test=label)
+        if self.exact:
+            return self
         count, steps = tally.n_rows - tally.n_missing, 10**tally.decimals
         # As numbers, such bounds would pass for the floor of a permutation test, or be raised too.
         if tally.decimals < reporting.UNROUNDED and math.isclose(tally.least_bound * steps, 1):
@@ -260,6 +264,7 @@ def find_pvalues(
     *,
     test: str | None = None,
     all_rows: bool = False,
+    exact: bool = False,
 ) -> PValues:
     """Find and read a table's raw p-values. An adjusted column is never chosen unasked.
 
@@ -270,6 +275,7 @@ def find_pvalues(
         test: The value of a `TEST` column whose rows form the family. By default the
             covariate rows of PLINK and REGENIE are set aside.
         all_rows: Keep all rows in the family, whatever their `TEST`.
+        exact: Keep a `0` even among values that look rounded, for use with `soric.Exact`.
 
     Returns:
         The `values` and `scale` to pass to `soric.adjust`, and where they came from.
@@ -283,7 +289,7 @@ def find_pvalues(
     table = as_table(table)
     check_choice(scale, "scale", (None, *SCALE_WORDS))
     read = read_cells(table, column, scale)
-    reading = Reading(**Reading.suggested(table, read, column, test, all_rows))
+    reading = Reading(**Reading.suggested(table, read, column, test, all_rows), exact=exact)
     while True:
         values, in_family, tally = reading.apply(table, read)
         if (revised := reading.revised(tally)) is reading:

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -167,6 +167,16 @@ def as_utf8(data: bytes, name: str, encoding: str | None = None) -> bytes:
     elif (text := from_bytes(data, **_DECODING).best()) is not None:
         return text.output()
     raise not_text(name, encoding)
+
+
+def check_one_encoding(seen: Collection[tuple[str, bool]]) -> None:
+    """Refuse a file of which some chunks were UTF-8 and others not: a label would read two ways."""
+    if mixed := sorted(name for name, is_utf8 in seen if is_utf8 and (name, False) in seen):
+        raise InputError(
+            "encoding",
+            f"{mixed[0]} is UTF-8 in some parts and not in others. Save it all as UTF-8, or name "
+            f"its encoding with {option('encoding')}, such as cp1252.",
+        )
 
 
 def not_text(name: str, encoding: str | None) -> InputError:

@@ -36,6 +36,7 @@ class Table:
         has_header: False for a bare list, whose columns are `column_1`, `column_2`, ...
         notes: What the user should know about how the file was read.
         totals: The last rows, if they were skipped as totals.
+        in_utf8: The file's name and whether its letters beyond ASCII were UTF-8, if it has any.
 
     Examples:
         >>> import soric
@@ -54,6 +55,7 @@ class Table:
     has_header: bool = True
     notes: tuple[Note, ...] = ()
     totals: "Table | None" = None
+    in_utf8: frozenset[tuple[str, bool]] = frozenset()
 
     def __len__(self) -> int:
         return self.cells.height

@@ -6,8 +6,7 @@ A table in memory is one block of all its chunks.
 import io
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -18,13 +17,13 @@ from soric.tables.delimited import read_rows
 from soric.tables.dialect import Dialect
 from soric.tables.layout import ALIGNED, Layout, sniff_layout
 from soric.tables.producers import PRODUCERS
-from soric.tables.source import HEAD_BYTES, Content, as_utf8, not_text
+from soric.tables.source import HEAD_BYTES, Content, as_utf8, check_one_encoding, not_text
 from soric.tables.table import Table
 
 CHUNK_BYTES = 2**21
 MAX_CELL_LINES = 1000
-# Any comments, and then so many lines.
-_TOP = rb"(?:(?:\xef\xbb\xbf)?#[^\n]*\n|[ \t\r]*\n)*+(?:[^\n]*+\n){0,%d}+"
+# The first line, any comments, and then so many lines.
+_TOP = rb"[^\n]*+\n(?:#[^\n]*\n|[ \t\r]*\n)*+(?:[^\n]*+\n){0,%d}+"
 # Numbers as Python, JSON or R print them.
 _BRACKETED_LIST = re.compile(rb"\s*(?:\[|c\()([-+.,\deE\sNAanul]*)(?:[\])]\s*)?")
 
@@ -32,7 +31,7 @@ _BRACKETED_LIST = re.compile(rb"\s*(?:\[|c\()([-+.,\deE\sNAanul]*)(?:[\])]\s*)?"
 def can_be_cut(head: bytes) -> bool:
     """Whether the text that starts so can be cut at its line feeds before it is decoded."""
     is_wide = b"\0" in head[:4096]
-    is_list = _BRACKETED_LIST.fullmatch(head[:4096].removeprefix(b"\xef\xbb\xbf"))
+    is_list = _BRACKETED_LIST.fullmatch(head[:4096])
     return b"\n" in head and not (is_wide or is_list or _has_bare_returns(head))
 
 
@@ -114,16 +113,23 @@ class TextForm:
 
     def block(self, texts: Iterable[bytes], lines_before: int, *, is_last: bool = True) -> Table:
         """The rows in consecutive chunks, less clutter and, at the file's end, less footnotes."""
-        layout = self.layout
-        decode = partial(as_utf8, name=self.name, encoding=self.encoding)
-        held = lines.Lines(filter(None, texts), layout, decode)
+        layout, seen = self.layout, set()
+
+        def decode(data: bytes) -> bytes:
+            text = as_utf8(data, self.name, self.encoding)
+            if self.encoding is None and not text.isascii():
+                seen.add((self.name, len(text) <= len(data)))
+            return text
+
+        held = lines.Lines(map(decode, filter(None, texts)), layout)
+        check_one_encoding(seen)
         if held.is_regular:
             table = self._table(held, lines_before)
         else:
             data, at_top = held.release(), lines_before == layout.skip_lines
             table = self._table(read_rows(data, layout, self.name, lines_before + 1), lines_before)
             table = without_clutter_rows(table, data, layout.n_titles, at_top=at_top)
-        return without_margin(table) if is_last else table
+        return replace(without_margin(table) if is_last else table, in_utf8=frozenset(seen))
 
     def _table(self, cells: pl.DataFrame | lines.Lines, lines_before: int) -> Table:
         layout, first = self.layout, lines_before + 1

@@ -94,20 +94,19 @@ def command(
     in_memory |= {"--covariate": covariate, "--category": category, "--seed": seed}
     in_memory |= {"--layer-alpha": layer_alpha, "A second --layer": layer[1:]}
     in_memory |= {"A second --column": column[1:], "--all-columns": all_columns or None}
-    in_memory |= {"--exact": exact or None}
     if _passes.are_needed(files, entry, passes, in_memory):
         shared: dict[str, Any] = {"alpha": alpha, "scale": scale, "m": m, "missing": missing}
         shared |= {"test": test, "all_rows": all_rows, "weights": weights, "lambda_": lambda_}
         shared |= {"groups": layer[0] if layer else None, "within": within or None}
         shared |= {"mean_weight": mean_weight, "column": column[0] if column else None}
-        _passes.run(files, method, passes, out, dependence=dependence, **shared)
+        _passes.run(files, method, passes, out, dependence=dependence, exact=exact, **shared)
         return
     if not entry.adjusts_pvalues:
         raise ValueError(f"{entry.name} adjusts no p-values. `soric methods --adjust` lists those.")
     table = read_table(file, sheet=sheet)
     table = table if column or all_columns else families.as_pairs(table)
     by = None if by is None else table.column(by)
-    read = partial(families.read_family, scale=scale, by=by, missing=missing)
+    read = partial(families.read_family, scale=scale, by=by, missing=missing, exact=exact)
     parts, labels = _columns(
         table, column, all_columns, partial(read, test=test, all_rows=all_rows)
     )
@@ -136,8 +135,8 @@ def command(
     }
     levels = _structure.levels(entry, alpha, layer_alpha, len(layer))
     given = {name: value for name, value in options.items() if value is not None}
+    p = soric.Exact(pvalues.values) if exact else pvalues.values
     try:
-        p = soric.Exact(pvalues.values) if exact else pvalues.values
         result = soric.adjust(
             p, method, alpha=levels, scale=pvalues.scale, missing=missing, **given
         )
