@@ -1,34 +1,13 @@
 """Conformal prediction and risk control, exact at every sample size."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from soric.conformal.anytime import Anytime
-from soric.conformal.classification import SetCalibration, sets
-from soric.conformal.conditional import conditional_intervals, conditional_quantile
-from soric.conformal.diagnostics import (
-    Coverage,
-    CoverageSpread,
-    coverage,
-    coverage_spread,
-    points_needed,
-)
-from soric.conformal.distributions import PredictiveDistribution
-from soric.conformal.e_prediction import e_intervals, e_sets, evalues
-from soric.conformal.label_shift import class_ratios
-from soric.conformal.martingales import exchangeability
-from soric.conformal.multioutput import boxes, multilabel_sets
-from soric.conformal.outlier_detection import outliers
-from soric.conformal.ranks import effective_size, pvalues, quantile, rank
-from soric.conformal.regression import IntervalCalibration, intervals
-from soric.conformal.results import PredictionIntervals, PredictionSets
-from soric.conformal.risk import CertifiedSettings, RiskControl, learn_then_test, risk_control
-from soric.conformal.saved import from_json, load
-from soric.conformal.selection import select
-from soric.conformal.time_series import Adaptive, AdaptiveIntervals, adaptive
-from soric.conformal.venn_abers import VennAbers
+from soric.core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from soric.conformal.anytime import Anytime
+    from soric.conformal.classification import SetCalibration, sets
+    from soric.conformal.conditional import conditional_intervals, conditional_quantile
     from soric.conformal.cv_plus import (
         CVPlus,
         CVPlusQuantile,
@@ -37,23 +16,32 @@ if TYPE_CHECKING:
     )
     from soric.conformal.cv_plus_sets import CVPlusClassifier
     from soric.conformal.density_ratio import DensityRatio
+    from soric.conformal.diagnostics import (
+        Coverage,
+        CoverageSpread,
+        coverage,
+        coverage_spread,
+        points_needed,
+    )
+    from soric.conformal.distributions import PredictiveDistribution
+    from soric.conformal.e_prediction import e_intervals, e_sets, evalues
     from soric.conformal.full import FullRegressor
+    from soric.conformal.label_shift import class_ratios
+    from soric.conformal.martingales import exchangeability
+    from soric.conformal.multioutput import boxes, multilabel_sets
+    from soric.conformal.outlier_detection import outliers
+    from soric.conformal.ranks import effective_size, pvalues, quantile, rank
+    from soric.conformal.regression import IntervalCalibration, intervals
+    from soric.conformal.results import PredictionIntervals, PredictionSets
+    from soric.conformal.risk import CertifiedSettings, RiskControl, learn_then_test, risk_control
+    from soric.conformal.saved import from_json, load
+    from soric.conformal.selection import select
     from soric.conformal.split_intervals import QuantileRegressor, SplitRegressor
     from soric.conformal.split_sets import SplitClassifier
-
-# These subclass scikit-learn's estimator, whose import costs more than a small job does.
-_ESTIMATORS = {
-    "CVPlus": "cv_plus",
-    "CVPlusClassifier": "cv_plus_sets",
-    "CVPlusQuantile": "cv_plus",
-    "DensityRatio": "density_ratio",
-    "FullRegressor": "full",
-    "JackknifeAfterBootstrap": "cv_plus",
-    "JackknifePlus": "cv_plus",
-    "QuantileRegressor": "split_intervals",
-    "SplitClassifier": "split_sets",
-    "SplitRegressor": "split_intervals",
-}
+    from soric.conformal.time_series import Adaptive, AdaptiveIntervals, adaptive
+    from soric.conformal.venn_abers import VennAbers
+else:
+    __getattr__, __dir__ = on_first_use(__name__)
 
 __all__ = [
     "Adaptive",
@@ -105,13 +93,3 @@ __all__ = [
     "select",
     "sets",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _ESTIMATORS:
-        return getattr(import_module(f"{__name__}.{_ESTIMATORS[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

@@ -1,29 +1,36 @@
 """Tests of the global null: is there any effect at all?"""
 
-from soric.global_tests.combining import (
-    bonferroni,
-    cauchy,
-    fisher,
-    harmonic_mean,
-    merge,
-    pearson,
-    simes,
-    stouffer,
-    tippett,
-)
-from soric.global_tests.dependent import brown, calibrate
-from soric.global_tests.driver import GlobalTest
-from soric.global_tests.gaussian import innovated_hc, l2, maximum, precision_maximum
-from soric.global_tests.planning import detectable_mean, detection_boundary, l2_power
-from soric.global_tests.two_sample import two_sample_maximum
-from soric.global_tests.uniformity import (
-    anderson_darling,
-    average_likelihood_ratio,
-    berk_jones,
-    cramer_von_mises,
-    higher_criticism,
-    ks,
-)
+from typing import TYPE_CHECKING
+
+from soric.core.lazy import on_first_use
+
+if TYPE_CHECKING:
+    from soric.global_tests.combining import (
+        bonferroni,
+        cauchy,
+        fisher,
+        harmonic_mean,
+        merge,
+        pearson,
+        simes,
+        stouffer,
+        tippett,
+    )
+    from soric.global_tests.dependent import brown, calibrate
+    from soric.global_tests.driver import GlobalTest
+    from soric.global_tests.gaussian import innovated_hc, l2, maximum, precision_maximum
+    from soric.global_tests.planning import detectable_mean, detection_boundary, l2_power
+    from soric.global_tests.two_sample import two_sample_maximum
+    from soric.global_tests.uniformity import (
+        anderson_darling,
+        average_likelihood_ratio,
+        berk_jones,
+        cramer_von_mises,
+        higher_criticism,
+        ks,
+    )
+else:
+    __getattr__, __dir__ = on_first_use(__name__)
 
 __all__ = [
     "GlobalTest",
