@@ -79,3 +79,11 @@ def test_files_of_one_family_may_differ_in_encoding(tmp_path):
     for encoding in ("utf-8", "cp1252"):
         (tmp_path / f"{encoding}.csv").write_bytes(text_of(rows_of(PLAIN)).encode(encoding))
     assert partitioned.adjust(tmp_path, "group_bh", groups="set").n_groups == len(PLAIN)
+
+
+def test_quoted_line_breaks_that_begin_far_down(tmp_path, chunks_of):
+    rows = rows_of(PLAIN, 3000) + rows_of(QUOTED[-1:], 600)
+    (source := tmp_path / "in.csv").write_bytes(text_of(rows).encode())
+    chunks_of(2**21)
+    partitioned.adjust(source, output=tmp_path / "out.csv", every_row=True, block_rows=400)
+    assert [row[:3] for row in saved_rows(tmp_path / "out.csv")] == rows

@@ -31,7 +31,7 @@ from soric.partitioned.survey import survey
 from soric.structured.aggregation import Combine, Dependence
 from soric.tables import Table
 from soric.tables.dialect import Dialect, dialect_for
-from soric.tables.pieces import split_file
+from soric.tables.pieces import split_file, uncut
 from soric.tables.reading import check_not_forked
 from soric.tables.stamped import Source
 from soric.tables.stores import is_remote
@@ -158,7 +158,14 @@ def adjust(
         # Workers are sure to share the scratch folder only where they write an output.
         shortlists = groups is None and not every_row and (client is None or output is not None)
         reading = replace(reading, mean_weight=mean_weight)
-        counts = survey(runner, pieces, reading, level, m, store if shortlists else None)
+        count = partial(survey, reading=reading, level=level, m=m)
+        try:
+            counts = count(runner, pieces, store=store if shortlists else None)
+        except InputError as error:
+            if error.key != "quote" or (whole := uncut(pieces)) == pieces:
+                raise
+            runner.cancel()  # A cut may have fallen within a cell.
+            counts = count(runner, pieces := whole, store=None)
         alpha, several = chosen.model.alpha, len(sources) > 1
         writer = Writer(counts.reading, alpha, destination, store, every_row, several, top)
         job = Job(counts, pieces, runner, local, store, writer, block_rows, top)

@@ -155,7 +155,7 @@ def _read_irregular(
         # Tab-separated files seldom quote, so there a quote that opens nothing is the cell's own.
         if not sound and (separator != "\t" or len(row) != len(names)):
             raise InputError(
-                "ragged",
+                "quote",
                 f"{name}, line {line}: a quote is left open or misplaced, or a cell is too "
                 f"long, in {quoted(lines[start].strip())}.",
             )

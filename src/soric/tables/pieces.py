@@ -121,3 +121,9 @@ def split_file(source: Source, block_rows: int, dialect: Dialect) -> list[Piece]
         replace(whole, start=start, stop=stop, lines_before=None if start else 0)
         for start, stop in zip([0, *cuts], [*cuts, None], strict=True)
     ]
+
+
+def uncut(pieces: list[Piece]) -> list[Piece]:
+    """The same files with each text in one piece, for quotes that its first lines did not show."""
+    firsts = (piece for piece in pieces if piece.kind != "text" or not piece.start)
+    return [replace(piece, stop=None) if piece.kind == "text" else piece for piece in firsts]
