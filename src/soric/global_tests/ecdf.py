@@ -265,14 +265,11 @@ class Scan:
         """A bound on the p-value, where it is tiny or within 1% of the truth; else NaN."""
         above = self._union(score, ranks, m)
         logs = np.where(above < math.log(BOUND_BELOW), above, np.nan)
-        if (
-            self.exact
-            and len(ranks) > _LEADING_RANKS
-            and (rows := np.flatnonzero(np.isnan(logs))).size
-        ):
-            rest = self._union(score[rows], ranks[_LEADING_RANKS:], m)
-            near = rest < above[rows] + math.log(0.01)  # Else the exact part is not worth its time.
-            rows, rest = rows[near], rest[near]
+        if self.exact and len(ranks) > _LEADING_RANKS:
+            rest = self._union(score, ranks[_LEADING_RANKS:], m)
+            # Elsewhere the exact part is not worth its time.
+            rows = np.flatnonzero(rest < above + math.log(0.01))
+            rest = rest[rows]
             leading = self._crossing(score[rows], ranks[:_LEADING_RANKS], m)
             close = rest < leading + math.log(0.01)
             logs[rows[close]] = np.logaddexp(leading, rest)[close]

@@ -113,7 +113,7 @@ def scan(
     too_many = method.ranks_read and method.ranks_read(largest) - min_rank >= ecdf.MOST_EXACT_RANKS
     if not how.is_given and how.n_draws is None and (too_many or not kind.exact):
         note = f"A p-value below {ecdf.BOUND_BELOW:g} is an upper bound, found without simulation."
-        if not np.any(result.pvalue < ecdf.BOUND_BELOW):
+        if not np.any(result.pvalue < ecdf.BOUND_BELOW * (1 - 1e-9)):  # Not a simulation's floor.
             if result.seed is not None or not np.any(result.pvalue < 1):
                 return result
             note = "The p-value is an upper bound within 1%, found without simulation."
