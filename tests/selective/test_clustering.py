@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import linkage as scipy_linkage
 
 from soric import selective
 from soric.selective.cluster_events import Hierarchy, Lloyd
+from soric.selective.drift import drifting_se
 from soric.selective.separation import Separation
 from soric.selective.valley import _rise
 from tests.support import floats, reference_cases
@@ -218,3 +219,23 @@ def test_a_slow_drift_under_noise_is_no_change():
     drift, noise = np.random.default_rng(0).standard_normal((2, 60, 300))
     series = (0.5 * signal.lfilter([1], [1, -0.9], drift) + noise)[:, 50:]
     assert sum(selective.change_points(x, n_draws=60, rng=0).rejected for x in series) <= 7
+
+
+def test_a_drift_on_sixty_rows_is_no_change():
+    drift, noise = np.random.default_rng(1).standard_normal((2, 200, 100))
+    series = (0.48 * signal.lfilter([1], [1, -0.8], drift) + noise)[:, 40:]
+    found = sum(selective.change_points(x, n_draws=40, rng=0).rejected for x in series)
+    assert found <= 16  # Two Monte Carlo errors above 5%.
+
+
+def test_the_error_under_drift_is_near_its_true_value():
+    n, rng = 2000, np.random.default_rng(0)
+    labels = (np.arange(n) >= 700).astype(int)
+    contrast = np.where(labels, -1 / 1300, 1 / 700)
+    covariance = 0.9 ** np.abs(np.subtract.outer(np.arange(n), np.arange(n))) + np.eye(n)
+    x = signal.lfilter([0.19**0.5], [1, -0.9], rng.standard_normal(n)) + rng.standard_normal(n)
+    residual = x - (np.bincount(labels, x) / np.bincount(labels))[labels]
+    expected = np.sqrt(contrast @ covariance @ contrast)
+    assert drifting_se(residual, labels, (0, 1)) == pytest.approx(expected, rel=0.25)
+    assert drifting_se(np.diff(rng.standard_normal(n + 1)), labels, (0, 1)) == 0
+    assert drifting_se(np.zeros(n), labels, (0, 1)) == 0

@@ -320,8 +320,7 @@ def _simulate(
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, covariance, entry.guarantee(alpha))
         if ordered:
-            factor = gap.widening(_NEAR)
-            laws = [law._replace(scale=factor * law.scale) for law in laws]
+            laws = gap.widened(laws, _NEAR)
         test = partial(gap.simulated_log_pvalue, estimated=guarantee.assumes(entries.TOTAL_SPREAD))
         log_pvalue, law = max(
             (test(each, keeps, n_draws, stream(seed, task)), each) for each in laws

@@ -244,6 +244,9 @@ GROUPS = Procedure(
     dependence="independent",
     audits=audits.GROUPS,
 )
+_SLOW_DRIFT = Assumption(
+    "slow_drift", "A drift too slow for the series to tell from a shift counts as part of the mean."
+)
 CHANGE_POINTS = Procedure(
     name="selective.change_points",
     title="the selective test of change-points from binary segmentation",
@@ -252,6 +255,7 @@ CHANGE_POINTS = Procedure(
     assumptions=(
         NORMAL_ROWS,
         Assumption("fixed_changes", "The number of changes was fixed before seeing the series."),
+        _SLOW_DRIFT,
     ),
     source="Hyun et al. 2021; Jewell, Fearnhead and Witten 2022",
     references=(
@@ -277,7 +281,7 @@ NETWORK_CHANGES = replace(
     name="selective.network_change_points",
     title="the selective test of change-points from a ReLU network",
     purpose="Whether the mean of a series really shifts where a neural network says that it does.",
-    assumptions=(NORMAL_ROWS, _OTHER_DATA),
+    assumptions=(NORMAL_ROWS, _OTHER_DATA, _SLOW_DRIFT),
     source="Shiraishi et al. 2025",
     references=(
         "Shiraishi, Miwa, Le Duy and Takeuchi (2025). Selective inference for change point "

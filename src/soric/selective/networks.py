@@ -209,8 +209,7 @@ def _tested(
     for pair in pairs:
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, None, promise)
-        factor = gap.widening(reach) if reach else 1.0
-        laws = [law._replace(scale=factor * law.scale) for law in laws]
+        laws = gap.widened(laws, reach) if reach else laws
         scale, df = max(law.scale for law in laws), max(law.df for law in laws)
         region, finished = _region(gap, select, scale, df)
         log_pvalue, law = 0.0, laws[0]

@@ -20,9 +20,8 @@ from soric.core.statements import InputError
 from soric.core.tails import log_chi2_sf
 from soric.core.units import lengths
 from soric.selective import entries, inputs
+from soric.selective.drift import drifting_se
 
-_SERIAL = 1.3  # The z-score from which a lag-one correlation counts.
-_FEWEST_RUNS = 10  # For each fitted mean, to show a correlation between runs.
 _AXES = 3  # Chosen by simulation: with 1, a few equally long axes just exceed the level.
 _BELOW, _ABOVE = 10.0, 6.0  # How far the Monte Carlo draws reach, in units of the null's scale.
 _NEGLIGIBLE = 10.0  # They also stop once the null's log density has fallen by this much.
@@ -89,25 +88,6 @@ def as_rows(X: Data, covariance: Data, name: str = "X") -> Floats:
     if not np.ptp(rows, axis=0).any():
         raise InputError(name, f"All the rows of {name} are equal.")
     return rows
-
-
-def _serial_factor(residual: Floats, n_means: int) -> float:
-    """How much serial correlation adds to a long mean's variance.
-
-    Noise on top of a slow drift hides it at lag one, so means of ever longer runs are tried too.
-    """
-    factor, length, runs = 1.0, 1, residual
-    while runs.any() and (length == 1 or len(runs) >= _FEWEST_RUNS * n_means):
-        n, rho = len(runs), float(runs[1:] @ runs[:-1] / (runs @ runs))
-        if rho + n_means / n > (_SERIAL if length == 1 or factor > 1 else 2 * _SERIAL) / math.sqrt(
-            n
-        ):
-            # Means fitted where the search chose take up some of the correlation.
-            rho = min(rho + n_means * (1 + 3 * rho) / n, 1 - 1 / n)
-            share = length * np.mean(runs**2) / np.mean(residual**2)
-            factor = max(factor, share * (1 + rho) / (1 - rho))
-        length, runs = 2 * length, (runs[: n - 1 : 2] + runs[1::2]) / 2
-    return factor
 
 
 @dataclass(frozen=True)
@@ -188,13 +168,14 @@ class Separation:
             laws.append(Law(self.spread / float(lengths(whitened)), int(kept.sum())))
         return laws, guarantee.assuming(estimated, kind="asymptotic")
 
-    def widening(self, reach: int) -> float:
-        """The factor on the null's scale for segments of unequal spread, or serial correlation.
+    def widened(self, laws: list[Law], reach: int) -> list[Law]:
+        """The null laws for segments of unequal spread, or serial correlation.
 
         A search is drawn to noisy stretches, so the spread within `reach` of the change counts too.
         """
         along = self.X @ self.direction
-        along = (along - along.mean()) / (lengths(along - along.mean()) / math.sqrt(len(along) - 1))
+        unit = float(lengths(along - along.mean())) / math.sqrt(len(along) - 1)
+        along = (along - along.mean()) / unit
         sizes = np.bincount(self.labels)
         means = np.bincount(self.labels, along) / sizes
         residual, pair = along - means[self.labels], list(self.pair)
@@ -204,7 +185,8 @@ class Separation:
         factor = max(float(np.sum(squares / sizes[pair] ** 2)) / self.spread**2, 1.0)
         cut = int(np.argmax(self.labels == max(pair)))
         factor *= max(float(np.mean(residual[max(cut - reach, 0) : cut + reach] ** 2)), 1.0)
-        return math.sqrt(factor * _serial_factor(residual, len(sizes)))
+        serial = unit * drifting_se(residual, self.labels, self.pair)
+        return [Law(math.sqrt(factor) * max(scale, serial), df) for scale, df in laws]
 
     def simulated_log_pvalue(
         self,
