@@ -1,6 +1,5 @@
 """Jackknife+, CV+ and their kin: every row both fits and calibrates, for a weaker bound."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -10,13 +9,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
 from soric.conformal.folds import CACHED_CELLS, FOLD_OPTIONS, MODEL_CELLS, Folds, plus_limits
-from soric.conformal.linear import HeldOutFits, closed_form, one_blas_thread, refuse_frozen
+from soric.conformal.linear import HeldOutFits, closed_form, refuse_frozen
 from soric.conformal.ranks import rank
 from soric.conformal.refitting import Wrapper, indexable, n_rows, predictions, refit, take
 from soric.conformal.residuals import distance, excess, mend_empty
 from soric.conformal.results import PredictionIntervals
+from soric.conformal.reuse import check_copies, copied_rows
 from soric.conformal.split_intervals import quantile_models
 from soric.core.arrays import Data, Floats, Ints
+from soric.core.blas import one_blas_thread
 from soric.core.catalog import Procedure
 from soric.core.checks import check_alpha, check_count
 from soric.core.compiled import spans
@@ -43,9 +44,10 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
             fit = partial(refit, self.estimator)
             (models, held_out), whole = folds.refits(fit, predictions, X, y, self.n_jobs), fit(X, y)
         self._linear, self._whole = linear, whole
-        return self._keep(models, folds, distance(y, held_out))
+        return self._keep(models, X, y, folds, distance(y, held_out))
 
-    def _keep(self, models: list[Any], folds: Folds, residuals: Floats) -> Self:
+    def _keep(self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats) -> Self:
+        self._copied = copied_rows(X, y) if folds.groups is None else None
         self._models, self._folds = models, folds
         self.folds_, self.seed_, self.residuals_ = folds.of_rows, folds.seed, residuals
         return self
@@ -76,6 +78,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
     def predict_interval(self, X: Data, *, alpha: float = 0.1) -> PredictionIntervals:
         """Intervals for `X` that aim at 1 - `alpha`. The guarantee is the lower, proven bound."""
         alpha, labels, X = check_alpha(alpha), row_labels(X), self._checked(X)
+        check_copies(self._copied, X)
         n, n_folds = len(self.folds_), self._folds.count
         k, order = rank(n, alpha=alpha), np.argsort(self.residuals_)
         limits = np.repeat([[-np.inf], [np.inf], [0]], n_rows(X), axis=1)
@@ -84,7 +87,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         else:
             cells = MODEL_CELLS if self._linear is None else CACHED_CELLS
             ascending, folds = self.residuals_[order], self.folds_[order]
-            with nullcontext() if self._linear is None else one_blas_thread():
+            with one_blas_thread(self._linear is not None):
                 for rows in track(spans(n_rows(X), max(8, cells // n_folds)), "Predicting"):
                     block = take(X, rows) if self._linear is None else X[rows]
                     limits[:, rows] = self._limits(block, ascending, folds, k)
@@ -228,7 +231,9 @@ class CVPlusQuantile(CVPlus):
         if len(pair) != 2:
             raise InputError("estimator", "Give one quantile regressor, or a pair (lower, upper).")
         models, band = folds.refits(partial(_fit_pair, pair), _band, X, y, self.n_jobs)
-        return self._keep(models, folds, np.maximum(excess(band[:, 0], y), excess(y, band[:, 1])))
+        return self._keep(
+            models, X, y, folds, np.maximum(excess(band[:, 0], y), excess(y, band[:, 1]))
+        )
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(np.mean([_band(pair, X).mean(axis=1) for pair in self._models], axis=0))
@@ -294,7 +299,7 @@ class JackknifeAfterBootstrap(_Plus):
         absent = np.array([np.bincount(rows, minlength=n) == 0 for rows in resamples])
         self.resamples_, self._shares = resamples, absent / np.maximum(absent.sum(axis=0), 1)
         held_out = np.einsum("bi,bi->i", self._shares, [fitted for _, fitted in fits])
-        return self._keep([model for model, _ in fits], folds, distance(truth, held_out))
+        return self._keep([model for model, _ in fits], X, truth, folds, distance(truth, held_out))
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(super()._centres(X).mean(axis=1))

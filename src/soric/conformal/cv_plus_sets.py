@@ -15,6 +15,7 @@ from soric.conformal.linear import refuse_frozen
 from soric.conformal.ranks import rank
 from soric.conformal.refitting import Wrapper, indexable, refit
 from soric.conformal.results import PredictionSets
+from soric.conformal.reuse import check_copies, copied_rows
 from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
@@ -100,6 +101,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             fit, partial(_probabilities, classes), X, truth, self.n_jobs
         )
         scores = scorer(held_out, draws=stream(seed, 1).random(len(codes)))
+        self._copied = copied_rows(X, codes) if groups is None else None
         self._models, self._folds, self._scorer = models, folds, scorer
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
@@ -128,6 +130,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
                 draws = stream(seed, 3).random(len(chances))
             held_out = np.sort(self.scores_[self.folds_ == fold])
             milder += np.searchsorted(held_out, self._scorer(chances, draws=draws))
+        check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
         score = self._scorer.keywords["score"]
         return PredictionSets(

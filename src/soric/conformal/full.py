@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
 from soric.conformal.grid import Cells, adaptive_cells, fixed_cells
-from soric.conformal.linear import LinearFit, closed_form, one_blas_thread
+from soric.conformal.linear import LinearFit, closed_form
 from soric.conformal.ranks import quantile, rank, too_few_note
 from soric.conformal.refitting import Wrapper, indexable, n_rows, predictions, refit, stack, take
 from soric.conformal.residuals import distance
 from soric.conformal.results import PredictionIntervals
+from soric.conformal.reuse import check_copies, copied_rows
 from soric.core.arrays import Data, Floats
+from soric.core.blas import one_blas_thread
 from soric.core.checks import TOLERANCE, check_alpha, check_count
 from soric.core.compiled import spans
 from soric.core.display import counted
@@ -149,7 +151,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
                 self._cells = fixed_cells(grid)
             self._whole, self._template = refit(self.estimator, X, truth), clone(self.estimator)
             self._X = copy.deepcopy(X)
-        self._linear, self.y_ = linear, truth.copy()
+        self._linear, self.y_, self._copied = linear, truth.copy(), copied_rows(X, truth)
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -163,6 +165,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     def predict_interval(self, X: Data, *, alpha: float = 0.1) -> PredictionIntervals:
         """Intervals for `X` that cover with probability at least 1 - `alpha`."""
         alpha, estimate, n = check_alpha(alpha), self.predict(X), len(self.y_)
+        check_copies(self._copied, indexable(X))
         k, notes, options = rank(n, alpha=alpha), [], {}
         limits = np.repeat([[-np.inf], [np.inf]], len(estimate), axis=1)
         if k > n:

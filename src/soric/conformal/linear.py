@@ -1,14 +1,12 @@
 """Least squares and ridge in a form from which rows are cheaply removed or added."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
-from threadpoolctl import ThreadpoolController
 
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import check_number
@@ -25,16 +23,6 @@ class Settings:
 
     ridge: float
     intercept: bool
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """A context for many small products, where threads on a busy machine mostly wait."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def refuse_frozen(estimator: Any) -> Any:

@@ -59,6 +59,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
     """What scikit-learn expects of an estimator that wraps another."""
 
     estimator: Any
+    _copied: Array | None = None  # From `reuse.copied_rows`.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,7 @@ import numpy as np
 
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.estimators import last_step
-from soric.core.statements import InputError, Note
+from soric.core.statements import Declined, InputError, Note
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # Refuse a match that fresh rows would give less often than this.
@@ -24,6 +24,7 @@ _MANY_ROWS = 12
 _STORED_ROWS = ("X_fit_", "X_train_")
 _MEAN_CRITERIA = ("squared_error", "friedman_mse", "poisson")
 _STAGES = 5
+_MANY_COPIES = 0.1  # A smaller share of copied rows raises a miss rate of 0.1 to 0.11 at most.
 
 
 def _column_keys(column: Array) -> Array:
@@ -74,20 +75,59 @@ def _log_chance_of_counts(counts: Array) -> float:
     return float(gammaln(total + 1) + np.sum(xlogy(counts, counts / total) - gammaln(counts + 1)))
 
 
-def check_overlap(fitted: Array, calibration: Array) -> list[Note]:
-    """Refuse more shared rows than chance explains, given the fingerprints of both samples."""
+def _chance_of_at_least(count: int, m: int, alike: float, n: int) -> float:
+    """The chance of `count` or more such rows among `m` fresh ones, when `alike` of `n` were.
+
+    Repeats come in pairs, so the beta-binomial law counts half of the `n` as evidence.
+    """
     from scipy.special import betaln
 
+    a, b, k = alike / 2 + 1, (n - alike) / 2 + 1, np.arange(count, m + 1)
+    log_mass = betaln(k + a, m - k + b) - betaln(a, b) - betaln(k + 1, m - k + 1) - np.log(m + 1)
+    return float(np.exp(log_mass).sum())
+
+
+def copied_rows(X: Data, y: Array) -> Array | None:
+    """The fingerprints of `X`, if many rows are copies and equal features mean equal responses."""
+    if _repeated_share(responses := fingerprints(y)) < _MANY_COPIES:
+        return None
+    features = fingerprints(X)
+    whole = features ^ responses * _MIXER
+    replicates = len(np.unique(features)) < (1 - _MANY_COPIES) * len(np.unique(whole))
+    return None if replicates or _repeated_share(whole) < _MANY_COPIES else features
+
+
+def check_copies(fitted: Array | None, X: Data) -> None:
+    """Decline new rows that repeat the `copied_rows` far less often than those repeat each other.
+
+    Discrete data repeat in both alike. Oversampling, or a join, repeats in the training rows alone.
+    """
+    if fitted is None or not len(new := fingerprints(X)):
+        return
+    n, m, copies = len(fitted), len(new), _repeated_share(fitted)
+    unseen = len(np.setdiff1d(new, fitted))
+    if (
+        unseen / m > 1 - copies + _MANY_COPIES
+        and _chance_of_at_least(unseen, m, n * (1 - copies), n) < _BY_CHANCE
+    ):
+        raise Declined(
+            "copied_rows",
+            f"{copies:.0%} of the training rows have an exact copy among them, but {unseen:,} of "
+            f"the {m:,} new rows have none. A row's copy stays in the fit when it is held out, so "
+            "coverage would fall short. Drop the copies, or oversample inside the estimator; or "
+            "keep them in one fold with the groups of CVPlus or CVPlusClassifier.",
+        )
+
+
+def check_overlap(fitted: Array, calibration: Array) -> list[Note]:
+    """Refuse more shared rows than chance explains, given the fingerprints of both samples."""
     n, m = len(fitted), len(calibration)
     shared = int(np.isin(calibration, fitted).sum())
     if not shared:
         return []
     # Fresh rows match as often as a row matches the others of its sample (Good and Turing); both
-    # samples are asked, as the training rows may have been rid of duplicates. Repeats come in
-    # pairs, so the beta-binomial law of the matches counts half of them as evidence.
+    # samples are asked, as the training rows may have been rid of duplicates.
     repeated = n * max(_repeated_share(fitted), _repeated_share(calibration))
-    a, b, k = repeated / 2 + 1, (n - repeated) / 2 + 1, np.arange(shared, m + 1)
-    log_mass = betaln(k + a, m - k + b) - betaln(a, b) - betaln(k + 1, m - k + 1) - np.log(m + 1)
     counts = np.unique(fitted, return_counts=True)[1]
     same_rows = np.array_equal(np.sort(fitted), np.sort(calibration))
     # Rows that come in runs were sorted, and then their order is no evidence.
@@ -97,7 +137,7 @@ def check_overlap(fitted: Array, calibration: Array) -> list[Note]:
         (same_rows and len(counts) >= _MANY_ROWS and counts.min() < counts.max())
         or (same_order and len(counts) > 1)
         or (shared == m >= 5 and not repeated)
-        or np.exp(log_mass).sum() < _BY_CHANCE
+        or _chance_of_at_least(shared, m, repeated, n) < _BY_CHANCE
     ):
         _refuse(f"{shared:,} of the {m:,} calibration rows are rows that the model was fitted on.")
     if repeated and not same_rows:
