@@ -202,3 +202,11 @@ def test_the_command_allows_for_position_bias_unless_told_not_to(flags, tmp_path
     (path := tmp_path / "votes.csv").write_text("\n".join(["left,right,winner", *rows]))
     assert not cli.run(["compare", str(path), *flags])
     assert ("The strengths allow" in "".join(capsys.readouterr())) == (not flags)
+
+
+def test_a_clear_advantage_is_fitted_where_the_sides_are_slightly_uneven():
+    # Each model wins 70% from the left, and x is there in 61% of the votes.
+    left, right = ["x"] * 110 + ["y"] * 70, ["y"] * 110 + ["x"] * 70
+    found = llm.arena(left, right, (["left"] * 7 + ["right"] * 3) * 18)
+    assert found.left_advantage == pytest.approx(np.log(7 / 3), abs=0.03)
+    assert found.strength == pytest.approx(0, abs=0.01)

@@ -26,7 +26,9 @@ _OUTCOMES = (
     | dict.fromkeys(("tie", "draw", "tiebothbad", "bothbad", "bothgood", "equal"), 0.5)
 )
 _FEW_CLUSTERS = 20
-_CHANCE = 1e-3  # How seldom sides that are dealt at random pass as lopsided.
+# How seldom sides that are dealt at random pass as lopsided, without and with an advantage of
+# `_SHOWS` standard errors that would move a typical strength by `_MATTERS` of its own.
+_CHANCE, _SHOWS, _MATTERS = (1e-3, 0.2), 2.0, 0.1
 _ELO = 400 / math.log(10)
 
 
@@ -171,15 +173,19 @@ def _fit(won: Floats, games: Floats, sided: bool) -> tuple[Floats, Floats, Float
     return fitted, expit(leads(fitted)), np.linalg.inv(information) - centring
 
 
-def _lopsided(games: Floats, weights: Floats, inverse: Floats) -> bool:
+def _lopsided(games: Floats, won: Floats, chance: Floats, inverse: Floats) -> bool:
     """Whether some models had one side more than by chance, and its advantage can still be fitted.
 
-    Testing for the advantage instead would miss it just where it passes for strength.
+    Testing for the advantage alone would miss it just where it passes for strength. But where it
+    does show, a slight imbalance is enough.
     """
+    weights = games * chance * (1 - chance)
     lean, total = weights.sum(axis=1) - weights.sum(axis=0), weights.sum()
     confounded = lean @ inverse @ lean / total
     surprise = chdtrc(len(games) - 1, max(confounded, 0) * games.sum())
-    return bool(surprise < _CHANCE and confounded < 1 - 1e-6)
+    square = np.sum(won - games * chance) ** 2 / total / max(1 - confounded, 1e-6)
+    shows = square > _SHOWS**2 and square * confounded > _MATTERS**2 * (len(games) - 1)
+    return bool(surprise < _CHANCE[bool(shows)] and confounded < 1 - 1e-6)
 
 
 def _contrasts(covariance: Floats) -> Floats:
@@ -253,7 +259,8 @@ def arena(
         few_clusters: Fewer than 20 prompts or voters say little about new ones. "fixed" then
             ranks the models on just those, and says so; "random" still speaks for new ones.
         position_bias: Fit an advantage for the left side. By default that is done where some
-            models had that side more than by chance. Give False if voters saw a random order.
+            models had that side more than by chance, or slightly more and it clearly matters.
+            Give False if voters saw a random order.
         alpha: The chance that any interval misses.
 
     Returns:
@@ -300,11 +307,7 @@ def arena(
     fitted, chance, inverse = _fit(*padded, sided := bool(position_bias))
     # A list that always puts the winner first says nothing of the sides.
     both_win = outcomes[..., 0].any() and outcomes[..., 2].any()
-    if (
-        position_bias is None
-        and both_win
-        and _lopsided(games, padded[1] * chance * (1 - chance), inverse)
-    ):
+    if position_bias is None and both_win and _lopsided(padded[1], padded[0], chance, inverse):
         fitted, chance, inverse = _fit(*padded, sided := True)
     strength, advantage, inverse = fitted[:size], float(fitted[size:].sum()), inverse[:size]
     if sided:
