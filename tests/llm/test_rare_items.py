@@ -7,7 +7,7 @@ from scipy import stats
 from soric import InputError, audit, llm
 from soric.llm import paired, sign_flips
 from soric.llm.comparison import draw_count
-from soric.llm.rare_items import Side, three_points
+from soric.llm.rare_items import Side, three_points, unshared_tails
 from soric.llm.scale import usual_bounds
 from soric.llm.spread import skewed_quantile
 from tests.support import CONFIDENCE, EXAMPLES
@@ -128,7 +128,7 @@ def test_fifteen_items_of_a_long_tail_are_enough_to_hold_the_level():
 
 
 def test_a_tail_that_both_models_share_costs_little_power():
-    rng, shape = np.random.default_rng(0), (300, 100)
+    rng, shape = np.random.default_rng(0), (1000, 100)
     items = 200 * rng.lognormal(0, 1, shape)
     better, worse = (items * rng.lognormal(lead, 0.3, shape) for lead in (0.19, 0))
     assert np.mean(paired_pvalues(better, worse, rng=0) <= 0.05) > 0.6  # The t-test has 0.8.
@@ -163,3 +163,21 @@ def test_the_largest_table_finishes():
     found = llm.compare(scores, rng=0)
     assert (found.m, found.rejected[:1999].all()) == (1_999_000, True)
     assert found.rejected[1999:].sum() <= 2
+
+
+def test_unshared_tails_are_a_difference_of_log_normal_tail_means():
+    laws = [stats.lognorm(sd, scale=7) for sd in (1.3, 0.8, 0.8 * (1 + 200**-0.5))]
+    long, _, short = (law.expect(lb=law.isf(1 / 201), conditional=True) for law in laws)
+    sizes = [np.r_[law.ppf((np.arange(200) + 0.5) / 200), 0, np.nan] for law in laws[:2]]
+    sizes = np.column_stack([*sizes, 5 * sizes[0], np.zeros(202)])
+    found = unshared_tails(sizes, np.array([0, 0, 3]), np.array([1, 2, 3]))
+    np.testing.assert_allclose(found, [[long - short, 0], [0, 0], [0, 0]], rtol=0.03, atol=1e-9)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_longer_tail_with_the_same_mean_is_no_lead(sign):
+    found = 0
+    for z in np.random.default_rng(3).standard_normal((150, 30)):
+        scores = {s: sign * 100 * np.exp(s * z - s * s / 2) for s in (1.0, 1.8)}
+        found += llm.compare({str(s): x for s, x in scores.items()}, n_draws=99, rng=0).n_rejected
+    assert found <= 12  # Two Monte Carlo errors above 5%.

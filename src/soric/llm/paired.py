@@ -16,7 +16,7 @@ from soric.core.progress import track
 from soric.core.statements import InputError
 from soric.core.tails import log_binomial_sf, log_t_sf
 from soric.llm.joining import Task
-from soric.llm.rare_items import Side, tail_rooms, three_points
+from soric.llm.rare_items import Side, tail_rooms, three_points, unshared_tails
 
 _BLOCK = 2**16
 _MOST_ENTRIES = 2 * 10**8
@@ -33,9 +33,10 @@ class Differences:
     `rooms` says how far below and above its mean difference an unseen item could put each cell:
     one model scores at an end of the scale, and the other as usual.
 
-    On an open scale the farthest score is no end, and `open_rooms` holds the rooms up to it. An
-    item that far out would be so for both models, as far as their scores go together, so only
-    their share of `variances` that differs counts. Skewed differences then lengthen the room.
+    On an open scale the farthest score is no end, and `open_rooms` holds the rooms up to it, and
+    beyond for a longer tail. An item that far out would be so for both models, as far as
+    their scores go together, so only their share of `variances` that differs counts. Skewed
+    differences then lengthen the room.
     """
 
     basis: Floats
@@ -89,6 +90,9 @@ class Differences:
         if task.open_ended:
             closed = np.array([low, high])[:, None, None] == 0
             rooms, open_rooms = (ends * closed).max(axis=0), (ends * ~closed).max(axis=0)
+            if closed.any():
+                longer = unshared_tails(np.abs(values), first, second)
+                open_rooms += longer[:, ::-1] if low == 0 else longer
             each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
             variances = np.sqrt(each[first]) * np.sqrt(each[second])
         return cls(basis, sizes, left, right, high - low, rooms, binary, open_rooms, variances)

@@ -24,6 +24,7 @@ _BLOCK = 4096  # Rows solved together: they stay in the cache, and do not wait f
 # On an open scale, each unit of skewness beyond the usual moves an unseen item out by this many
 # standard deviations. Set by simulation, for log-normal scores with a log sd up to 1.5.
 _TAIL_REACH, _USUAL_SKEW = 6, 0.5
+_WIDEST_LOGS = 5.0  # A log sd at which nothing can be certified anyway.
 _SKEW_SHOWN = 25  # Fewer items understate a long tail's skewness, about in proportion.
 
 
@@ -55,6 +56,23 @@ def tail_rooms(points: Floats, counts: Floats) -> Floats:
     lean = third / np.where(second > 0, second, 1) * [-1, 1] / shown - _USUAL_SKEW * np.sqrt(second)
     rooms: Floats = _TAIL_REACH * np.maximum(lean, 0)
     return rooms
+
+
+def unshared_tails(sizes: Floats, first: Ints, second: Ints) -> Floats:
+    """For each pair of columns, how much farther either's tail reaches than with the other's shape.
+
+    A sample that lacks its large values looks short-tailed, but its logarithms still show their
+    spread. Only their upper half is fitted, as values near 0 say nothing of the tail. The reach is
+    the mean of the largest 1 in n + 1 of that log-normal law.
+    """
+    logs = np.sort(np.log(sizes, out=np.full(sizes.shape, np.nan), where=sizes > 0), axis=0)
+    n = np.maximum(np.count_nonzero(sizes > 0, axis=0), 1)
+    median = np.take_along_axis(logs, np.array([n - 1, n]) // 2, axis=0).mean(axis=0)
+    sd = np.sqrt(2 * np.square(np.fmax(logs - median, 0)).sum(axis=0) / n).clip(max=_WIDEST_LOGS)
+    pairs, z = np.column_stack([first, second]), ndtri(1 / (n + 1))
+    shapes = sd[pairs], (sd * (1 + n**-0.5))[pairs[:, ::-1]]  # A standard error is only chance.
+    own, other = (np.exp(s**2 / 2) * ndtr(s + z[pairs]) for s in shapes)
+    return np.fmax((own - other) * (np.exp(median) * (n + 1))[pairs], 0)
 
 
 @dataclass(frozen=True, eq=False)
