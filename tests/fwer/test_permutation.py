@@ -14,7 +14,7 @@ import soric
 from soric import audit
 from soric.core.max_statistic import stepdown_counts, stepdown_pvalues
 from soric.core.statements import Declined
-from soric.fwer import permutation, westfall_young
+from soric.fwer import bootstrap, designs, permutation, westfall_young
 from soric.fwer.skew import l_skewness
 from tests.support import CONFIDENCE, EXAMPLES, reference_cases
 
@@ -242,11 +242,13 @@ def test_rare_tails_are_declined_only_where_the_groups_rest_on_different_values(
     assert westfall_young(moved, groups, equal_var=True, n_permutations=99, rng=1).m == 5
 
 
+@pytest.mark.long
 def test_the_leukaemia_classes_keep_most_genes_under_unequal_spreads():
     X = pd.read_csv(EXAMPLES / "golub_expression.csv.gz").select_dtypes("number").T.to_numpy()
-    found = westfall_young(X, np.repeat([0, 1], [27, 11]), n_permutations=2000, rng=1)
+    draws = 200_000
+    found = westfall_young(X, np.repeat([0, 1], [27, 11]), n_permutations=draws, rng=1)
     assert found.guarantee.kind == "asymptotic"
-    assert found.n_rejected >= 60
+    assert np.sort(found.adjusted)[59] <= 0.05 - 2 * (0.05 * 0.95 / draws) ** 0.5  # 60 genes.
 
 
 def test_l_skewness():
@@ -287,3 +289,13 @@ def test_equal_groups_that_differ_fourfold_in_spread():
     scene = soric.audit.scenarios["unequal_groups"].using(m=100, spreads=(4, 1))
     options = {"n_reps": 600, "confidence": 0.999, "rng": 0, "n_permutations": 99}
     assert soric.audit.simulate("westfall_young", scene, **options).holds
+
+
+@pytest.mark.parametrize(("scatter", "pooled"), [(0, True), (0.6, False)])
+def test_the_bootstrap_stops_pooling_where_each_feature_has_its_own_ratio(scatter, pooled):
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1], [27, 11])
+    X = rng.standard_normal((38, 300)) * np.exp(np.outer(groups, rng.normal(0, scatter, 300)))
+    design, welch = designs.build(X, groups, "welch", 0)
+    _, scores, order = bootstrap.prepare(design, bootstrap.Shape(unequal=True))
+    assert (scores <= welch[order] ** 2 + 1e-9).all()
+    assert np.allclose(scores, welch[order] ** 2) != pooled

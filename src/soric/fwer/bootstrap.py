@@ -307,6 +307,8 @@ def prepare(design: Design, shape: Shape) -> tuple[Bootstrap, Floats, Ints]:
     variances = (spreads**2 / sizes).T[..., None]
     ratios = _shared_ratios(list(variances[:, typical]), sizes)
     spreads, own_share = _moderated(spreads, residuals, sizes)
+    if not shape.skewed:  # Where ratios mostly are real, pooling costs more than it shortens.
+        own_share = min(max(own_share, 3 * own_share - 1), 1)
     pooling = _Pooling(sizes, own_share, design.signed)
     observed = _scores(list(means.T[..., None]), list(variances), ratios, pooling)
     order = np.argsort(observed[:, 0], kind="stable")
