@@ -12,6 +12,7 @@ import soric
 from soric import audit
 from soric.genomics import differential_expression
 from soric.genomics.counts import library_sizes, log_normalised
+from soric.genomics.t_tests import _ratio_scatter
 from tests.support import CONFIDENCE, EXAMPLES, ROOT, example_column, floats, reference_cases
 
 STORED = json.loads((ROOT / "tests" / "reference" / "expression.json").read_text())
@@ -309,3 +310,22 @@ def test_a_small_group_finds_effects_when_spreads_vary_by_gene(tails, varying, l
         powers.append(found[real].mean())
     assert np.mean(errors) <= 0.05 + 0.015  # Three Monte Carlo standard errors.
     assert np.mean(powers) > least
+
+
+@pytest.mark.parametrize("scatter", [0, 0.25, 1])
+def test_a_pair_of_samples_shows_how_its_variance_ratio_scatters(scatter):
+    rng, df = np.random.default_rng(0), np.tile([9.0, 1], (4000, 1))
+    squares = rng.chisquare(df) * np.exp(rng.normal(0, [0, scatter**0.5], df.shape))
+    # Three standard errors. Those of the logarithms' moments are nearly three times as large.
+    np.testing.assert_allclose(_ratio_scatter(squares, df), scatter, atol=0.21)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("sizes", [(10, 2), (12, 3), (20, 4)])
+def test_a_small_group_whose_spread_varies_by_gene(sizes):
+    rng, groups, runs, errors = np.random.default_rng(0), np.repeat([0, 1], sizes), 300, 0
+    for _ in range(runs):
+        spreads = np.exp(np.outer(rng.normal(0, 0.5, 1000), groups))
+        X = rng.standard_normal(spreads.shape) * spreads / np.sqrt(rng.chisquare(4, (1000, 1)))
+        errors += differential_expression(X, groups).n_rejected > 0
+    assert errors / runs <= 0.05 + 3 * (0.05 * 0.95 / runs) ** 0.5

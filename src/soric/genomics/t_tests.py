@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from soric.core import tails
 from soric.core.arrays import Bools, Floats
@@ -19,7 +20,9 @@ _ALIKE = 0.1  # The variance, over genes, of the true log ratio of groups' varia
 _CAUTION = 5  # Several contrasts reach further into the tail, where the prior is least sure.
 _BYSTANDER = 0.05  # A group with so little, against the largest part, is not in a contrast.
 _SCATTERED = 0.3  # From this variance of the true log ratio on, a gene keeps all its excess.
-_LEFT_TO_DOUBT = 0.16  # The share of the doubt that a gene which keeps its excess still pays for.
+_LEFT_TO_DOUBT = 0.3  # The share of the doubt that a gene which keeps its excess still pays for.
+_MILD = 0.63  # With less imbalance the excess covers less, and that share rises.
+_LOPSIDED = 2  # The ratio of degrees of freedom from which roots show the scatter best.
 _AGREEING = 1.5  # A few samples that agree on a hidden factor look up to so much less variable.
 _HARMLESS = 0.5  # Small, equal groups with log variances this near their mean are simply pooled.
 
@@ -122,7 +125,8 @@ def _moderated_welch(
     unscaled = parts.sum(axis=2)
     imbalance = parts / unscaled[..., None] - (fit.df / total_df)[:, None]
     doubt = imbalance**2 @ scatter / 2  # The variance of a log variance.
-    doubt *= 1 - unequal * (1 - _LEFT_TO_DOUBT)
+    left = np.clip(_MILD * _LEFT_TO_DOUBT / abs(imbalance).max(axis=2), _LEFT_TO_DOUBT, 1)
+    doubt *= 1 - unequal * (1 - left)
     # Pooling variances that differ leaves fewer degrees of freedom, even between equal groups.
     lost = (1 - np.nanmedian(unequal)) * scatter.mean() / (4 + scatter.mean())
     shrunk, df = moderated(pooled, total_df / (1 + lost), caution)
@@ -164,7 +168,24 @@ def _ratio_scatter(squares: Floats, df: Floats) -> Floats:
     for k in range(len(scatter)):
         usable = (squares[:, k] > 0) & (rest[:, k] > 0) & (df[:, k] >= 0.5) & (rest_df[:, k] >= 0.5)
         if np.count_nonzero(usable) >= FEWEST_GENES:
-            own, own_noise = centred_logs(squares[usable, k] / df[usable, k], df[usable, k])
-            other, noise = centred_logs(rest[usable, k] / rest_df[usable, k], rest_df[usable, k])
-            scatter[k] = max(np.var(own - other) - own_noise - noise, 0)
+            pair = [(sums[usable, k], n[usable, k]) for sums, n in ((squares, df), (rest, rest_df))]
+            scatter[k] = max(_true_scatter(*sorted(pair, key=lambda each: each[1].mean())), 0)
     return scatter
+
+
+def _true_scatter(small: tuple[Floats, Floats], large: tuple[Floats, Floats]) -> float:
+    """The variance of true log ratios, from two groups' sums of squares and degrees of freedom.
+
+    The logarithm of a small group's variance is noisiest near 0, which says nothing of the truth.
+    Beside a large group, the moments of the ratio's fourth root are several times as precise.
+    """
+    (squares, df), (rest, rest_df) = small, large
+    if rest_df.min() < 3 or rest_df.mean() < _LOPSIDED * df.mean():
+        (own, own_noise), (other, noise) = (centred_logs(s / n, n) for s, n in (small, large))
+        return float(np.var(own - other) - own_noise - noise)
+    a, b = df / 2, rest_df / 2
+    first, second = (
+        np.mean((squares / rest) ** power / (special.poch(a, power) * special.poch(b, -power)))
+        for power in (0.25, 0.5)
+    )
+    return 16 * math.log(second / first**2)
