@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from soric.sequential import PoissonRate, TTest
+from soric import audit
+from soric.audit.scenes.peeking import watch
+from soric.ledger import Ledger
+from soric.sequential import PoissonRate, TTest, monitor
 
 RUNS, SIZE = 400, 400
 LIMIT = 0.05 + 2 * (0.05 * 0.95 / RUNS) ** 0.5  # Two Monte Carlo standard errors.
@@ -18,12 +21,16 @@ CASES = {
 }
 
 
+def ever_rejected(test):
+    return test.rejected or any(note.key == "withdrawn" for note in test.result().notes)
+
+
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("method", ["robust", "normal"])
 def test_the_default_holds_its_level_where_the_normal_process_does_not(case, method):
     (null, side, draw), rng = CASES[case], np.random.default_rng(0)
     tests = (TTest(null=null, alternative=side, method=method) for _ in range(RUNS))
-    rate = np.mean([test.update(*draw(rng)).rejected for test in tests])
+    rate = np.mean([ever_rejected(test.update(*draw(rng))) for test in tests])
     assert (rate <= LIMIT) == (method == "robust")
 
 
@@ -41,11 +48,12 @@ def test_a_claim_is_withdrawn_when_the_huge_value_comes(arms):
         single = TTest()
         for values in data.T[:99].tolist():
             single.update(*values)
-        early += single.rejected
+        early += (claimed := single.rejected)
         for values in data.T[99:].tolist():
             assert not single.update(*values).rejected
         whole = TTest().update(*data)
         assert whole.pvalue == pytest.approx(single.pvalue)
+        assert ever_rejected(whole) == ever_rejected(single) == claimed
         assert whole.interval[0] <= 0 <= whole.interval[1]
     assert early >= 10
 
@@ -68,3 +76,46 @@ def test_counts_far_more_variable_than_poissons(size, mean, blocks, arms):
     null = mean if arms == 1 else 1
     tests = (PoissonRate(null=null).update(x, y=y if arms == 2 else None) for x, y in counts)
     assert np.mean([test.rejected for test in tests]) <= 0.08  # Two Monte Carlo standard errors.
+
+
+MISLEADING = np.append(np.random.default_rng(0).normal(-1, 1, 99), 99)
+
+
+def test_running_totals_withdraw_as_single_values_do():
+    test = TTest()
+    for seen, expected in ((MISLEADING[:99], True), (MISLEADING, False)):
+        test.update_totals(len(seen), seen.mean(), seen.std(ddof=1))
+        assert test.rejected == monitor([test]).rejected[0] == expected
+    assert ever_rejected(test)
+    assert test.interval[0] < 0 < test.interval[1]
+
+
+def test_an_audit_counts_a_withdrawn_rejection():
+    assert watch(TTest, audit.Sample((MISLEADING,), False), 0.05, None).rejected
+
+
+def test_a_ledger_keeps_the_reading_that_was_later_withdrawn(tmp_path):
+    ledger = Ledger(tmp_path / "a.db", {"spend": TTest()})
+    ledger.update("spend", "monday", MISLEADING[:99])
+    ledger.update("spend", "tuesday", MISLEADING[99:])
+    again = Ledger(tmp_path / "a.db")
+    assert again.update("spend", "monday", MISLEADING[:99]).rejected
+    assert not again.update("spend", "tuesday", MISLEADING[99:]).rejected
+
+
+@pytest.mark.parametrize(
+    ("mean", "rates"),
+    [
+        (0.5, lambda rng: rng.gamma(0.1, 10, 150)),
+        (1000, lambda rng: rng.lognormal(-0.5, 1, 60)),
+    ],
+)
+def test_one_arm_of_skewed_counts_holds_on_the_low_side(mean, rates):
+    rng = np.random.default_rng(0)
+    tests = (PoissonRate(null=mean, alternative="less") for _ in range(RUNS))
+    assert np.mean([t.update(rng.poisson(mean * rates(rng))).rejected for t in tests]) <= LIMIT
+
+
+def test_small_blocks_show_a_plain_difference_and_one_block_says_why_it_cannot():
+    assert PoissonRate().update([9] * 20, 1, [0] * 20).rejected
+    assert [note.key for note in PoissonRate().update(500, 1, 40).result().notes] == ["few_blocks"]

@@ -27,7 +27,6 @@ _MOST_SKEW = 0.2  # Cochran's rule: n must reach 25 times the squared skewness.
 _HALF_SEEN = 30  # At this size the limit is halved: a short sample has yet to show its tail.
 # One sample is allowed no unseen skew. It has a lower early limit instead, which costs less power.
 _MOST_SKEW_ALONE, _HALF_SEEN_ALONE = 0.25, 80
-_HUGE = 10.0  # In standard deviations of the values before it.
 _BOTH_ARMS = 1.2  # The limit on two arms' skews added up, as a multiple of that on one.
 
 
@@ -193,18 +192,3 @@ def _bend(seen: Contrast, sign: Any) -> tuple[Any, Any, Any]:
     ready, skew = (abs(skew) <= most) & (both <= _BOTH_ARMS * most), (3 * skew + both) / 4
     rate = _UNSEEN_SKEW * seen.lopsided + _SEEN_SKEW * skew * (skew > 0)
     return rate * precision, ready, precision
-
-
-def overturns(before: tuple[Any, ...], now: Contrast, null: float) -> Any:
-    """Whether a look shows that the earlier ones had missed a long tail, and undoes their lead.
-
-    `before` is the previous look's estimate, squares and degrees of freedom. The new values must
-    be huge, double the variance, pull towards the null and leave no plain effect.
-    """
-    estimate, squares, df = before
-    huge = (now.squares - squares) * df > _HUGE**2 * squares
-    doubled = (now.squares * df > 2 * squares * now.df) & (squares > 0)
-    pulled = (now.estimate - estimate) * (estimate - null) < 0
-    distance = now.estimate - null
-    unclear = now.information * distance * distance * now.df < OUTLIERS_REACH**2 * now.squares
-    return huge & doubled & pulled & unclear

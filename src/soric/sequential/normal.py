@@ -14,7 +14,7 @@ from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee
 from soric.core.randomness import Seed
 from soric.core.state import in_turn
-from soric.core.statements import Assumption, InputError, option
+from soric.core.statements import Assumption, InputError, Note, option
 from soric.sequential import entries, moments
 from soric.sequential.assumptions import (
     ARRIVAL,
@@ -24,14 +24,14 @@ from soric.sequential.assumptions import (
     STOP_ON_T,
     TWO_NORMAL,
 )
-from soric.sequential.contrasts import Contrast, Mixture, contrast, overturns
+from soric.sequential.contrasts import Contrast, Mixture, contrast
 from soric.sequential.moments import EMPTY, Moments
 from soric.sequential.planning import StoppingTimes, check_effect, simulate_stopping
 from soric.sequential.process import ONE_SAMPLE, TOO_LARGE, EProcess, observations
+from soric.sequential.withdrawal import WITHDRAWN, last_look, overturns, withdrawn
 
 Method: TypeAlias = Literal["robust", "normal"]
 _LOOKS = 1 << 14  # Computed at once, so that the working arrays stay in cache.
-_NO_PEAK = {"log_peak": 0.0, "side": 0}
 _SHARED = {
     "null": "The mean, or the first arm's less the second's, under the null.",
     "n": "Instead of `effect`, the sample size per arm near which the test should be sharpest.",
@@ -55,7 +55,13 @@ class _NormalModel(EProcess):
         super().__init__(alpha, alternative, effect, n)
         self._null = check_number(null, "null")
         self.method = check_choice(method, "method", ("robust", "normal"))
-        self._state |= {"arms": 0, "x": EMPTY, "y": EMPTY, "cubes": [0.0, 0.0]}
+        self._state |= {
+            "arms": 0,
+            "x": EMPTY,
+            "y": EMPTY,
+            "cubes": [0.0, 0.0],
+            "log_withdrawn": 0.0,
+        }
 
     @property
     def null(self) -> float:
@@ -125,6 +131,16 @@ class _NormalModel(EProcess):
         """Whether evidence that rested on a spread since shown to be far too small is dropped."""
         return self._sigma is None and self.method == "robust"
 
+    def _succeeding(self, old: dict[str, Any]) -> dict[str, Any]:
+        if self._withdraws and overturns(last_look(old), self._current()[0], self._null):
+            old = withdrawn(old)
+        return super()._succeeding(old) | {"log_withdrawn": old["log_withdrawn"]}
+
+    def _notes(self) -> tuple[Note, ...]:
+        if self.rejected or self._state["log_withdrawn"] < -math.log(self.alpha):
+            return ()
+        return (WITHDRAWN,)
+
     def _arms(self, second: Any) -> int:
         if self._state["arms"] == 1 and second is not None:
             raise InputError("y", ONE_SAMPLE)
@@ -142,8 +158,8 @@ class _NormalModel(EProcess):
             raise InputError("x", TOO_LARGE)
         state = {**old, "n": int(first.n + second.n), "arms": arms, "log_e": log_e, "cubes": cubes}
         state["x"], state["y"] = list(first), list(second)
-        if old["log_peak"] and self._withdraws and overturns(_last_look(old), seen, self._null):
-            state |= _NO_PEAK
+        if old["log_peak"] and self._withdraws and overturns(last_look(old), seen, self._null):
+            state = withdrawn(state)
         if log_e > state["log_peak"]:
             state["log_peak"], state["side"] = log_e, 1 if seen.estimate > self._null else -1
         self._state = state
@@ -186,9 +202,10 @@ class _NormalModel(EProcess):
             path, start = self._mixtures[arms].log_evalues(seen, self._null), 0
             if self._withdraws:
                 now = seen.estimate, seen.squares, seen.df
-                earlier = map(np.append, _last_look(state), (each[:-1] for each in now))
+                earlier = map(np.append, last_look(state), (each[:-1] for each in now))
                 if len(turns := np.flatnonzero(overturns(tuple(earlier), seen, self._null))):
-                    state, start = state | _NO_PEAK, int(turns[-1])
+                    start = int(turns[-1])
+                    state = withdrawn(state, float(path[:start].max(initial=0)))
         fields = {"x": x.last(), "y": y.last(), "cubes": [float(each[-1]) for each in cubes]}
         distances, total = seen.estimate[start:] - self._null, int(x.n[-1] + y.n[-1])
         return self._after(state, path[start:], distances, n=total, arms=arms, **fields)
@@ -234,12 +251,6 @@ class _NormalModel(EProcess):
             return np.asarray(self._mixtures[arms].log_evalues(seen, self._null))
 
         return simulate_stopping(paths, shift / math.sqrt(arms), self.alpha, power, n_reps, rng)
-
-
-def _last_look(state: Mapping[str, Any]) -> tuple[float, float, float]:
-    """The estimate, sum of squares and degrees of freedom."""
-    (n, mean, squares), (n_y, mean_y, squares_y) = state["x"], state["y"]
-    return mean - mean_y, squares + squares_y, n + n_y - state["arms"]
 
 
 def _is_plain(value: Any) -> bool:
@@ -333,10 +344,9 @@ class TTest(_NormalModel):
     Args:
         effect: The distance from the null expected, in standard deviations; by default 1/2, or 1
             for "normal".
-        method: "robust" allows for skew: it shrinks the t statistic
-            on the side that skew inflates, where it waits for at least 16 times the squared
-            skewness in observations. "normal" is exact for normal data and sharper below about 50
-            observations, but rejects a true null on log-normal data one time in four.
+        method: "robust" shrinks the t statistic on the side that skew inflates, where it waits
+            for 16 times the squared skewness in observations. "normal" is exact for normal data
+            and sharper below about 50 values, but errs on log-normal data one time in four.
 
     Examples:
         >>> import numpy as np

@@ -12,7 +12,7 @@ from soric.core.compiled import spans
 from soric.core.docstrings import documented
 from soric.core.labels import aligned
 from soric.core.state import in_turn
-from soric.core.statements import InputError, option
+from soric.core.statements import InputError, Note, option
 from soric.sequential import bets, entries
 from soric.sequential.process import (
     BLOCK,
@@ -26,7 +26,8 @@ from soric.sequential.process import (
 
 _SHIFTS = np.geomspace(1e-4, 4, 64)  # Logarithms of the true rate over the null's.
 _USUAL_SHIFT = 0.2
-_LARGE_BLOCK, _FEWEST_BLOCKS = 10, 30
+_LARGE_BLOCK, _FEWEST_BLOCKS, _FEWEST_EVENTS = 10, 30, 40
+_MOST_FOR_SKEW = 2.0  # A run that misses a long tail understates even its relative spread.
 _REACH = 40.0  # A limit this far from the estimate, in logarithms, is taken as none.
 
 
@@ -43,7 +44,7 @@ class PoissonRate(EProcess):
         effect: The relative change expected, such as 0.2 for a rate 20% above or below the null.
         dispersion: The counts' variance over their mean. By default the evidence is scaled down
             by Pearson's estimate where the blocks clearly vary too much, and over the first 30 as
-            in a t-test. One block gives none, nor do blocks of under 10 events before the 30th.
+            in a t-test. One block gives none, and a few small blocks or few events give little.
             For counts known to be Poisson, 1 gives the exact test.
 
     Examples:
@@ -122,11 +123,21 @@ class PoissonRate(EProcess):
             df = np.maximum(blocks - 1, 1)
             student = df * np.log1p(deviance / np.maximum(pearson * df, 1e-9))
             scale = np.where(early, np.maximum(scale, deviance / student), scale)
+            small = early & (sums[-1] < _LARGE_BLOCK * blocks)  # Each may be a single cluster.
+            scale = np.where(small, np.maximum(scale, _LARGE_BLOCK), scale)
         plain, scaled = (
             bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
         )
-        waiting = (blocks < 2) | (early & (sums[-1] < _LARGE_BLOCK * blocks))
-        return np.minimum(plain, np.where(waiting, 0, scaled))
+        return np.minimum(plain, np.where(blocks < 2, 0, scaled))
+
+    def _notes(self) -> tuple[Note, ...]:
+        if self._dispersion or self.rejected or not 0 < self._state["sums"][0] < _FEWEST_BLOCKS:
+            return ()
+        sentence = (
+            "So few blocks say little of how much the counts vary, which limits the evidence. Give "
+            f"shorter blocks, or {option('dispersion', 1)} for counts known to be Poisson."
+        )
+        return (Note("few_blocks", sentence),)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -238,16 +249,20 @@ class PoissonRate(EProcess):
 
 def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
     """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
-    blocks, _, above, below, above2, cross, below2, variance, _ = sums
+    blocks, count, above, below, above2, cross, below2, variance, _ = sums
     df = np.maximum(blocks - 1, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = above / below
         pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance) * blocks / df
         # Counts that stray low also understate their dispersion, whose excess grows with the mean.
-        raised = 1 + (pearson - 1) * (np.maximum(null / rate, 1) if arms == 1 else 1)
+        short = np.maximum(null / rate, 1) if arms == 1 else 1.0
+        raised = 1 + (pearson - 1) * short * np.minimum(short, _MOST_FOR_SKEW)
     error = np.sqrt(2 / df)
     clear = (blocks > 1) & (pearson > 1 + 1.5 * error)
-    return np.where(np.isnan(pearson), 1, pearson), np.where(clear, raised * (1 + error), 1)
+    # A shortfall among few events may only mean that their large clusters have yet to come.
+    unseen = np.where(short > 1, _FEWEST_EVENTS / (count + _FEWEST_EVENTS / _LARGE_BLOCK), 1)
+    allowed = np.maximum(np.where(clear, raised * (1 + error), 1), unseen)
+    return np.where(np.isnan(pearson), 1, pearson), allowed
 
 
 def _running_sums(before: Floats, stretch: list[Floats]) -> Floats:

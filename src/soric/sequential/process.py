@@ -27,7 +27,7 @@ from soric.core.monitoring import RUNNING_TOTALS, shifted
 from soric.core.results import Test, result_type
 from soric.core.scales import reachable
 from soric.core.state import Stateful, in_turn
-from soric.core.statements import Assumption, Declined, InputError, option
+from soric.core.statements import Assumption, Declined, InputError, Note, option
 from soric.sequential.assumptions import STOP_ON_ANYTHING
 
 LARGEST_COUNT = 2**53
@@ -165,7 +165,7 @@ class EProcess(Stateful):
 
     @property
     def rejected(self) -> bool:
-        """Whether the e-value has ever reached 1 / alpha."""
+        """Whether the e-value has ever reached 1 / alpha, and `TTest` has not withdrawn that."""
         return self.log_pvalue <= reachable(self.alpha, TOLERANCE, log=True)
 
     @property
@@ -183,7 +183,7 @@ class EProcess(Stateful):
     def interval(self) -> tuple[float, float] | None:
         """The current confidence limits, which leave out the null just when it is `rejected`.
 
-        A rejection is final, so what it ruled out stays out when the evidence has since fallen.
+        What a standing rejection ruled out stays out when the evidence has since fallen.
         """
         if (limits := self.limits) is None:
             return None
@@ -242,6 +242,9 @@ class EProcess(Stateful):
         """What a decision to stop may rest on, if the e-value at that moment is to be used."""
         return STOP_ON_ANYTHING
 
+    def _notes(self) -> tuple[Note, ...]:
+        return ()
+
     @in_turn
     def result(self) -> SequentialTest:
         """The evidence now, with its guarantee."""
@@ -251,6 +254,7 @@ class EProcess(Stateful):
             guarantee=self.guarantee,
             alpha=self.alpha,
             options=options,
+            notes=self._notes(),
             statistic=self.evalue,
             log_pvalue=self.log_pvalue,
             n=self.n,
@@ -296,10 +300,14 @@ class EProcess(Stateful):
             )
         fresh = self._fresh()
         add(fresh)
-        kept = ("log_peak", "side") if old["log_peak"] >= fresh._state["log_peak"] else ()
-        self._state = fresh._state | {name: old[name] for name in kept}
+        self._state = fresh._succeeding(old)
         self._state |= {"totals": True, "last": last, "growth": [-1, -1]}
         return self
+
+    def _succeeding(self, old: dict[str, Any]) -> dict[str, Any]:
+        """This state, made from running totals, as the look that follows `old`."""
+        kept = ("log_peak", "side") if old["log_peak"] >= self._state["log_peak"] else ()
+        return self._state | {name: old[name] for name in kept}
 
     def __repr__(self) -> str:
         return (
@@ -308,7 +316,8 @@ class EProcess(Stateful):
         )
 
 
-_LATER_FIELDS = {"side", "totals", "growth", "last", "cubes"}  # Stored states may lack these.
+# Stored states may lack these.
+_LATER_FIELDS = {"side", "totals", "growth", "last", "cubes", "log_withdrawn"}
 
 
 def _just_past(null: float, limit: float, towards: float) -> float:

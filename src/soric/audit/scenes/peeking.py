@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,16 @@ def _size(n: int) -> int:
     return check_count(n, "n", most=_LONGEST)
 
 
-def _watch(process: Callable[..., Any], sample: Sample, alpha: float, rng: Generator) -> Any:
-    return process(alpha=alpha, **sample.options).update(*sample.args).result()
+def watch(process: Callable[..., Any], sample: Sample, alpha: float, rng: Generator) -> Any:
+    """The verdict of an analyst who stops at the first crossing, even one later withdrawn."""
+    watched = process(alpha=alpha, **sample.options).update(*sample.args)
+    found = watched.result()
+    if any(note.key == "withdrawn" for note in found.notes):
+        return replace(found, log_pvalue=-watched.state["log_withdrawn"])
+    return found
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_ordinary(
     rng: Generator, *, law: str = "normal", n: int = 500, ratio: int = 0, spread: float = 1
 ) -> Sample:
@@ -32,7 +38,7 @@ def peeking_ordinary(
     return Sample((first, noise(rng, law, _size(n * ratio))) if ratio else (first,), False)
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_capped(rng: Generator, *, n: int = 500) -> Sample:
     """Two arms of equal mean: one rarely spends much, and the other always spends a little."""
     return Sample((rng.random(_size(n)) < 0.02, rng.uniform(0, 0.04, n)), False)
@@ -51,7 +57,7 @@ def peeking_days(rng: Generator, *, days: int = 100, growth: float = 1.1) -> Sam
     return Sample((rng.binomial(users, 0.1), users, rng.binomial(users, 0.1), users), False)
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_events(
     rng: Generator,
     *,
@@ -77,7 +83,7 @@ def peeking_events(
     return Sample((first, swing, rng.poisson(rates[1]), 1), real)
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def likelihood_ratios(
     rng: Generator, *, n: int = 300, shift: float = 0.3, share: float = 0
 ) -> Sample:

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from soric import sequential
 from soric.audit import laws
 from soric.audit.definition import Sample, scenario
+from soric.audit.scenes.peeking import watch
 from soric.audit.scenes.pvalues import real_effects, z_scores
 from soric.core.arrays import Floats
 from soric.core.checks import check_count
@@ -81,12 +82,7 @@ def overlapping_stream(
     return Sample((drawn.args[0], np.arange(m) + rng.exponential(duration, m)), drawn.truth)
 
 
-def _watch(process: Maker, sample: Sample, alpha: float, rng: Generator) -> Any:
-    # The p-value of a batch is the smallest after any of its observations: the first crossing.
-    return process(alpha=alpha, **sample.options).update(*sample.args).result()
-
-
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_normal(
     rng: Generator,
     *,
@@ -103,7 +99,7 @@ def peeking_normal(
     return Sample(tuple(sd * noise), real)
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_bounded(
     rng: Generator, *, n: int = 300, null: float = 0.5, shift: float = 0, share: float = 1
 ) -> Sample:
@@ -112,7 +108,7 @@ def peeking_bounded(
     return Sample((rng.random(_size(n)) < null + shift * real,), real, {"null": null})
 
 
-@scenario(apply=_watch)
+@scenario(apply=watch)
 def peeking_rates(
     rng: Generator,
     *,
