@@ -22,6 +22,7 @@ _BYSTANDER = 0.05  # A group with so little, against the largest part, is not in
 _SCATTERED = 0.3  # From this variance of the true log ratio on, a gene keeps all its excess.
 _LEFT_TO_DOUBT = 0.3  # The share of the doubt that a gene which keeps its excess still pays for.
 _MILD = 0.63  # With less imbalance the excess covers less, and that share rises.
+_SHOWN = 4  # With more degrees of freedom a wide group seldom looks narrow, and it falls.
 _LOPSIDED = 2  # The ratio of degrees of freedom from which roots show the scatter best.
 _AGREEING = 1.5  # A few samples that agree on a hidden factor look up to so much less variable.
 _HARMLESS = 0.5  # Small, equal groups with log variances this near their mean are simply pooled.
@@ -126,7 +127,9 @@ def _moderated_welch(
     imbalance = parts / unscaled[..., None] - (fit.df / total_df)[:, None]
     doubt = imbalance**2 @ scatter / 2  # The variance of a log variance.
     left = np.clip(_MILD * _LEFT_TO_DOUBT / abs(imbalance).max(axis=2), _LEFT_TO_DOUBT, 1)
-    doubt *= 1 - unequal * (1 - left)
+    left *= np.minimum(_SHOWN / fewest_df, 1)
+    left *= max(1.5 - 0.7 * scatter.mean(), 1)  # A t's tail is too short for a mild scatter.
+    doubt *= 1 - unequal * (1 - np.minimum(left, 1))
     # Pooling variances that differ leaves fewer degrees of freedom, even between equal groups.
     lost = (1 - np.nanmedian(unequal)) * scatter.mean() / (4 + scatter.mean())
     shrunk, df = moderated(pooled, total_df / (1 + lost), caution)
