@@ -104,7 +104,8 @@ def condition_on(
         lower[i], upper[i] = min(ends), max(ends)
         log_pvalue[i] = truncated.two_sided(np.max(logs, axis=0).tolist())
     se = se * factors
-    notes += uneven_notes(factors)
+    if all(note.key != "serial_noise" for note in notes):
+        notes += uneven_notes(factors)
     if tied:
         notes.append(
             Note(

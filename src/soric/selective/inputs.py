@@ -10,6 +10,7 @@ from soric.core.checks import check_choice, check_length, check_number, refuse
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
 from soric.core.scaled_lasso import noise_level
+from soric.core.serial_noise import serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import widening
 from soric.core.units import lengths
@@ -121,6 +122,20 @@ def model_widening(columns: Floats, y: Floats, intercept: bool) -> Floats:
     basis, triangle = np.linalg.qr(columns / lengths(columns))
     leverage = np.einsum("ij,ij->i", basis, basis) + intercept / len(y)
     return widening(basis @ np.linalg.inv(triangle).T, y - basis @ (y @ basis), leverage)
+
+
+def serial_widening(columns: Floats, y: Floats, robust: bool) -> tuple[Any, list[Note]]:
+    """The factors on least squares' errors where neighbouring rows share noise, and a note.
+
+    The columns and y are centred if there is an intercept.
+    """
+    if not robust or not 0 < columns.shape[1] < len(y) - _FEWEST_DF:
+        return 1.0, []
+    unit = columns / np.maximum(lengths(columns), 1e-300)
+    weights = np.linalg.pinv(unit, rcond=1e-10).T
+    if serial := serial_noise(y - unit @ (y @ weights), unit, y):
+        return serial.widening(weights, unit.shape[1] + 1), [serial.note()]
+    return 1.0, []
 
 
 def identified(columns: Floats) -> tuple[Ints, Bools]:

@@ -150,7 +150,8 @@ def posi(
     if inverse is None:
         raise InputError("selected", "The selected columns are constant or linearly dependent.")
     robust = inputs.check_robust(robust, sigma)
-    wider = inputs.model_widening(columns, response, intercept) ** robust
+    serial, said = inputs.serial_widening(columns, response, robust)
+    wider = inputs.model_widening(columns, response, intercept) ** robust * serial
     guarantee = entries.POSI.guarantee(alpha)
     if sigma is not None:
         sigma = check_number(sigma, "sigma", positive=True)
@@ -165,7 +166,7 @@ def posi(
                 "sigma", "The full model leaves no rows to estimate the noise. Give sigma."
             )
     constant, used = _constant(design, freedom, max_size, method, n_draws, alpha, seed)
-    notes = uneven_notes(wider)
+    notes = said or uneven_notes(wider)
     if method == "auto" and used != "simulate":
         notes.append(
             Note(

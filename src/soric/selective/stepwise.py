@@ -104,9 +104,11 @@ def forward_stepwise(
             breaks.append(line.broken(*margins.T))
         moves.append(line.surviving(breaks))
     se = noise.sigma / y_unit * np.sqrt(variance)
-    wider = inputs.model_widening(design[:, order], response, intercept) ** robust
+    serial, notes = inputs.serial_widening(design[:, order], response, robust)
+    wider = inputs.model_widening(design[:, order], response, intercept) ** robust * serial
+    notes += noise.notes
     fields = condition_on(
-        contrasts @ along, se, moves, alpha, df=noise.df, wider=wider, notes=noise.notes
+        contrasts @ along, se, moves, alpha, df=noise.df, wider=wider, notes=notes
     )
     options = {"n_steps": n_steps, "stop": stop, "condition": condition, "robust": robust}
     return ConditionalIntervals(
