@@ -87,3 +87,11 @@ def test_long_tailed_labels_may_pass_the_highest_seen():
         found = llm.corrected_mean(rng.random(100), labels)
         missed.append(not found.lower[0] <= mean <= found.upper[0])
     assert np.mean(missed) < 0.05 + 0.018  # One standard error.
+
+
+@pytest.mark.parametrize(("share", "null"), [(0.6, 0.45), (0.6, 0.8), (0.03, 0.12), (0.97, 0.88)])
+def test_a_limit_meets_the_null_at_the_pvalue(share, null):
+    labels = np.random.default_rng(0).random(60) < share
+    level = llm.corrected_mean(np.zeros(60), labels, null=null).pvalue[0]
+    found = llm.corrected_mean(np.zeros(60), labels, alpha=level)
+    assert min(abs(found.lower[0] - null), abs(found.upper[0] - null)) < 1e-5

@@ -177,10 +177,10 @@ class Design:
 
     def guarantee(self, base: Guarantee, batch: Batch) -> Guarantee:
         """`base`, a guarantee under exchangeability, as these groups and weights change it."""
-        setting = {"none": assumptions.EXCHANGEABLE, "drift": assumptions.DRIFT}.get(
-            self.weighting, assumptions.SHIFTED
-        )
-        found = base.replacing(assumptions.EXCHANGEABLE, setting)
+        found = base
+        if self.weighting != "none":
+            setting = assumptions.SHIFTED if self.shifted else assumptions.DRIFT
+            found = found.replacing(assumptions.EXCHANGEABLE, setting)
         if self.grouped:
             found = found.replacing(assumptions.MARGINAL, assumptions.WITHIN_GROUPS)
         if self.weighting == "drift":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.checks import check_alpha, check_length, check_number
@@ -21,6 +21,7 @@ from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
+_SAME = 1 + 1e-7  # The t quantile is only about this exact.
 _UNLIKE = 4.5  # Standard errors between labelled items and the rest that chance does not explain.
 
 
@@ -81,6 +82,15 @@ class _Fit:
         t = -stdtrit(self.df, alpha / 2)
         rare = np.hypot(self.sides.reach(alpha), t * self.judged_se)
         return np.maximum(t * self.se, rare)  # type: ignore[no-any-return]
+
+    def pvalue(self, null: float, ends: tuple[float, float]) -> float:
+        """The level at which the interval just holds `null`: mostly t's, which needs no search."""
+        distance = abs(null - self.estimate)
+        if self.se and ends[0] <= null <= ends[1]:
+            level = 2 * float(stdtr(self.df, -distance / self.se))
+            if level > 1e-80 and self.reach(level)[int(null > self.estimate)] <= distance * _SAME:
+                return level
+        return level_reaching(null, self.estimate, self.reach, ends)
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,7 +284,7 @@ def corrected_mean(
         se=np.array([fit.se]),
         lower=limits[best][:1],
         upper=limits[best][1:],
-        pvalue=np.array([level_reaching(null, fit.estimate, fit.reach, ends)]),
+        pvalue=np.array([fit.pvalue(null, ends)]),
         n_items=len(values),
         n_labelled=len(seen),
         judged_mean=float(means.mean()),
