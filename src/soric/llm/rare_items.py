@@ -72,7 +72,8 @@ def unshared_tails(sizes: Floats, first: Ints, second: Ints) -> Floats:
     pairs, z = np.column_stack([first, second]), ndtri(1 / (n + 1))
     shapes = sd[pairs], (sd * (1 + n**-0.5))[pairs[:, ::-1]]  # A standard error is only chance.
     own, other = (np.exp(s**2 / 2) * ndtr(s + z[pairs]) for s in shapes)
-    return np.fmax((own - other) * (np.exp(median) * (n + 1))[pairs], 0)
+    farther: Floats = np.fmax((own - other) * (np.exp(median) * (n + 1))[pairs], 0)
+    return farther
 
 
 @dataclass(frozen=True, eq=False)

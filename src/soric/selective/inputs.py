@@ -132,7 +132,7 @@ def serial_widening(columns: Floats, y: Floats, robust: bool) -> tuple[Any, list
     if not robust or not 0 < columns.shape[1] < len(y) - _FEWEST_DF:
         return 1.0, []
     unit = columns / np.maximum(lengths(columns), 1e-300)
-    weights = np.linalg.pinv(unit, rcond=1e-10).T
+    weights = np.asarray(np.linalg.pinv(unit, rcond=1e-10).T, np.float64)
     if serial := serial_noise(y - unit @ (y @ weights), unit, y):
         return serial.widening(weights, unit.shape[1] + 1), [serial.note()]
     return 1.0, []
