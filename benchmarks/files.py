@@ -95,6 +95,6 @@ def run(full):
         yield at_most(f"{work}: peak memory, for a file of {size:.0f} MB", peak, 700, "MB")
         with open(source, "rb") as plain, xopen(packed, "wb", compresslevel=2, threads=0) as stream:
             shutil.copyfileobj(plain, stream)
-        yield race("5,000,000 rows, gzipped CSV to CSV", packed, 1.5, 2)[0]
+        yield race("5,000,000 rows, gzipped CSV to CSV", packed, 1.5, 3 if full else 1)[0]
         pl.read_csv(source).write_parquet(parquet)
-        yield race("5,000,000 rows, Parquet to Parquet", parquet, 1.1, 2)[0]
+        yield race("5,000,000 rows, Parquet to Parquet", parquet, 1.1, 3 if full else 1)[0]
