@@ -345,3 +345,11 @@ def test_a_list_cut_by_p_value_needs_m():
         assert (record["m"], record["n_regions_rejected"]) == (5000, 1)
     found = gwas(p[rows], np.ones(len(rows)), rows + 1, m=5000)
     assert len(found.to_frame()) == len(found.layers[1].p) == len(rows)
+
+
+@pytest.mark.parametrize("positions", [[9 * 10**6, 5 * 10**6, 10], [10, 20, 30]])
+@pytest.mark.parametrize("row", range(3))
+def test_any_row_of_a_partial_list_can_be_the_lead(positions, row):
+    p = np.where(np.arange(3) == row, 1e-9, 0.01)
+    found = gwas(p, [1, 1, 1], positions, m=10**6)
+    assert (np.flatnonzero(found.rejected).tolist(), found.n_regions_rejected) == ([row], 1)

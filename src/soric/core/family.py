@@ -16,7 +16,7 @@ from soric.core.grouping import matrices
 from soric.core.inputs import as_floats, as_groups, as_numbers, as_weights, pvalues_of
 from soric.core.labels import aligned, row_labels, same_labels, square_labels
 from soric.core.memory import fresh
-from soric.core.rounding import may_be_rounded, raise_rounded
+from soric.core.rounding import Checked, may_be_rounded, raise_rounded
 from soric.core.scales import SCALES, Scale, level_on, to_log
 from soric.core.statements import InputError, Note, option
 
@@ -227,7 +227,7 @@ def check_family(
     least, most = _RANGES[scale]
     if lowest < least or highest > most:
         refuse((given < least) | (given > most), given, name, _range_rule(scale, lowest, highest))
-    is_listed = name in ("p", "P", "z") and not whole
+    is_listed = name in ("p", "P", "z") and not (whole or isinstance(p, Checked))
     if scale == "log":
         lowest, highest = math.exp(lowest), math.exp(highest)
     elif scale == "neglog10":

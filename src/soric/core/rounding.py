@@ -45,6 +45,10 @@ class Exact:
     pvalue: Data
 
 
+class Checked(Exact):
+    """P-values that one procedure has checked and hands to another, which takes them as whole."""
+
+
 def _on_grid(p: Floats, steps: int, tolerance: float) -> bool:
     multiples = p * steps
     return not (np.abs(multiples - np.rint(multiples)) > tolerance * multiples).any()

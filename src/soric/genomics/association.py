@@ -15,7 +15,8 @@ from soric.core.docstrings import documented
 from soric.core.family import check_family
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE
 from soric.core.labels import aligned
-from soric.core.scales import Scale, from_log, level_on, to_log
+from soric.core.rounding import Checked
+from soric.core.scales import Scale, from_log, to_log
 from soric.core.statements import InputError, Note, option
 from soric.genomics import entries, loci
 from soric.genomics.association_result import AssociationDiscoveries, region_log_p
@@ -63,15 +64,15 @@ def _of_a_partial_list(p: Floats, codes: Ints, levels: list[float], m: int, scal
     """Candidates from a list that holds only some of `m` tests, with regions judged by their leads.
 
     A region of k variants has a lead below t with chance at most k t, so all regions together
-    have at most m t such false ones (Brzyski et al. 2017). One p-value of 1 stands for the rest.
+    have at most m t such false ones (Brzyski et al. 2017).
     """
-    padded, lenient = np.append(p, level_on(scale, 1)), [(1 + level) / 2 for level in levels]
-    found = p_filter(padded, [np.append(codes, codes.max())], alpha=lenient, scale=scale)
+    lenient = [(1 + level) / 2 for level in levels]
+    found = p_filter(Checked(p), [codes], alpha=lenient, scale=scale)
     log_p, layers = to_log(p, scale), []
     for layer, own in zip(found.layers, (codes, np.arange(len(p))), strict=True):
         count, best = int(own.max()) + 1, partial(_smallest, log_p, own)
         selected = layer.selected[:count]
-        kept = None if layer.partition.codes is None else codes
+        kept = codes if own is codes else None
         layers.append(
             replace(
                 layer,
@@ -82,7 +83,7 @@ def _of_a_partial_list(p: Floats, codes: Ints, levels: list[float], m: int, scal
                 m=m if kept is None else layer.m,
             )
         )
-    return replace(found, layers=tuple(layers), rejected=found.rejected[:-1], m=m)
+    return replace(found, layers=tuple(layers), m=m)
 
 
 def _narrowed(layer: Layer, groups: Ints, log_p: Floats, threshold: float) -> Layer:
