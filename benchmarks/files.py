@@ -82,7 +82,7 @@ def run(full):
     with tempfile.TemporaryDirectory() as name:
         source, packed, parquet = (Path(name, f"in.{end}") for end in ("csv", "csv.gz", "parquet"))
         times = {}
-        for n_rows, target, repeats in ((20_000, 0.8, 5), (500_000, 1, 3), (5_000_000, 2, 2)):
+        for n_rows, target, repeats in ((20_000, 0.8, 5), (500_000, 1, 3), (5_000_000, 2, 4)):
             write_workload(source, n_rows)
             work = f"`soric adjust`, CSV to CSV, {n_rows:,} rows of 6 columns"
             row, times[n_rows] = race(work, source, target, repeats)
