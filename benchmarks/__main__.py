@@ -12,6 +12,7 @@ import pkgutil
 import platform
 import re
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def measure(name, full):
     rows = []
     for row in module.run(full):
         rows.append(row)
-        print(line(row, row.answers), flush=True)
+        print(line(row), flush=True)
     versions = [f"{each} {metadata.version(each)}" for each in ("numpy", *module.PEERS)]
     method = (
         f"`python -m benchmarks {name}{' --full' if full else ''}` on {datetime.date.today()}, "
@@ -41,29 +42,37 @@ def measure(name, full):
     return module.TITLE, method, rows
 
 
-def line(row, last):
-    target = f"{row.target}, {VERDICT[row.met]}" if row.target and row.met is not None else ""
-    return f"| {' | '.join((row.work, row.measured, row.peer, target or row.target, last))} |"
+def line(row):
+    target = row.target if row.met is None else f"{row.target}, {VERDICT[row.met]}"
+    return f"| {' | '.join((row.work, row.measured, row.peer, target, row.answers))} |"
 
 
-def table(lines):
-    return ["| Work | Measured | Peer | Target | Answers |", "|---|---|---|---|---|", *lines]
+def main_jobs(rows, link):
+    """A line for each job, with its ratio at each of two sizes."""
+    jobs = {}
+    for row in rows:
+        job, size = row.work.split(": ", 1)
+        jobs.setdefault(job, []).append((f"**{row.measured.split('x')[0]}** at {size}", row.peer))
+    for job, ((usual, first), (large, second)) in jobs.items():
+        peer = first if first == second else f"{first}; {second}"
+        yield f"| [{job}]({link}) | {peer} | {usual} | {large} |"
 
 
 def write(title, method, rows):
-    """Put the main jobs' rows on the performance page, and the others beside their method."""
-    others = [line(row, row.answers) for row in rows if not row.leads]
-    body = [f"## {title}", "", method, "", *(table(others) if others else []), "", ""]
+    """Put the main jobs' ratios on the performance page, and all else beside the method."""
+    details = [replace(r, measured=r.measured.split("(")[1][:-1]) if r.leads else r for r in rows]
+    head = ["| Work | Measured | Peer | Target | Answers |", "|---|---|---|---|---|"]
+    body = [f"## {title}", "", method, "", *head, *map(line, details), "", ""]
     write_section(DETAILS, title, "\n".join(body))
 
-    # A row's link to its method also tells which module wrote it.
-    anchor = re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
-    link = f"([method]({DETAILS.name}#{anchor}))"
-    old = [each for each in PAGE.read_text(encoding="utf-8").splitlines() if "([method](" in each]
-    place = next((at for at, each in enumerate(old) if link in each), len(old))
-    lines = [each for each in old if link not in each]
-    lines[place:place] = [line(row, f"{row.answers} {link}") for row in rows if row.leads]
-    write_section(PAGE, "Main jobs", "\n".join(["## Main jobs", "", *table(lines), "", ""]))
+    # A job's link to its method also tells which module wrote it.
+    link = DETAILS.name + "#" + re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+    old = [each for each in PAGE.read_text(encoding="utf-8").splitlines() if each.startswith("| [")]
+    place = next((at for at, each in enumerate(old) if f"({link})" in each), len(old))
+    lines = [each for each in old if f"({link})" not in each]
+    lines[place:place] = main_jobs([row for row in rows if row.leads], link)
+    head = ["| Job | Peer | Times as fast, usual size | Large size |", "|---|---|---|---|"]
+    write_section(PAGE, "Main jobs", "\n".join(["## Main jobs", "", *head, *lines, "", ""]))
 
 
 def main():

@@ -79,7 +79,7 @@ def usual_sizes():
                 times[name] = min(times[name], taken)
         same = agreement(ours(families[0]), statsmodels_bh(families[0]))
         agreement(ours(families[0]), script(families[0]))
-        work = f"BH adjusted values, m = {m:,}"
+        work = f"BH adjusted values: m = {m:,}"
         yield from bh_rows(work, times.pop("soric"), times, target, same, m == 10**4)
 
     p = workload(10**6)
@@ -97,7 +97,7 @@ def usual_sizes():
 
     for m, target in ((10**4, 2), (10**6, 5)):
         p = workload(m)
-        work, call = f"Hommel adjusted values, m = {m:,}", partial(ours, p, "hommel")
+        work, call = f"Hommel adjusted values: m = {m:,}", partial(ours, p, "hommel")
         yield lead(beside_r(work, call, "hommel", "hommel(x)@adjusted", p, target, agreement))
 
     start = "import numpy as np; p = np.random.default_rng(0).random(10**6); "
@@ -127,7 +127,7 @@ def large_family(full):
     p = workload(10**7)
     time, theirs = timed(partial(statsmodels_bh, p), 2, False)
     first, mine = timed(partial(ours, p), 1, False)
-    work, peers = "BH adjusted values, m = 10,000,000", {"statsmodels": time}
+    work, peers = "BH adjusted values: m = 10,000,000", {"statsmodels": time}
     yield speedup(f"{work}, the first call, without Numba", first, peers, None, "")
     bh, mine = timed(partial(ours, p), 5)
     peers[SCRIPT] = timed(partial(script, p), 2, False)[0]

@@ -38,7 +38,7 @@ def sign_flips():
         f"{found.n_rejected} against {np.sum(expected <= 0.05)} discoveries; adjusted p-values "
         f"within {np.abs(found.adjusted - expected).max():.3f}, from different sign flips"
     )
-    yield lead(speedup("maxT, 20,000 by 40, 10,000 sign flips", ours, {"MNE": peer}, 6, answers))
+    yield lead(speedup("maxT: 20,000 by 40, 10,000 sign flips", ours, {"MNE": peer}, 6, answers))
 
 
 def permutations():
@@ -57,7 +57,7 @@ def permutations():
         f"{found.n_rejected} against {np.sum(expected <= 0.05)} discoveries; adjusted p-values "
         f"within {np.abs(found.adjusted - expected).max():.3f}, from different permutations"
     )
-    work = "maxT, 3,051 by 38, 10,000 permutations"
+    work = "maxT: 3,051 by 38, 10,000 permutations"
     yield lead(speedup(work, ours, {"multtest (R)": peer}, 8, answers))
     both, default = timed(partial(test, equal_var=None))
     answers = f"{default.n_rejected} discoveries, since the classes differ in spread"

@@ -58,13 +58,15 @@ def script_plus(X, y, new):
 
 
 def cross_rows():
-    for n, m in ((2000, 10_000), (500, 1000)):
+    rows = []
+    for n, m in ((2000, 10_000), (500, 1000)):  # MAPIE then runs on the smaller.
         (X, y), new = linear_data(n, 20, 0), linear_data(m, 20, 1)[0]
         ours, found = timed(partial(jackknife, X, y, new))
         theirs, expected = timed(partial(script_plus, X, y, new), 2, warm=False)
-        work = f"Jackknife+ for ridge, {n:,} rows and {m:,} new points"
+        work = f"Jackknife+ for ridge: {n:,} rows and {m:,} new points"
         answers = agreement(found, (None, expected[..., None]))
-        yield lead(speedup(work, ours, {"a closed-form NumPy script": theirs}, 2, answers))
+        rows.append(lead(speedup(work, ours, {"a closed-form NumPy script": theirs}, 2, answers)))
+    yield from reversed(rows)
     theirs, expected = timed(lambda: mapie_plus(X, y, new, LeaveOneOut()), 1, warm=False)
     yield speedup(work, ours, {"MAPIE": theirs}, 10, agreement(found, expected))
     (X, y), new = linear_data(1000, 20, 0), linear_data(10_000, 20, 1)[0]
@@ -170,7 +172,7 @@ def crepes_rows():
         ours, found = timed(partial(conformal.intervals, *given), 9)
         theirs, expected = timed(partial(crepes_intervals, *given), 9)
         answers = f"limits differ by at most {np.abs(found.upper - expected[:, 1]).max():.1g}"
-        work = f"Split conformal intervals, {n:,} calibration and {m:,} new points"
+        work = f"Split conformal intervals: {n:,} calibration and {m:,} new points"
         yield lead(speedup(work, ours, {"crepes": theirs}, 1.5, answers))
     system, peer = (
         conformal.PredictiveDistribution(0 * errors, errors),

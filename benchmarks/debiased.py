@@ -64,7 +64,7 @@ def beside(name, peer, p, count, target):
         peer(X[:, :10], y, 10)
         theirs, others = timed(partial(peer, X, y, count), repeats=1, warm=False)
     answers = f"cover {coverage(limits, coef)}, against {coverage(others, coef)}"
-    work = f"Debiased lasso, {'all' if count == p else count} of {p:,} columns, n = 200"
+    work = f"Debiased lasso: {'all' if count == p else count} of {p:,} columns, n = 200"
     return speedup(work, ours, {name: theirs}, target, answers)
 
 

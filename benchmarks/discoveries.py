@@ -72,7 +72,7 @@ def covariate_rows(full):
         for procedure in (fdr.ihw, fdr.adapt):
             time, found = timed(partial(procedure, *data), 2)
             answers = f"{found.n_rejected:,} and {count:,.0f} discoveries"
-            row = speedup(f"{procedure.__name__}, {name}", time, {peer: r_time}, 2, answers)
+            row = speedup(f"`{procedure.__name__}`: {name}", time, {peer: r_time}, 2, answers)
             leads = procedure is fdr.ihw and (data is usual or data is large)
             yield lead(row) if leads else row
     useless = [draw(seed, m=3000, slope=0, signals=0.05).args for seed in range(50)]

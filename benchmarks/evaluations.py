@@ -37,7 +37,7 @@ def arenas():
         ours, found = timed(partial(llm.arena, names[left], names[right], winner), repeats)
         logs = np.log(fit.scores[names].to_numpy())
         answers = f"strengths within {np.abs(found.strength - logs + logs.mean()).max():.0e}"
-        work = f"Arena ranks from {count:,} votes on {models} models"
+        work = f"Arena ranks: {count:,} votes on {models} models"
         yield lead(speedup(work, ours, {"evalica (strengths only)": theirs}, 2, answers))
     voter = np.random.default_rng(1).integers(50_000, size=count)
     clustered = partial(llm.arena, left, right, winner, cluster=voter)

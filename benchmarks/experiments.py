@@ -37,8 +37,8 @@ def users(rng):
     frame = pl.DataFrame({"arm": arm, **{name: rng.exponential(1, len(arm)) for name in names}})
     means = {name: Mean(name) for name in names}
     for work, table, leads in (
-        ("A/B test, 10^5 users by 10 metrics, Polars", frame.head(10**5), True),
-        ("A/B test, 10^7 users by 10 metrics, Polars", frame, True),
+        ("A/B test: 10^5 users by 10 metrics, Polars", frame.head(10**5), True),
+        ("A/B test: 10^7 users by 10 metrics, Polars", frame, True),
         ("10^6 users by 10 metrics, pandas", frame.head(10**6).to_pandas(), False),
     ):
         row = beside_tea_tasting(work, table, means, 2, metrics=names)

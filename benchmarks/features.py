@@ -79,12 +79,16 @@ def run(full):
     except ImportError as error:
         raise SystemExit(f"{error.name} is missing: pip install 'soric[bench]'.") from None
     ames = table.frame, *table.plant(np.random.default_rng(0), 12, "linear", 10)
-    yield lead(beside("Select among Ames' 73 columns, 2,930 rows", SCRIPT, by_script, *ames, 3))
+    yield lead(
+        beside("Feature selection: Ames' 73 columns, 2,930 rows", SCRIPT, by_script, *ames, 3)
+    )
     yield beside("Ames with `curves=False`", SCRIPT, by_script, *ames, 3, curves=False)
     yield beside("Ames", "statsmodels' ols and anova_lm", by_statsmodels, *ames, 2)
     X, y, real = mixed(20_000)
     large = pd.DataFrame(X.to_dict(as_series=False)), y, real
-    yield lead(beside("Select among 200 mixed columns, 20,000 rows", SCRIPT, by_script, *large))
+    yield lead(
+        beside("Feature selection: 200 mixed columns, 20,000 rows", SCRIPT, by_script, *large)
+    )
     if full:
         start, peak = time.perf_counter(), process_megabytes(LARGE)
         work = "100,000 rows by 200 mixed columns, curved and uneven"

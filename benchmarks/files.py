@@ -84,7 +84,7 @@ def run(full):
         times = {}
         for n_rows, target, repeats in ((20_000, 0.8, 5), (500_000, 1, 3), (5_000_000, 2, 4)):
             write_workload(source, n_rows)
-            work = f"`soric adjust`, CSV to CSV, {n_rows:,} rows of 6 columns"
+            work = f"`soric adjust`, CSV to CSV: {n_rows:,} rows of 6 columns"
             row, times[n_rows] = race(work, source, target, repeats)
             yield row if n_rows == 500_000 else lead(row)
         growth = times[5_000_000] / times[500_000]

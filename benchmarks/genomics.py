@@ -52,7 +52,7 @@ def counts(full):
         study = X[:, rows], second[rows]
         our_time, found = timed(partial(genomics.differential_expression, *study, adjust_for=batch))
         peer = limma.run([(*study, batch)])[0]
-        work = f"Differential expression, counts of 20,000 genes by {len(rows)} samples"
+        work = f"Differential expression on counts: 20,000 genes by {len(rows)} samples"
         work += "" if batch is None else " in five batches"
         shared = np.count_nonzero(found.rejected & peer.rejected)
         answers = f"{found.n_rejected:,} and {peer.rejected.sum():,} genes, {shared:,} in common"

@@ -26,7 +26,7 @@ def run(full):
         test, some = getattr(global_tests, name), rng.random((rows, 10))
         ours, found = timed(lambda test=test, some=some: test(some, axis=1).pvalue)
         peer, expected = timed(partial(stats.combine_pvalues, some, name, axis=1))
-        work = f"{name}, {rows:,} rows of 10"
+        work = f"`{name}`: {rows:,} rows of 10"
         row = speedup(work, ours, {"SciPy": peer}, 2, agreement(found, expected.pvalue))
         yield lead(row) if name == "fisher" else row
     for name in ("simes", "cauchy", "harmonic_mean"):

@@ -28,7 +28,7 @@ class Row:
 
 
 def lead(row):
-    """`row`, for the table of main jobs: a usual or a large size, beside the strongest peer."""
+    """A `speedup` for the table of main jobs. Its work is "Job: size", the usual size first."""
     return replace(row, leads=True)
 
 

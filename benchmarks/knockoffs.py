@@ -116,7 +116,7 @@ def whole_filter(n, p, names, n_sets):
     answers = "; ".join(
         f"{name}: {seconds(times[name])}, power {powers[name]:.2f}" for name in times
     )
-    return speedup(f"Knockoff filter, n = {n:,}, p = {p:,}", times.pop("soric"), times, 2, answers)
+    return speedup(f"Knockoff filter: n = {n:,}, p = {p:,}", times.pop("soric"), times, 2, answers)
 
 
 def error_and_power():

@@ -69,7 +69,7 @@ def comparisons(full):
             f"{result.n_rejected:,} differences against {np.sum(adjusted <= 0.05):,}; "
             f"p-values within {np.abs(result.p - raw).max():.2f}"
         )
-        work = f"Compare {models} models on {tasks} tasks of 1,000 {kind} items, 10,000 resamples"
+        work = f"Comparing models: {models} models on {tasks} tasks of 1,000 {kind} items, 10,000 resamples"
         yield row(speedup(work, ours, {"a vectorised NumPy script": theirs}, 2, answers))
     code = f"{TABLE}\nfrom soric import llm\nllm.compare(scores, n_draws={RESAMPLES})"
     yield at_most("That table: peak memory of the process", process_megabytes(code), 2000, "MB")
@@ -133,7 +133,7 @@ def detection():
         )
         green = watermark.detect(text, same).statistic
         row = speedup(
-            f"Detect a watermark in {length:,} tokens",
+            f"Watermark detection: {length:,} tokens",
             timed(partial(watermark.detect, text, mark), repeats=5)[0],
             {"transformers' WatermarkDetector": theirs},
             20,

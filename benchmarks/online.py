@@ -31,7 +31,7 @@ def against_the_peer():
         for n in (20_000,) if rule is ADDIS else (20_000, 100_000):
             p = stream(n)
             row = beside_r(
-                f"{name}, {n:,} tests, 10% signals",
+                f"{name}: {n:,} tests, 10% signals",
                 lambda rule=rule, p=p: rule().test_many(p).levels,
                 "onlineFDR",
                 f"{rule.__name__}(x)$alphai",

@@ -87,7 +87,7 @@ def race(files, output, repeats):
     written = found.to_frame().sort("id")
     assert written["id"].equals(expected["id"])
     np.testing.assert_allclose(written["p_adjusted"], expected["p_adjusted"], rtol=1e-9)
-    work = f"BH in passes on {len(files) * FILE_ROWS:,} rows of Parquet"
+    work = f"BH in passes: {len(files) * FILE_ROWS:,} rows of Parquet"
     answers = f"the same {found.n_rejected:,} discoveries; adjusted values within 1e-9"
     return speedup(work, our_time, {"a Polars script": peer_time}, None, answers), our_time
 

@@ -87,7 +87,7 @@ def run(full):
         peer, expected = timed(partial(stats.dunnett, *others, control=control, rng=0))
         ours, found = timed(partial(fwer.dunnett, y, groups, equal_var=True))
         agreed = f"within {np.abs(found.adjusted - expected.pvalue).max():.0e}"
-        work = f"Dunnett p-values, {count} arms, {len(y):,} patients"
+        work = f"Dunnett p-values: {count} arms, {len(y):,} patients"
         row = speedup(work, ours, {"SciPy": peer}, 2, agreed)
         yield row if count == 10 else lead(row)
     default, _ = timed(lambda: fwer.dunnett(*trial(10)).lower)
