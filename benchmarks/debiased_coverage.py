@@ -1,6 +1,6 @@
 """Coverage and length of the default debiased intervals.
 
-`python -m benchmarks.debiased_coverage` prints the table of the guide.
+`python -m benchmarks.debiased_coverage` prints the table in docs/defaults.md.
 """
 
 from typing import NamedTuple

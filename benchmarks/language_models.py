@@ -69,7 +69,8 @@ def comparisons(full):
             f"{result.n_rejected:,} differences against {np.sum(adjusted <= 0.05):,}; "
             f"p-values within {np.abs(result.p - raw).max():.2f}"
         )
-        work = f"Comparing models: {models} models on {tasks} tasks of 1,000 {kind} items, 10,000 resamples"
+        size = f"{models} models on {tasks} tasks of 1,000 {kind} items, 10,000 resamples"
+        work = f"Comparing models: {size}"
         yield row(speedup(work, ours, {"a vectorised NumPy script": theirs}, 2, answers))
     code = f"{TABLE}\nfrom soric import llm\nllm.compare(scores, n_draws={RESAMPLES})"
     yield at_most("That table: peak memory of the process", process_megabytes(code), 2000, "MB")
