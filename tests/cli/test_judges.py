@@ -143,3 +143,12 @@ def test_the_report_records_every_file_read(save, tmp_path):
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     for file in (new, old, families):
         assert hashlib.sha256(file.read_bytes()).hexdigest() in page
+
+
+def test_a_lone_column_named_judge_holds_the_scores():
+    rows = "".join(f"{i % 5},{'' if i % 3 else (i + i // 9) % 5}\n" for i in range(120))
+    first, second = (
+        run_soric("judges", "-", "--truth", "human", "--json", stdin=f"{name},human\n{rows}").json
+        for name in ("judge", "gpt")
+    )
+    assert (first["lower"], first["upper"]) == (second["lower"], second["upper"])

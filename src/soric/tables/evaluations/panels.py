@@ -85,10 +85,13 @@ def read_panel(
     """
     if not len(table):
         raise InputError("panel", f"{table.name} has no rows.")
+    may_be_wide = truth is not None and judge is None and score is None
     judge, item = table.role("judge", judge), table.role("item", item)
     truth = None if truth is None else table.column(truth)
     cluster = None if cluster is None else table.column(cluster)
-    if judge is not None:
+    # With no other column to hold the scores, the one named for a judge holds them.
+    is_wide = may_be_wide and {*table.columns} <= {judge, item, truth, cluster}
+    if judge is not None and not is_wide:
         item = table.choose(item, "item", option="--item")
         score = table.choose(score, "judge's score", option="--score")
         return _long(table, families, judge, item, score, truth, cluster)
