@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 
+import soric
 from soric import audit, fdr
 from soric.fdr import two_groups
 from soric.fdr.cross_weights import cross_weighted_bh
@@ -197,3 +198,20 @@ def test_a_useless_covariate_costs_nothing():
     samples = [drawn("with_covariate", seed, slope=0).args for seed in range(10)]
     same = [(fdr.adapt(p, x).rejected == fdr.bh(p).rejected).all() for p, x in samples]
     assert sum(same) >= 8
+
+
+@pytest.mark.parametrize("size", [70, 130])
+def test_runs_of_rows_end_between_blocks(size):
+    rng, blocks = np.random.default_rng(size), np.arange(5000) // size
+    p = np.where(blocks % 2, rng.uniform(0.5, 1, 5000), rng.uniform(0, 0.5, 5000))
+    folds = soric.fdr.ihw(p, rng.random(5000)).folds
+    cuts = np.flatnonzero(np.diff(folds)) + 1
+    assert len(cuts) >= 10
+    assert np.abs((cuts + size // 2) % size - size // 2).max() <= 3
+
+
+@pytest.mark.long
+def test_ihw_holds_where_even_runs_would_cut_through_blocks():
+    # Even runs give 0.076. The standard error is 0.003.
+    scene = soric.audit.scenarios["covariate_by_block"].using(size=230, two_sided=True)
+    assert soric.audit.simulate("ihw", scene, n_reps=4000, rng=77).error <= 0.05

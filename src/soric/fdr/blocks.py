@@ -82,7 +82,20 @@ def find_blocks(
         "neighbours",
         f"Neighbouring rows look dependent, so {_RUNS} runs of rows were taken for blocks.",
     )
-    return Blocks(np.arange(len(log_p)) * _RUNS // len(log_p), (note,))
+    return Blocks(_runs(log_p), (note,))
+
+
+def _runs(log_p: Floats) -> Ints:
+    """Runs of about equal length, which end where the level of the p-values changes most.
+
+    A cut through a block would let one part's noise set the weights of the other.
+    """
+    length = len(log_p) // _RUNS
+    width, reach = max(length // 8, 1), length // 3
+    sums = np.r_[0, np.cumsum(np.exp(log_p))]
+    places = (np.arange(1, _RUNS) * len(log_p) // _RUNS)[:, None] + np.arange(-reach, reach + 1)
+    jumps = np.abs(2 * sums[places] - sums[places - width] - sums[places + width])
+    return (places[:, 0] + jumps.argmax(axis=1)).searchsorted(np.arange(len(log_p)), "right")
 
 
 def _neighbours_depend(log_p: Floats) -> bool:
