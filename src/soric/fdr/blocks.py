@@ -95,7 +95,8 @@ def _runs(log_p: Floats) -> Ints:
     sums = np.r_[0, np.cumsum(np.exp(log_p))]
     places = (np.arange(1, _RUNS) * len(log_p) // _RUNS)[:, None] + np.arange(-reach, reach + 1)
     jumps = np.abs(2 * sums[places] - sums[places - width] - sums[places + width])
-    return (places[:, 0] + jumps.argmax(axis=1)).searchsorted(np.arange(len(log_p)), "right")
+    starts: Ints = places[:, 0] + jumps.argmax(axis=1)
+    return starts.searchsorted(np.arange(len(log_p)), "right")
 
 
 def _neighbours_depend(log_p: Floats) -> bool:
