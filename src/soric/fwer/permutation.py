@@ -7,6 +7,7 @@ import numpy as np
 
 from soric.core import display
 from soric.core.arrays import Array, Data, Floats, Ints
+from soric.core.blas import one_blas_thread
 from soric.core.checks import Alternative, check_alpha, check_choice, check_count, check_length
 from soric.core.compiled import in_threads, n_threads, spans
 from soric.core.discoveries import Discoveries
@@ -115,10 +116,8 @@ class _Job:
         """The counts over all batches."""
         if batches[-1].stop * len(self.floors) <= _LARGE_JOB or n_jobs is not None:
             return np.asarray(sum(run_tasks(self.count, batches, description, n_jobs)))
-        from threadpoolctl import threadpool_limits
-
         rounds = [batches[part] for part in spans(len(batches), n_threads())]
-        with threadpool_limits(1, "blas"):  # A tile is too small to share among cores.
+        with one_blas_thread():  # A tile is too small to share among cores.
             return np.asarray(sum(run_tasks(self.count_together, rounds, description)))
 
 

@@ -71,14 +71,12 @@ def _of_a_partial_list(p: Floats, codes: Ints, levels: list[float], m: int, scal
     log_p, layers = to_log(p, scale), []
     for layer, own in zip(found.layers, (codes, np.arange(len(p))), strict=True):
         count, best = int(own.max()) + 1, partial(_smallest, log_p, own)
-        selected = layer.selected[:count]
         kept = codes if own is codes else None
         layers.append(
             replace(
                 layer,
                 partition=replace(layer.partition, codes=kept, count=count),
-                selected=selected,
-                selected_log_p=best().log_p[selected],
+                selected_log_p=best().log_p[layer.selected],
                 evidence_source=best,
                 m=m if kept is None else layer.m,
             )

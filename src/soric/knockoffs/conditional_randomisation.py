@@ -16,6 +16,7 @@ from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
 from soric.core.compiled import spans
 from soric.core.design import Features, as_columns, check_features, check_response, standardise
+from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.gcv_lasso import Tuned, tuned_from_gram
@@ -190,8 +191,12 @@ def _against_gaussian(features: Features, y: Floats) -> Analysis | None:
     return None
 
 
+def _adjusted(p: Floats, correction: str, alpha: float) -> Discoveries:
+    return adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum()))
+
+
 def _readjust(p: Floats, correction: str, alpha: float) -> Bools:
-    return adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum())).rejected
+    return _adjusted(p, correction, alpha).rejected
 
 
 @documented(entries.CRT, entries.SHARED)
@@ -257,7 +262,7 @@ def crt(
     plain = given is None and statistic == "distilled" and n_draws is None
     if plain and (analysis := _against_gaussian(checked, response)):
         p, options["statistic"] = _additive_pvalues(analysis, checked, tested), "additive"
-        found = adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum()))
+        found = _adjusted(p, correction, alpha)
         guarantee = on_additive_tests(found.guarantee, wide=analysis.terms.wide)
         notes: tuple[Note, ...] = (_SWITCHED,)
     else:
@@ -273,10 +278,7 @@ def crt(
         test = _Test(checked.values, response, law, statistic, distiller, n_draws, seed)
         tasks = [tested[span] for span in spans(len(tested), -(-len(tested) // 100))]
         p = np.concatenate(list(run_tasks(test.pvalues, tasks, "Testing each feature", n_jobs)))
-        found, notes = (
-            adjust(Exact(p), correction, alpha=alpha, m=int(np.isfinite(p).sum())),
-            basis.notes,
-        )
+        found, notes = _adjusted(p, correction, alpha), basis.notes
         stated = (entries.CONDITIONAL_NULL, *basis.assumptions, *found.guarantee.assumptions)
         guarantee = replace(found.guarantee, assumptions=stated).assuming(kind=basis.kind)
     options["correction"] = found.method
