@@ -44,7 +44,8 @@ def measure(name, full):
 
 def line(row):
     target = row.target if row.met is None else f"{row.target}, {VERDICT[row.met]}"
-    return f"| {' | '.join((row.work, row.measured, row.peer, target, row.answers))} |"
+    measured = row.measured if row.ratio is None else f"{row.ratio:,.1f}x ({row.measured})"
+    return f"| {' | '.join((row.work, measured, row.peer, target, row.answers))} |"
 
 
 def main_jobs(rows, link):
@@ -52,7 +53,7 @@ def main_jobs(rows, link):
     jobs = {}
     for row in rows:
         job, size = row.work.split(": ", 1)
-        jobs.setdefault(job, []).append((f"**{row.measured.split('x')[0]}** at {size}", row.peer))
+        jobs.setdefault(job, []).append((f"**{row.ratio:,.1f}** at {size}", row.peer))
     for job, ((usual, first), (large, second)) in jobs.items():
         peer = first if first == second else f"{first}; {second}"
         yield f"| [{job}]({link}) | {peer} | {usual} | {large} |"
@@ -60,7 +61,7 @@ def main_jobs(rows, link):
 
 def write(title, method, rows):
     """Put the main jobs' ratios on the performance page, and all else beside the method."""
-    details = [replace(r, measured=r.measured.split("(")[1][:-1]) if r.leads else r for r in rows]
+    details = [replace(r, ratio=None) if r.leads else r for r in rows]
     head = ["| Work | Measured | Peer | Target | Answers |", "|---|---|---|---|---|"]
     body = [f"## {title}", "", method, "", *head, *map(line, details), "", ""]
     write_section(DETAILS, title, "\n".join(body))

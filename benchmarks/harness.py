@@ -24,6 +24,7 @@ class Row:
     met: bool | None = None
     peer: str = ""
     answers: str = ""
+    ratio: float | None = None
     leads: bool = False
 
 
@@ -61,11 +62,12 @@ def speedup(work, ours, peers, target, answers):
     ratio = peers[peer] / ours
     return Row(
         work,
-        f"{ratio:,.1f}x ({seconds(ours)} against {seconds(peers[peer])})",
+        f"{seconds(ours)} against {seconds(peers[peer])}",
         "" if target is None else f"{target:g}x",
         None if target is None else bool(ratio >= target),
         peer,
         answers,
+        ratio,
     )
 
 

@@ -48,9 +48,17 @@ def encoded(data: Data) -> tuple[Ints, Data] | None:
         import polars as pl
 
         if data.dtype in (pl.String, pl.Categorical, pl.Enum):
-            distinct = data.unique().cast(pl.String)
-            return data.cast(pl.Enum(distinct)).to_physical().to_numpy(), distinct
+            return coded(data)
     return None
+
+
+def coded(text: Any) -> tuple[Ints, Array]:
+    """Codes of a Polars column of text in order of appearance, and its distinct labels."""
+    import polars as pl
+
+    distinct = text.unique(maintain_order=True).cast(pl.String)
+    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    return codes.astype(np.intp), distinct.to_numpy()
 
 
 def _encoded_characters(labels: Array) -> tuple[Ints, Array] | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import check_length
+from soric.core.grouping import coded
 from soric.core.inputs import as_groups, as_numbers, is_missing
 from soric.core.labels import aligned, column_labels
 from soric.core.statements import InputError
@@ -62,9 +63,7 @@ def _text_factor(values: Any) -> Factor:
             for code, k in enumerate(order[1:], start=1):
                 codes += masks[k].cast(polars.UInt8).to_numpy() * np.uint8(code)
             return Factor(codes.astype(np.int32), names.to_numpy()[order])
-    names = values.unique(maintain_order=True).cast(polars.String)
-    numbered = values.cast(polars.Enum(names)).to_physical()
-    return Factor(numbered.to_numpy().astype(np.intp), names.to_numpy())
+    return Factor(*coded(values))
 
 
 class Frame:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from soric.core.grouping import coded
 from soric.core.statements import InputError, Note
 from soric.tables import cells
 from soric.tables.columns import first_usual, listed, match_column, name_key, quoted, spelling_key
@@ -323,18 +324,12 @@ class Table:
         raise self.cell_error(column, commas["row"][0], problem)
 
 
-def coded(text: pl.Series) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The distinct labels in order of appearance, and each row's place among them."""
-    distinct = text.unique(maintain_order=True)
-    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return distinct.to_numpy(), codes.astype(np.intp)
-
-
 def as_array(text: pl.Series) -> NDArray[Any]:
     """Labels as an array. Where they repeat, the rows share one string of each."""
-    return (
-        np.take(*coded(text)) if text.head(1000).n_unique() < 500 < len(text) else text.to_numpy()
-    )
+    if not text.head(1000).n_unique() < 500 < len(text):
+        return text.to_numpy()
+    codes, labels = coded(text)
+    return labels.take(codes)
 
 
 def one_spelling(text: pl.Series, notes: list[Note]) -> pl.Series:

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from soric.core.arrays import Array, Floats
+from soric.core.grouping import coded
 from soric.core.statements import InputError, Note, option
 from soric.llm.joining import named
 from soric.tables.columns import listed, quoted
 from soric.tables.evaluations.values import score_column
 from soric.tables.producers import OUTCOMES, SIDES
-from soric.tables.table import Table, as_array, coded, one_spelling
+from soric.tables.table import Table, as_array, one_spelling
 
 _OWN_ERROR = re.compile(r"(.+?)[_ ](?:stderr|se|sem|standard_error)(,.*)?", re.I)
 
@@ -69,7 +70,7 @@ def read_votes(table: Table, clusters: list[str] | None) -> Votes:
     if clusters is None:
         usual = filter(None, (table.role("prompt"), table.role("voter")))
         clusters = [name for name in usual if 1 < table.series(name).n_unique() < len(table)]
-    labels = {table.column(n): coded(table.text(n, missing="raise"))[1] for n in clusters}
+    labels = {table.column(n): coded(table.text(n, missing="raise"))[0] for n in clusters}
     return Votes(left, right, winner, labels, columns, tuple(notes))
 
 

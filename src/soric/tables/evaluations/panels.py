@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from soric.core.arrays import Array, Floats, Ints
+from soric.core.grouping import coded
 from soric.core.statements import InputError, Note
 from soric.llm.joining import named
 from soric.tables.columns import quoted, spelling_key
 from soric.tables.evaluations.values import has_words, item_ids, score_column
-from soric.tables.table import Table, coded, one_spelling
+from soric.tables.table import Table, one_spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ def _placed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def _sorted_codes(text: pl.Series) -> tuple[Array, Ints]:
-    labels, codes = coded(text)
+    codes, labels = coded(text)
     order = pl.Series(labels, dtype=pl.String).arg_sort().to_numpy()
     return labels[order], np.argsort(order)[codes]
 

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from soric.core.arrays import Floats
+from soric.core.grouping import coded
 from soric.core.statements import InputError
 from soric.tables.cells import is_missing, looks_missing
-from soric.tables.table import Table, coded
+from soric.tables.table import Table
 
 # Inspect's grades: correct, partly correct, incorrect and no answer.
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0}
@@ -95,7 +96,7 @@ def has_words(table: Table, column: str) -> bool:
 def score_column(table: Table, column: str) -> Floats:
     """A column of numbers or of such words, with NaN where a cell is missing."""
     if has_words(table, column):
-        cells, codes = coded(table.text(column))
+        codes, cells = coded(table.text(column))
         read = (math.nan if looks_missing(cell) else as_score(cell) for cell in cells)
         scores = np.array([math.inf if score is None else score for score in read])[codes]
     else:
