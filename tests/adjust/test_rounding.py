@@ -12,9 +12,11 @@ from scipy.stats import combine_pvalues, false_discovery_control
 import soric
 from soric import partitioned
 from soric.core.rounding import Grid
+from soric.ledger import Ledger
 
 REST = np.random.default_rng(0).uniform(0.05, 0.99, 49)
 ROUNDED = np.r_[0.001, REST.round(3)]
+RAISED = (1000 * ROUNDED + 1) / 1001
 WITH_ZEROS = np.r_[np.zeros(30), np.full(20, 0.002), np.random.default_rng(1).random(950).round(3)]
 
 
@@ -31,10 +33,10 @@ def test_rounded_nulls_hold_the_level(method, m, decimals):
     ("convert", "scale"),
     [(np.float32, "p"), (pd.Series, "p"), (np.log, "log"), (lambda p: -np.log10(p), "neglog10")],
 )
-def test_each_stands_for_the_most_it_can_have_been(convert, scale):
+def test_each_is_read_as_if_it_were_a_share_of_draws(convert, scale):
     found = soric.adjust(convert(ROUNDED), scale=scale)
     assert found.n_rejected == 0
-    assert_allclose(found.adjusted, convert(false_discovery_control(ROUNDED + 0.0005)), rtol=1e-6)
+    assert_allclose(found.adjusted, convert(false_discovery_control(RAISED)), rtol=1e-6)
     assert [note.key for note in found.notes] == ["rounded"]
     assert not soric.adjust(found.p, scale=scale).notes
 
@@ -46,7 +48,7 @@ def test_each_stands_for_the_most_it_can_have_been(convert, scale):
         ROUNDED[:19],
         np.r_[0.001, REST.round(5)],
         np.r_[0.001, 0.001, ROUNDED],  # The floor of 999 permutations.
-        np.r_[0.001, (REST * 2000).round() / 2000],
+        np.r_[2, (REST * 2001).round()] / 2001,
         np.random.default_rng(0).integers(1, 1001, 600) / 1000,
     ],
 )
@@ -69,15 +71,36 @@ def test_exact_values_keep_their_labels():
 @pytest.mark.parametrize("draws", [200, 999, 2000, 4999])
 def test_shares_of_permutations_count_the_data_too(draws):
     counts = np.r_[0, (REST * draws).round()]
-    assert_allclose(soric.adjust(counts / draws).p, (counts + 1) / draws)
+    assert_allclose(soric.adjust(counts / draws).p, (counts + 1) / (draws + 1))
+
+
+@pytest.mark.parametrize(("m", "draws"), [(33, 1000), (100, 1000), (50, 2000), (60, 1500)])
+def test_shares_of_permutations_hold_the_level(m, draws):
+    p = np.random.default_rng(m).integers(draws + 1, size=(4000, m)) / draws
+    limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / 4000)
+    assert soric.adjust(p, axis=1).rejected.any(axis=1).mean() < limit
+    assert soric.adjust(soric.Exact(p), axis=1).rejected.any(axis=1).mean() > limit
+
+
+def test_a_zero_among_shares_decides_no_sum_and_no_stream(tmp_path):
+    p = np.r_[(REST * 999).round(), 0] / 999
+    expected = combine_pvalues(np.r_[p[:-1], 0.001])[1]
+    assert soric.global_tests.fisher(p).pvalue == pytest.approx(expected)
+    assert soric.online.LOND().test_many(p).n_rejected == 0
+    ledger = Ledger(tmp_path / "tests.db", soric.online.LOND())
+    for values, scale in ((p, "p"), (np.r_[np.log(p[:-1]), -np.inf], "log")):
+        with pytest.raises(soric.Declined, match="p = 0"):
+            ledger.test_many(range(50), values, scale=scale)
 
 
 def test_a_sum_of_rounded_terms_is_left_alone():
     assert soric.global_tests.fisher(ROUNDED).pvalue == pytest.approx(combine_pvalues(ROUNDED)[1])
-    assert soric.global_tests.bonferroni(ROUNDED).pvalue == pytest.approx(0.075)
+    assert soric.global_tests.bonferroni(ROUNDED).pvalue == pytest.approx(50 * RAISED[0])
 
 
-@pytest.mark.parametrize("p", [ROUNDED, WITH_ZEROS, np.r_[0, (REST * 999).round()] / 999])
+@pytest.mark.parametrize(
+    "p", [ROUNDED, WITH_ZEROS, *(np.r_[0, (REST * n).round()] / n for n in (200, 999, 2000))]
+)
 @pytest.mark.parametrize("form", ["parquet", "csv", "padded csv"])
 def test_every_route_reads_alike(p, form, tmp_path):
     expected, path = soric.adjust(p), tmp_path / f"p.{form.split()[-1]}"
@@ -101,7 +124,7 @@ def test_cells_beside_bounds_are_raised_and_the_bounds_are_not(n_bounds, bound, 
     rest, path = ROUNDED[: 50 - n_bounds], tmp_path / "p.csv"
     path.write_text("\n".join(["p", *[bound] * n_bounds, *(f"{p:.3f}" for p in rest)]) + "\n")
     found = soric.adjust(soric.tables.find_pvalues(path).values, "bonferroni")
-    assert_allclose(found.p, np.r_[[0.001] * n_bounds, rest + 0.0005])
+    assert_allclose(found.p, np.r_[[0.001] * n_bounds, RAISED[: len(rest)]])
     assert found.n_rejected == partitioned.adjust(path, "bonferroni").n_rejected == n_bounds
 
 

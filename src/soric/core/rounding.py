@@ -1,9 +1,10 @@
 """P-values on a grid: rounded ones, and shares k / B of permutations.
 
-A p-value of 0.001 may have been 0.00149. Taken as they stand, 50 nulls with three decimals
-give a false discovery in 7.3% of lists at the level 0.05. But typed examples and valid
-permutation p-values lie on grids too, and should give what every other program gives. So values
-are raised only where the list looks rounded, and coarsely enough for that to matter.
+A p-value of 0.001 may have been 0.00149, or 1 of 1,000 permutations. Taken as they stand, 50 such
+nulls give a false discovery in 7% or 10% of lists at the level 0.05. Reading k / B as
+(k + 1) / (B + 1) mends both. But typed examples and valid permutation p-values lie on grids too,
+and should give what every other program gives. So values are raised only where they may be
+either kind, and are coarse enough for that to matter.
 """
 
 import math
@@ -19,11 +20,16 @@ from soric.core.scales import Scale, from_log, level_on
 from soric.core.statements import Note
 
 FEWEST = 20  # Shorter lists are read as typed.
-_HARMLESS = 0.005  # Rounding adds at most about m * step / 2 to an error rate.
+_HARMLESS = 0.005  # A grid adds at most about m * step to an error rate.
 _DENSE = 0.5
 _PILE = 3
 _DECIMAL = 10 ** (reporting.UNROUNDED - 1)
 _DRAWS = range(100, 10**6 + 1)
+# A usual number of draws divides one of these, and is a multiple of 50 or one less. Valid p-values
+# are shares of one more, or of all arrangements.
+_MULTIPLES = (30 * _DECIMAL, math.lcm(999, 4999, 9999))
+_HIGH = 0.9 - 1e-6
+_ODDS = 5  # For rounding. At most one list of shares in six can reach them.
 _SAMPLE = 32
 _BLOCK = 1 << 16  # A long list is read in pieces that fit the cache.
 
@@ -83,6 +89,7 @@ class Grid:
 
     Attributes:
         steps: All but the least value are multiples of 1 / steps; 0 if they lie on no grid.
+        n_high: How many lie from 0.9 on, and `n_ones` how many of those are 1.
     """
 
     steps: int = 1
@@ -91,6 +98,8 @@ class Grid:
     largest: float = 0.0
     count: int = 0
     tolerance: float = 0.0
+    n_high: int = 0
+    n_ones: int = 0
 
     @classmethod
     def of(cls, values: Array, scale: Scale, tolerance: float) -> "Grid":
@@ -108,7 +117,9 @@ class Grid:
             rest = p[p > least]
             if not (steps := _denominator(rest, tolerance)):
                 return cls(0)
-        return cls(steps, least, len(p) - len(rest), float(p.max(initial=0)), len(p), tolerance)
+        top = int(np.count_nonzero(p > _HIGH)), int(np.count_nonzero(p == 1))
+        largest = float(p.max(initial=0))
+        return cls(steps, least, len(p) - len(rest), largest, len(p), tolerance, *top)
 
     def __add__(self, other: "Grid") -> "Grid":
         low, high = sorted((self, other), key=lambda grid: grid.least)
@@ -118,69 +129,93 @@ class Grid:
             steps = math.lcm(steps, _denominator(np.array([high.least]), tolerance))
         n_least, largest = low.n_least + tied * high.n_least, max(low.largest, high.largest)
         steps *= steps <= _DECIMAL
-        return Grid(steps, low.least, n_least, largest, low.count + high.count, tolerance)
+        top = low.n_high + high.n_high, low.n_ones + high.n_ones
+        return Grid(steps, low.least, n_least, largest, low.count + high.count, tolerance, *top)
 
     def rounding(self, m: int) -> "Rounding | None":
         """How to raise the values of families of `m` tests; None if they are to stand."""
         if self.count < FEWEST or self.steps < 10 or m < _HARMLESS * self.steps:
             return None
         decimal = next((10**k for k in range(reporting.UNROUNDED) if 10**k % self.steps == 0), 0)
-        units = self.least * self.steps
+        if self.steps != decimal and self.steps not in _DRAWS:
+            return None
+        is_decimal = self.steps == decimal
+        found = Rounding(self.steps, is_count=not (is_decimal and self._rules_out_shares()))
         # A table's zeros have been read as half the last decimal already.
         if not self.least or math.isclose(2 * self.least * decimal, 1, rel_tol=self.tolerance):
-            if self.steps == decimal:
-                return Rounding(self.steps, is_count=False)
-            return Rounding(self.steps, is_count=True) if self.steps in _DRAWS else None
-        if self.steps != decimal or not math.isclose(units, round(units), rel_tol=self.tolerance):
+            return found
+        units = self.least * self.steps
+        is_usual = self.steps % 50 in (0, 49) and any(n % self.steps == 0 for n in _MULTIPLES)
+        on_grid = math.isclose(units, round(units), rel_tol=self.tolerance)
+        if not (on_grid and (is_decimal or is_usual)):
             return None
-        # Given that none is 0, rounded nulls are valid as they stand. All the harm is in a lone
-        # null that could have been 0, and passed. Long lists reject no lone value; and a pile at
-        # the first step with none below it is the floor of a permutation test.
+        # Given that none is 0, nulls of both kinds are valid as they stand. All the harm is in a
+        # lone null that could have been 0, and passed. Long lists reject no lone value; and a pile
+        # at the first step with none below it is the floor of a permutation test.
         at_floor = round(units) == 1 and self.n_least >= _PILE
         if at_floor or m >= _DENSE * self.steps or self.largest <= reporting.HIGHEST_CUT:
             return None
-        return Rounding(self.steps, is_count=False)
+        return found
+
+    def _rules_out_shares(self) -> bool:
+        """Whether 1 is half as common as the steps below it, as rounding alone makes it."""
+        if self.steps not in _DRAWS:
+            return True
+        per_step = (self.n_high - self.n_ones) / (self.steps / 10)
+        return self.n_ones > 0 and per_step / 2 - self.n_ones * math.log(2) > math.log(_ODDS)
 
 
 @dataclass(frozen=True)
 class Rounding:
-    """Values rounded to multiples of 1 / steps, or if `is_count` shares of so many draws."""
+    """Values rounded to multiples of 1 / steps. If `is_count`, they may be shares of draws."""
 
     steps: int
     is_count: bool
 
-    @property
-    def lift(self) -> float:
-        """What each value gains, and so what a 0 stands for."""
-        return (1 if self.is_count else 0.5) / self.steps
-
     def applied(self, values: Array, scale: Scale) -> Floats:
-        """The most that each value can have been, on the same scale."""
+        """Valid p-values in place of these, on the same scale."""
         units = np.floor(reporting.plain(values, scale) * self.steps + 0.25)
-        raised = np.minimum((units + (1 if self.is_count else 0.5)) / self.steps, 1)
+        raised = (units + 1) / (self.steps + 1) if self.is_count else (units + 0.5) / self.steps
+        np.minimum(raised, 1, out=raised)
         return raised if scale == "p" else from_log(np.log(raised), scale)
+
+    @property
+    def reading(self) -> str:
+        """What is done to the p-values, as the end of a sentence."""
+        if self.is_count:
+            return (
+                f"look rounded, or like shares k / {self.steps:,} of permutations. Either can be "
+                f"too small, so each is read as (k + 1) / {self.steps + 1:,}."
+            )
+        return (
+            f"look rounded to {math.log10(self.steps):.0f} decimals. Each is read as "
+            f"{0.5 / self.steps:g} more, the most that it can have been."
+        )
 
     @property
     def note(self) -> Note:
         """What was done, and how to avoid it."""
-        if self.is_count:
-            return Note(
-                "rounded",
-                f"The p-values look like k / {self.steps:,}, from so many permutations. That is "
-                f"too small, so each is read as (k + 1) / {self.steps:,}.",
-            )
         return Note(
             "rounded",
-            f"The p-values look rounded to {math.log10(self.steps):.0f} decimals. Each is read as "
-            f"{self.lift:g} more, the most that it can have been. Unrounded values may give more "
-            "discoveries. soric.Exact(p), or `soric adjust --exact`, takes them as they stand.",
+            f"The p-values {self.reading} Unrounded values may give more discoveries. "
+            "soric.Exact(p), or `soric adjust --exact`, takes them as they stand.",
         )
 
 
 def may_be_rounded(least: float, tolerance: float, scale: Scale) -> bool:
     """Whether a list with this least p-value needs a closer look. Nearly none does."""
-    units: float = least * _DECIMAL * 10
-    return min(units % 1, -units % 1) <= reporting.slack(tolerance, scale) * units
+    margin = reporting.slack(tolerance, scale) * least
+    return any(abs(math.remainder(least * n, 1)) <= margin * n for n in _MULTIPLES)
+
+
+def zero_reading(values: Floats, scale: Scale, tolerance: float) -> float:
+    """What a 0 stands for among these values, if they are rounded or shares of draws; else 0."""
+    count = int(np.count_nonzero(values == values))
+    bound = reporting.zero_bound(reporting.decimals_needed(values, scale, tolerance), count)
+    if bound or count < FEWEST:
+        return bound
+    steps = Grid.of(values, scale, tolerance).steps
+    return 1 / (steps + 1) if steps in _DRAWS else 0.0
 
 
 def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Rounding | None, Bools]:
@@ -188,14 +223,15 @@ def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Roundin
     least, largest = np.full(len(sizes), math.inf), np.zeros(len(sizes))
     np.fmin.at(least, codes, p)
     np.fmax.at(largest, codes, p)
-    n_least, count = (
-        np.bincount(codes[rows], None, len(sizes)) for rows in (p == least[codes], p == p)
+    n_least, count, n_high, n_ones = (
+        np.bincount(codes[rows], None, len(sizes))
+        for rows in (p == least[codes], p == p, p > _HIGH, p == 1)
     )
     found, raised = None, np.zeros(len(sizes), dtype=bool)
     for k in np.flatnonzero(count >= FEWEST):
-        own = Grid(grid.steps, least[k], n_least[k], largest[k], count[k], grid.tolerance)
-        if rounding := own.rounding(sizes[k]):
-            found, raised[k] = rounding, True
+        facts = least[k], n_least[k], largest[k], count[k], grid.tolerance, n_high[k], n_ones[k]
+        if rounding := Grid(grid.steps, *facts).rounding(sizes[k]):
+            found, raised[k] = found if found and found.is_count else rounding, True
     return found, raised[codes]
 
 
@@ -208,9 +244,8 @@ def raise_rounded(
     """
     flat, bound = given.ravel(), 0.0
     zeros = flat == reporting.zero_on(scale)
-    if n_zeros := int(np.count_nonzero(zeros)):
-        decimals = reporting.decimals_needed(flat, scale, tolerance)
-        bound = reporting.zero_bound(decimals, int(np.count_nonzero(flat == flat)))
+    if zeros.any():
+        bound = zero_reading(flat, scale, tolerance)
     rounding: Rounding | None = None
     rows: Bools | slice = slice(None)
     if (
@@ -229,7 +264,7 @@ def raise_rounded(
             raised[block] = rounding.applied(raised[block], scale)
         flat[rows], notes = raised, (rounding.note,)
         zeros[rows] = False
-    if bound:
+    if bound and zeros.any():
         flat[zeros] = level_on(scale, bound)
-        notes += (reporting.zero_note(n_zeros, rounding.lift if rounding else bound),)
+        notes += (reporting.zero_note(int(zeros.sum()), bound),)
     return notes

@@ -46,6 +46,8 @@ BH = Procedure(
     audits=(
         *_POSITIVE,
         Audit("weighted", min_power=0.6),
+        Audit("permutation_shares", ordinary=("ties",)),
+        Audit("permutation_shares", {"m": 50, "draws": 2000}, n_reps=0, ordinary=("ties",)),
         Audit("worst_case", covered=False),
         Audit("daily_peeking", covered=False),
     ),

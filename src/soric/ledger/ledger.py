@@ -16,7 +16,8 @@ from soric.core.checks import TOLERANCE, check_choice, check_length, check_numbe
 from soric.core.evalues import refuse_aggregate
 from soric.core.inputs import as_floats, pvalues_of
 from soric.core.labels import aligned
-from soric.core.reporting import decimals_needed, zero_bound
+from soric.core.reporting import zero_on
+from soric.core.rounding import zero_reading
 from soric.core.state import Stateful, in_turn
 from soric.core.statements import Declined, InputError
 from soric.ledger.online_tests import History, Tests
@@ -243,8 +244,8 @@ class Ledger(Stateful):
             unit = scale or tests.rule.default_scale
             fresh = tests.undecided(names, listed, unit)
             tests.decide(fresh, unit, check_order)
-            if unit == "p":
-                _refuse_rounded_zero(fresh, numbers)
+            if tests.rule.default_scale == "p":
+                _refuse_rounded_zero(fresh, numbers, unit)
             return [tests.entries[name].decision() for name in names]
 
         return self._with_tests(names, decide)
@@ -382,9 +383,9 @@ def _refuse_other_order(names: list[str], labels: Any) -> None:
         )
 
 
-def _refuse_rounded_zero(fresh: dict[str, float], p: Array) -> None:
-    zero = next((name for name, value in fresh.items() if value == 0), None)
-    if zero is not None and zero_bound(decimals_needed(p, "p", TOLERANCE), len(p)):
+def _refuse_rounded_zero(fresh: dict[str, float], p: Array, scale: Any) -> None:
+    zero = next((name for name, value in fresh.items() if value == zero_on(scale)), None)
+    if zero is not None and zero_reading(p, scale, TOLERANCE):
         raise Declined(
             "rounded_zero",
             f"The test {zero!r} has p = 0 among p-values that look rounded, so it would be a "

@@ -44,6 +44,8 @@ class Resumable:
         evidence, tolerance = self.rule._read(np.array(values), scale)
         if scale == "p":  # A recorded 0 is exact, whatever the batch around it looks like.
             evidence = np.array(values)
+        elif self.rule.default_scale == "p":
+            evidence = np.where(np.isinf(values), 0, evidence)
         if check_order:
             refuse_sorted(evidence)
         start = self.rule._extend(evidence, tolerance)

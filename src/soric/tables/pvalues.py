@@ -246,8 +246,8 @@ class Reading:
             note = f"{count}, such as {quoted(each.example)}. Each is read as {each.reading}"
             notes.append(Note("bounds", f"{note}, which is conservative."))
         if self.beside_bounds:
-            note = f"The other p-values are rounded. Each is read as {self.beside_bounds.lift:g}"
-            notes.append(Note("rounded", f"{note} more, the most that it can have been."))
+            note = f"The other p-values {self.beside_bounds.reading}"
+            notes.append(Note("rounded", note))
         if self.test_column is not None and self.test is not None and tally.n_aside:
             notes.append(
                 tested.set_aside_note(tally.n_aside, self.test_column, self.test, tally.tests)

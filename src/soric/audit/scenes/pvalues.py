@@ -108,6 +108,13 @@ def discrete(
 
 
 @scenario()
+def permutation_shares(rng: Generator, *, m: int = 100, draws: int = 1000) -> Sample:
+    """Null p-values given as the share k / `draws` of permutations that beat the data."""
+    draws = check_count(draws, "draws")
+    return Sample((rng.integers(draws + 1, size=checked_size(m)) / draws,), np.zeros(m, dtype=bool))
+
+
+@scenario()
 def worst_case(rng: Generator, *, m: int = 10, level: float = 0.05) -> Sample:
     """Valid null p-values on which BH at `level` errs 1 + 1/2 + ... + 1/m times too often."""
     if check_alpha(level, "level") * harmonic(checked_size(m)) > 1:
