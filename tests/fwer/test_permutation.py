@@ -230,6 +230,31 @@ def test_few_skewed_features_that_hide_their_spreads():
     assert not soric.audit.simulate("westfall_young", scene, equal_var=True, **options).holds
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(("sizes", "spreads"), [((10,), (1,)), ((10, 10), (3, 1))])
+def test_few_log_normal_features_hold_the_level(sizes, spreads):
+    scene = audit.scenarios["unequal_groups"].using(
+        law="log-normal", m=3, sizes=sizes, spreads=spreads
+    )
+    rng = np.random.default_rng(77)
+    runs = [westfall_young(*scene.sample(rng).args, n_permutations=199, rng=k) for k in range(2000)]
+    assert np.mean([run.n_rejected > 0 for run in runs]) < 0.053  # One family of both tails: 0.06.
+
+
+def test_effects_on_the_short_side_of_a_skew_do_not_pay_for_the_long_side():
+    scene = audit.scenarios["unequal_groups"].using(
+        law="log-normal", m=3, sizes=(20,), spreads=(1,), signals=1, shift=0.6
+    )
+    found = audit.simulate("westfall_young", scene, n_reps=20, rng=0, n_permutations=199)
+    assert found.power > 0.9  # One family of both tails finds 0.14.
+
+
+@pytest.mark.parametrize(("shift", "doubted"), [(-3, True), (3, False)])
+def test_a_hint_of_skew_counts_only_on_the_side_that_it_inflates(shift, doubted):
+    differences = np.exp(stats.norm.ppf(np.arange(0.05, 1, 0.1)) / 2)[:, None] + shift
+    assert (westfall_young(differences, None, rng=1).guarantee.kind == "asymptotic") == doubted
+
+
 def test_rare_tails_are_declined_only_where_the_groups_rest_on_different_values():
     rng, groups = np.random.default_rng(0), np.repeat([0, 1], [30, 60])
     spend = rng.lognormal(3, 1, (90, 5)) * (rng.random((90, 5)) < 0.05)

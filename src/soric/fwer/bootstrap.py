@@ -28,6 +28,8 @@ _LEVEL = 0.02
 # Most harm comes from a small group with a large spread, so less evidence of that is enough.
 _LEVEL_FOR_SMALL_GROUP = 0.15
 _STRONG_SKEW = 0.2  # An L-skewness. The exponential law's is 1/3.
+_MILD_SKEW, _HINT = 0.15, 1.2  # An L-skewness, and a number of its standard errors.
+_FEW_VALUES = 100  # With fewer, a long tail gets half the level in a one-sided test too.
 _BLURRED = 0.08  # With this standard error of a log spread, the check can miss a harmful gap.
 _RATIO_FEATURES = 128  # So many set the shared ratio of spreads.
 _HALF_TRUSTED = 10  # With so many, its logarithm is halved.
@@ -80,6 +82,19 @@ def _is_skewed(groups: list[Floats]) -> bool:
     noise = sum((weight / total) ** 2 * variance for weight, _, variance in found)
     excess = np.mean(ratios**2) - noise
     return bool(excess > max(_STRONG_SKEW**2, 2 * noise * (2 / len(ratios)) ** 0.5))
+
+
+def _leans_against(differences: Floats, signed: bool) -> bool:
+    """Whether the features hint at a shared skew, with the leading mean on the side it inflates.
+
+    A sample that errs has missed its long tail, and with it most of the skew. So a hint is enough.
+    """
+    if differences.shape[1] < 3:
+        return False
+    ratios, noise = l_skewness(differences)
+    means = differences.mean(axis=1)
+    side = 1 if signed else np.sign(means[np.abs(means).argmax()])
+    return bool(-side * ratios.mean() > max(_MILD_SKEW, _HINT * (noise / len(ratios)) ** 0.5))
 
 
 def _decline_rare_tails(groups: list[Floats]) -> None:
@@ -147,6 +162,7 @@ def examine(design: Design) -> Shape:
                 tests.append((smallness @ sums, _LEVEL_FOR_SMALL_GROUP))
         unequal |= any(np.mean(found >= found[0] - 1e-9) <= level for found, level in tests)
     if flips:
+        skewed |= _leans_against(groups[0], design.signed)
         return Shape(unequal or skewed, skewed)
     if not skewed:
         return Shape(unequal)
@@ -324,3 +340,19 @@ def prepare(design: Design, shape: Shape) -> tuple[Bootstrap, Floats, Ints]:
     repeats, places = bool(shape.skewed or paired or lopsided), order.argsort()[typical]
     ready = Bootstrap(residuals[order], spreads[order], pooling, places, repeats, doubt)
     return ready, observed[order, 0], order
+
+
+def tails(design: Design, shape: Shape) -> tuple[list[Design], int]:
+    """The designs to resample, and the number by which to divide the level for each.
+
+    A skewed t statistic has a long tail and a short one. Tested together, the long one takes the
+    whole level, just where the bootstrap is least sure, and effects on the short side pay for it.
+    """
+    groups = 1 if design.codes is None else design.codes.max() + 1
+    if not shape.skewed or groups > 2:
+        return [design], 1
+    if design.signed:
+        return [design], 2 if design.data.size < _FEW_VALUES else 1
+    if groups == 2 and len(design.data) < 3:  # So few features cannot show which tail is long.
+        return [design], 1
+    return [replace(design, data=side * design.data, signed=True) for side in (1, -1)], 2

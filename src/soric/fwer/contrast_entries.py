@@ -141,6 +141,7 @@ WESTFALL_YOUNG = Procedure(
         _ordinary("skew", law="exponential", sizes=(20,), spreads=(1,)),
         _ordinary("skew", "small n", law="log-normal", m=3, n_reps=100),
         _ordinary("skew", "small n", law="log-normal", m=3, sizes=(10,), spreads=(1,), n_reps=0),
+        _ordinary("skew", law="exponential", m=5, sizes=(8, 12), spreads=(4, 1), n_reps=0),
         _ordinary("skew", "ties", law="revenue", sizes=(30, 60), n_reps=10),
         _ordinary("heavy tails", law="t3", sizes=(6, 12, 24), spreads=(3, 2, 1)),
         _ordinary("ties", law="rounded", n_reps=0),

@@ -38,7 +38,8 @@ _SYMMETRY = Assumption(
 _EQUAL_MEANS = Assumption(
     "equal_means",
     "The samples or pairs are independent. A feature is null when its means are equal, or its "
-    "mean difference is 0; spreads may differ.",
+    "mean difference is 0; spreads may differ. No mean rests on a long tail of which the data "
+    "show no sign.",
 )
 
 
@@ -222,6 +223,24 @@ def _needs_bootstrap(
     return shape if forced or shape.doubtful else None
 
 
+def _resampled(
+    design: designs.Design,
+    shape: bootstrap.Shape,
+    batches: list[slice],
+    seed: int | None,
+    n_jobs: int | None,
+) -> Floats:
+    """The bootstrap's p-values, and below them the adjusted ones."""
+    (tails, parts), n_draws = bootstrap.tails(design, shape), batches[-1].stop
+    found = np.empty((len(tails), 2, len(design.data)))
+    for tail, (p, adjusted) in zip(tails, found, strict=True):
+        resampled, scores, order = bootstrap.prepare(tail, shape)
+        alone, counts = _Job(resampled, _floors(scores), seed).totals(batches, "Resampling", n_jobs)
+        p[order] = monte_carlo_pvalue(alone, n_draws)
+        adjusted[order] = stepdown_pvalues(scores, counts, n_draws)
+    return np.minimum(parts * found.min(axis=0), 1)  # type: ignore[no-any-return]
+
+
 @documented(entries.WESTFALL_YOUNG)
 def westfall_young(
     X: Data,
@@ -312,12 +331,9 @@ def westfall_young(
 
     guarantee = entries.WESTFALL_YOUNG.guarantee(alpha)
     if unequal:
-        resampled, scores, order = bootstrap.prepare(design, unequal)
-        job, batches = _Job(resampled, _floors(scores), seed), spans(asked, size)
-        alone, counts = job.totals(batches, "Resampling", n_jobs)
         # The larger p-value counts, so the test stays exact where permutation alone would be.
-        p[order] = np.maximum(p[order], monte_carlo_pvalue(alone, asked))
-        adjusted[order] = np.maximum(adjusted[order], stepdown_pvalues(scores, counts, asked))
+        resampled = _resampled(design, unequal, spans(asked, size), seed, n_jobs)
+        p, adjusted = np.maximum([p, adjusted], resampled)
         guarantee = replace(guarantee, kind="asymptotic", assumptions=(_EQUAL_MEANS,))
     elif codes is None:
         guarantee = replace(guarantee, assumptions=(_SYMMETRY,))
