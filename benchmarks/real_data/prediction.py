@@ -18,8 +18,8 @@ DATA = (
     "Daily ridership at a Chicago station (Kuhn and Johnson 2019) and house sales in Ames (De Cock "
     "2011), both from R's modeldata, and handwritten digits (Alpaydin and Kaynak 1998). The "
     "truth is the held-out outcome. For ridership a model is fitted on the first 3,000 days, the "
-    "next 1,000 warm up, and a run is 100 of the remaining days; MAPIE's step is 0.01. Otherwise a "
-    "run is a random split. Shifts are planted by resampling the new rows."
+    "next 1,000 warm up or calibrate, and a run is 100 of the remaining days; MAPIE's step is "
+    "0.01. Otherwise a run is a random split. Shifts are planted by resampling the new rows."
 )
 
 
@@ -65,6 +65,14 @@ def series():
         )
         ours, peer = (np.array_split(np.array([*each, y[4000:]]), 17, axis=1) for each in tables)
         outcomes = judged("conformal.adaptive", ours), judged("MAPIE's ACI", peer)
+        yield Job(f"ridership, {name}", "miscoverage", 0.1, *outcomes, "width", False)
+        fixed = conformal.SplitRegressor(model).calibrate(X[3000:4000], y[3000:4000])
+        found = fixed.predict_interval(X[4000:])
+        split = SplitConformalRegressor(model, confidence_level=0.9, prefit=True)
+        limits = split.conformalize(X[3000:4000], y[3000:4000]).predict_interval(X[4000:])[1]
+        tables = [found.lower, found.upper], limits[:, :, 0].T
+        ours, peer = (np.array_split(np.array([*each, y[4000:]]), 17, axis=1) for each in tables)
+        outcomes = judged("conformal.SplitRegressor", ours), judged("MAPIE", peer)
         yield Job(f"ridership, {name}", "miscoverage", 0.1, *outcomes, "width", False)
 
 

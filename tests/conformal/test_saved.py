@@ -61,7 +61,7 @@ def test_damage_to_any_field_is_a_clear_error(name):
             with pytest.raises(ValueError, match="The text"):
                 conformal.from_json(json.dumps(fields | {key: bad}))
     with pytest.raises(ValueError, match="upgrade"):
-        conformal.from_json(json.dumps(fields | {"version": 2}))
+        conformal.from_json(json.dumps(fields | {"version": 3}))
 
 
 @pytest.mark.parametrize("text", ["", "[]", "[" * 100_000, b"\xff", '{"format": []}'], ids=len)

@@ -3,7 +3,8 @@
 from soric.core.statements import Assumption
 
 EXCHANGEABLE = Assumption(
-    "exchangeable", "The calibration points and the new point are exchangeable."
+    "exchangeable",
+    "The calibration points and the new point are exchangeable: nothing has shifted between them.",
 )
 HELD_OUT = Assumption(
     "held_out", "The model and the score were chosen without the calibration points."
@@ -36,6 +37,11 @@ DRIFT = Assumption(
     "The weights were fixed in advance. The level holds for exchangeable points; under drift it "
     "falls by at most the weighted mean total variation distance between the scores and the "
     "scores with the new point swapped in.",
+)
+SERIES = Assumption(
+    "series",
+    "The drift term is 0 if no range of errors is more than twice as common at the new point as "
+    "in the calibration. Errors that go on growing or wandering break that.",
 )
 UNIMODAL_SCORE = Assumption(
     "unimodal_score", "The score never falls as y moves away from the prediction."

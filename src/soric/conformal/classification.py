@@ -81,6 +81,7 @@ class SetCalibration:
         weights: Data = None,
         estimated: bool = False,
         drift: Data = None,
+        robust: bool = True,
         rng: Seed = None,
     ) -> None:
         self._configure(score, by_class, keep_unseen, randomize, rank_penalty, free_ranks)
@@ -92,6 +93,7 @@ class SetCalibration:
         self.n_columns, self.classes = values.shape[1], label_array(known)
         self.seed = resolve_seed(rng) if self.randomize else None
         scores = self._score(values, self.seed, task=0)[np.arange(len(truth)), truth]
+        design.check_order(scores, robust)
         self._keep(scores, truth, design)
 
     def _configure(
@@ -221,6 +223,7 @@ class SetCalibration:
         """
         alpha = check_alpha(alpha)
         scores, batch, seed = self.read(probabilities, groups, weights, rng)
+        batch = replace(batch, series=self.design.series)
         share = None if seed is None else 1 - stream(seed, 1).random(batch.size)
         thresholds = self._thresholds(batch, alpha, share)
         is_open = thresholds == np.inf
@@ -266,7 +269,7 @@ class SetCalibration:
             "n_columns": self.n_columns,
         }
         rows = {"truth": self.truth, "scores": self.scores}
-        return storage.dumps(FORMAT, 1, own | self.design.fields() | rows)
+        return storage.dumps(FORMAT, 2, own | self.design.fields() | rows)
 
     def save(self, path: StrPath) -> None:
         """Write `to_json()` to the file `path`, which `conformal.load` reads."""
@@ -274,7 +277,7 @@ class SetCalibration:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "SetCalibration":
-        """Rebuild from the `fields` of version 1 of the stored form."""
+        """Rebuild from the `fields` of the stored form."""
         self = cls.__new__(cls)
         self._configure(*(fields[name] for name in _SETTINGS))
         self.seed = check_count(fields["seed"], "seed", least=0) if self.randomize else None
@@ -312,6 +315,7 @@ def sets(
     test_weights: Data = None,
     estimated: bool = False,
     drift: Data = None,
+    robust: bool = True,
     label_shift: Data = False,
     rng: Seed = None,
 ) -> PredictionSets:
@@ -353,6 +357,7 @@ def sets(
         weights=weights,
         estimated=estimated,
         drift=drift,
+        robust=robust,
         rng=rng,
     )
     # One seed repeats the whole call; calibration and prediction draw from different streams.

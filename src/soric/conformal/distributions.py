@@ -53,6 +53,7 @@ class PredictiveDistribution:
         *,
         error_scale: Data = None,
         groups: Data = None,
+        robust: bool = True,
         rng: Seed = None,
     ) -> None:
         self.calibration = IntervalCalibration(
@@ -61,6 +62,7 @@ class PredictiveDistribution:
             error_scale=error_scale,
             groups=groups,
             symmetric=False,
+            robust=robust,
             rng=resolve_seed(rng),
         )
         if self.calibration.quantiles:

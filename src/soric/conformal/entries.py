@@ -22,6 +22,7 @@ from soric.conformal.declaring import (
     weak_bound,
 )
 from soric.core.calls import Given, call
+from soric.core.catalog import Audit
 from soric.core.statements import Assumption
 
 INTERVALS = prediction(
@@ -54,6 +55,8 @@ INTERVALS = prediction(
         failure("drifting_noise", drift=0.95),
         sharp("residuals"),
         *ordinary("messy_residuals", 0.9),
+        Audit("daily_errors", {}, {"alpha": 0.1}, n_reps=0, ordinary=("blocks",)),
+        failure("daily_errors", robust=False),
     ),
 )
 SETS = prediction(

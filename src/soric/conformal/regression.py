@@ -1,6 +1,6 @@
 """Split conformal intervals from predictions alone, for a model from any framework."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -116,6 +116,7 @@ class IntervalCalibration:
         weights: Data = None,
         estimated: bool = False,
         drift: Data = None,
+        robust: bool = True,
         rng: Seed = None,
     ) -> None:
         band, truth = Band.of(predictions, error_scale), as_column(y, "y")
@@ -144,6 +145,7 @@ class IntervalCalibration:
                 "score must be a function score(y, predictions), and does not combine with "
                 "error_scale, quantile predictions or symmetric=False.",
             )
+        design.check_order(scores if symmetric else scores.max(axis=0), robust)
         seed = None if rng is None else resolve_seed(rng)
         self._keep(scores, design, not band.is_point, error_scale is not None, score, seed)
 
@@ -235,7 +237,7 @@ class IntervalCalibration:
 
         `alpha`, `randomize` and `rng` are as for `predict_interval`.
         """
-        alpha = check_alpha(alpha)
+        alpha, batch = check_alpha(alpha), replace(batch, series=self.design.series)
         seed = batch_seed(rng, self.seed, band.low) if randomize else None
         share = None if seed is None else 1 - stream(seed, 1).random(batch.size)
         thresholds = self._thresholds(batch, alpha, share)
@@ -277,7 +279,7 @@ class IntervalCalibration:
                 "save", "A custom score is code, which JSON cannot hold. Pickle it instead."
             )
         own = {"quantiles": self.quantiles, "scaled": self.scaled, "seed": self.seed}
-        return storage.dumps(FORMAT, 1, own | self.design.fields() | {"scores": self.scores})
+        return storage.dumps(FORMAT, 2, own | self.design.fields() | {"scores": self.scores})
 
     def save(self, path: StrPath) -> None:
         """Write `to_json()` to the file `path`, which `conformal.load` reads."""
@@ -285,7 +287,7 @@ class IntervalCalibration:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "IntervalCalibration":
-        """Rebuild from the `fields` of version 1 of the stored form."""
+        """Rebuild from the `fields` of the stored form."""
         stored = np.array(fields["scores"], dtype=float)
         scores = as_floats(stored, "scores", ndim=None, allow_infinite=True)
         if scores.ndim == 0 or scores.shape[:-1] not in ((), (2,)):
@@ -321,6 +323,7 @@ def intervals(
     symmetric: bool = True,
     estimated: bool = False,
     drift: Data = None,
+    robust: bool = True,
     randomize: bool = False,
     rng: Seed = None,
 ) -> PredictionIntervals:
@@ -351,6 +354,7 @@ def intervals(
         weights=weights,
         estimated=estimated,
         drift=drift,
+        robust=robust,
     )
     return calibration.predict_interval(
         test_predictions,

@@ -15,7 +15,9 @@ Calibration: TypeAlias = (
 
 READERS: dict[tuple[str, int], Callable[[dict[str, Any]], Calibration]] = {
     (regression.FORMAT, 1): regression.IntervalCalibration.from_fields,
+    (regression.FORMAT, 2): regression.IntervalCalibration.from_fields,
     (classification.FORMAT, 1): classification.SetCalibration.from_fields,
+    (classification.FORMAT, 2): classification.SetCalibration.from_fields,
     (time_series.FORMAT, 1): time_series.Adaptive.from_fields,
 }
 

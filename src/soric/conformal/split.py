@@ -75,6 +75,7 @@ class Split(Wrapper):
         weights: Data = None,
         estimated: bool = False,
         drift: Data = None,
+        robust: bool = True,
     ) -> Self:
         """Score rows that the model was not fitted on.
 
@@ -86,11 +87,13 @@ class Split(Wrapper):
                 of X such as a `DensityRatio`, or one value per row.
             estimated: Whether those ratios are estimates. A `DensityRatio` says so by itself.
             drift: Fixed weights in [0, 1], or one decay rate for rows given oldest first.
+            robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2.
         """
         aligned(X=X, y=y, groups=groups, weights=weights, drift=drift)
         # All changes go to a shallow copy, so that a failure leaves this one as it was.
         draft = copy.copy(self)
-        draft._calibrate(X, y, weights, groups=groups, estimated=estimated, drift=drift)
+        design = {"groups": groups, "estimated": estimated, "drift": drift, "robust": robust}
+        draft._calibrate(X, y, weights, **design)
         self.__dict__.update(draft.__dict__)
         return self
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
+from soric.conformal.serial import is_series
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
@@ -41,6 +42,8 @@ SHARED = {
     "estimated": "Whether those ratios are estimates. A `DensityRatio` says so by itself.",
     "drift": "Fixed weights in [0, 1], or one decay rate for rows given oldest first. Coverage\n"
     "then falls by an unknown drift term; `adaptive` holds its level on a time series.",
+    "robust": "Where the errors along the rows behave as a time series, allow for drift by\n"
+    "calibrating at alpha / 2. False always gives the plain quantile.",
     "error_scale": "A positive estimate of each row's error size, which normalises its score.",
     "test_error_scale": "The same for each new point.",
     "symmetric": "False calibrates each tail by itself, at alpha / 2.",
@@ -87,12 +90,17 @@ def batch_seed(rng: Seed, calibration_seed: int | None, values: Floats) -> int:
 
 @dataclass(frozen=True)
 class Batch:
-    """The groups and weights of `size` new points."""
+    """The groups and weights of `size` new points, and whether they continue a `series`."""
 
     size: int
     rows: Rows
     weights: Floats | None
     estimated: bool
+    series: bool = False
+
+    def _level(self, alpha: float, ranked: RankedScores) -> float:
+        """Half the level allows for errors that become twice as common (Cauchois et al. 2024)."""
+        return max(alpha / 2, min(alpha, 1 / (len(ranked) + 1))) if self.series else alpha
 
     def thresholds(
         self, strata: Strata, alpha: float, share: Floats | None = None, column: int = 0
@@ -102,12 +110,13 @@ class Batch:
         if weights is not None and weights.ndim == 2:
             weights = weights[:, column]
         if None in self.rows:
-            return strata[None].threshold(alpha, weights, share)
+            return strata[None].threshold(self._level(alpha, strata[None]), weights, share)
         found = np.empty(self.size)
         for label, rows in self.rows.items():
             own = None if weights is None else weights[rows]
             drawn = None if share is None else share[rows]
-            found[rows] = strata.get(label, _NO_SCORES).threshold(alpha, own, drawn)
+            ranked = strata.get(label, _NO_SCORES)
+            found[rows] = ranked.threshold(self._level(alpha, ranked), own, drawn)
         return found
 
 
@@ -142,6 +151,12 @@ class Design:
             fixed = given if given.ndim else given ** np.arange(size, 0, -1)
             self.weights, self.weighting = as_weights(fixed, (size,), "drift").copy(), "drift"
         self.effective_size = None if self.weights is None else effective_size(self.weights)
+        self.series = False
+
+    def check_order(self, scores: Floats, robust: bool) -> None:
+        """See if the largest group's `scores` are a series, unless weights say how rows differ."""
+        if check_choice(robust, "robust", (False, True)) and self.weights is None:
+            self.series = is_series(max((scores[rows] for rows in self.rows.values()), key=len))
 
     @property
     def shifted(self) -> bool:
@@ -183,7 +198,9 @@ class Design:
             found = found.replacing(assumptions.EXCHANGEABLE, setting)
         if self.grouped:
             found = found.replacing(assumptions.MARGINAL, assumptions.WITHIN_GROUPS)
-        if self.weighting == "drift":
+        if batch.series:
+            found = found.replacing(assumptions.EXCHANGEABLE, assumptions.SERIES)
+        if self.weighting == "drift" or batch.series:
             found = replace(found, error_rate="unknown drift term + coverage")
         if batch.estimated:
             return found.assuming(assumptions.ESTIMATED_RATIO, kind="model-based")
@@ -192,6 +209,15 @@ class Design:
     def notes(self, batch: Batch, alpha: float, n_open: int, tails: int = 1) -> list[Note]:
         """What the weights are worth, and why `n_open` answers exclude nothing."""
         notes = []
+        if batch.series:
+            notes.append(
+                Note(
+                    "series",
+                    "The calibration errors behave as a time series, so half of alpha is kept for "
+                    f"drift. conformal.adaptive, or {option('adaptive', True)}, follows a series. "
+                    f"If the rows' order means nothing, give {option('robust', False)}.",
+                )
+            )
         if self.effective_size is not None:
             notes.append(
                 Note(
@@ -247,6 +273,7 @@ class Design:
             "groups": storable(groups.tolist(), "group") if self.grouped else None,
             "weighting": self.weighting,
             "weights": self.weights,
+            "series": self.series,
         }
 
     @classmethod
@@ -258,7 +285,10 @@ class Design:
         if (kind == "none") != (fields["weights"] is None):
             raise InputError("weighting", f"weighting is {kind!r}, which contradicts weights.")
         ratios, drift = (None, fields["weights"]) if kind == "drift" else (fields["weights"], None)
-        return cls(None, size, fields["groups"], ratios, drift, kind == "estimated")
+        design = cls(None, size, fields["groups"], ratios, drift, kind == "estimated")
+        if fields["version"] > 1:
+            design.series = check_choice(fields["series"], "series", (False, True))
+        return design
 
 
 def storable(labels: list[Any], what: str) -> list[Any]:

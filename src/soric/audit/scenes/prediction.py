@@ -167,6 +167,15 @@ def messy_series(
     return Sample((centre, y), y)
 
 
+@scenario(**_FINITE)
+def daily_errors(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """Errors that are larger in one season and in spells of a few days, and later grow by `growth`."""
+    count = _size(n) + _NEW
+    spells = np.convolve(rng.standard_normal(count + 2), [0.6] * 3, "valid")
+    errors = np.exp(spells + 0.7 * np.sin(np.arange(count) * np.pi / 100)) * rng.standard_normal(count)
+    return Sample((np.zeros(n), errors[:n], np.zeros(_NEW)), growth * errors[n:])
+
+
 def _batch_by_batch(procedure: _Procedure, sample: Sample, alpha: float, _: Generator) -> Any:
     running, found = procedure(alpha=alpha), []
     for errors, y in zip(*sample.args, strict=True):

@@ -1,9 +1,10 @@
 """Add prediction intervals to a table of predictions."""
 
 import copy
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from cyclopts import Parameter
 
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Seed
@@ -111,6 +112,7 @@ def command(
     weights: str | None = None,
     estimated: bool = False,
     drift: float | None = None,
+    robust: Annotated[bool, Parameter(negative="--no-robust")] = True,
     adaptive: bool = False,
     method: Literal["tracking", "aci"] | None = None,
     delay: int | None = None,
@@ -137,6 +139,7 @@ def command(
         weights: Under covariate shift, a column of density ratios, new over calibration.
         estimated: Those ratios are estimates, which weakens the guarantee.
         drift: A rate, such as 0.99, at which older rows (those above) lose weight.
+        robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2.
         adaptive: The rows are a time series, oldest first. Each interval uses earlier rows alone,
             and coverage holds in the long run under any drift. True values may be missing.
         method: With --adaptive, quantile tracking (the default) or adaptive conformal inference.
@@ -175,8 +178,10 @@ def command(
     if new is None:
         raise ValueError("Give the table of new predictions too, or --adaptive for a time series.")
     if stored is not None:
-        if per_tail or estimated or drift is not None or truth is not None:
-            raise ValueError("--truth, --per-tail, --estimated and --drift are fixed once saved.")
+        if per_tail or estimated or drift is not None or truth is not None or not robust:
+            raise ValueError(
+                "--truth, --per-tail, --estimated, --drift and --no-robust are fixed once saved."
+            )
         held, roles = _saved(stored, calibration, roles)
         source = calibration
     else:
@@ -194,6 +199,7 @@ def command(
             symmetric=not per_tail,
             estimated=estimated,
             drift=drift,
+            robust=robust,
             **others,
         )
         source, notes = f"{past.name}: {truth}, {described}", past.notes

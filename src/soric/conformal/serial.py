@@ -1,0 +1,51 @@
+"""Whether calibration scores, in their given order, behave as a time series.
+
+Rows that are sorted, or in large groups, are as like their next neighbour as the few after it.
+Rows in small groups are unrelated to those further off. A series fails on both counts.
+"""
+
+import math
+
+import numpy as np
+
+from soric.core.arrays import Floats
+
+_FEWEST_ROWS, _MOST_ROWS = 60, 4096
+_NEAR, _FAR = (2, 3, 4), range(14, 29)  # Lags. The far ones take in whole weeks and days.
+_CLEAR = 2.3  # For each of two z-scores, which exchangeable scores pass independently.
+_SMALL_GROUP = 6  # Groups with more rows on average have some that reach the far lags.
+_WALK = 1.4  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
+
+
+def is_series(scores: Floats) -> bool:
+    """Whether the ranks of the last few thousand `scores` depend on both near and far rows."""
+    n = min(len(scores), _MOST_ROWS)
+    if n < _FEWEST_ROWS:
+        return False
+    _, places, counts = np.unique(scores[-n:], return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - (counts + n) / 2)[places]
+    moves = {lag: ranks[lag:] - ranks[:-lag] for lag in (1, *_NEAR)}
+    # Noise turns at two rows in three, and a random walk at one in two; a typed pattern seldom.
+    if 3 * np.count_nonzero(moves[1][1:] * moves[1][:-1] < 0) < n:
+        return False
+    step, *near = (np.abs(each).sum() / len(each) for each in moves.values())
+    rise = sum(near) / len(near) - step
+    if rise < _CLEAR * math.sqrt(0.55 / n) * step:
+        return False
+    # Unrelated ranks lie n / 3 apart. In groups of mean size m, the rise is 2 / m of the way there.
+    if rise < (n / 3 - step) * 2 / _SMALL_GROUP:
+        bends = {lag: each[lag:] - each[:-lag] for lag, each in moves.items()}
+        return _walks(moves) and _walks(bends)
+
+    def correlations(lags: range) -> Floats:
+        return np.array([ranks[lag:] @ ranks[:-lag] for lag in lags]) / float(ranks @ ranks)
+
+    # Bartlett's standard error, if the dependence ended after the near lags.
+    se = (1 + 2 * correlations(range(1, _NEAR[-1] + 1)).clip(0).sum()) / math.sqrt(n * len(_FAR))
+    return bool(correlations(_FAR).mean() > _CLEAR * se)
+
+
+def _walks(differences: dict[int, Floats]) -> bool:
+    """Whether typical differences grow with the lag. A trend's second ones do not."""
+    step, *near = (np.median(np.abs(each)) for each in differences.values())
+    return bool(sum(near) / len(near) > _WALK * step)

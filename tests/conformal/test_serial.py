@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from soric import audit, conformal
+from soric.conformal.serial import is_series
+from tests.cli.runner import run_soric
+
+DAILY = audit.scenarios["daily_errors"]
+ZERO, ERRORS, _ = DAILY.sample(np.random.default_rng(0)).args
+ROWS = np.arange(1000)
+
+
+def sorted_by_y(rng):
+    predictions = 0.3 * rng.normal(size=1000)
+    y = predictions + rng.normal(size=1000)
+    return (y - predictions)[np.argsort(y)]
+
+
+def in_groups(sizes, rng):
+    return rng.normal(size=1000) + 3 * rng.normal(size=1000)[np.repeat(ROWS, sizes)[:1000]]
+
+
+@pytest.mark.parametrize("options", [{}, {"symmetric": False}, {"randomize": True, "rng": 0}])
+def test_a_series_is_calibrated_at_half_the_level(options):
+    found = conformal.intervals(ZERO, ERRORS, [0, 50], **options)
+    plain = conformal.intervals(ZERO, ERRORS, [0, 50], alpha=0.05, robust=False, **options)
+    np.testing.assert_array_equal([found.lower, found.upper], [plain.lower, plain.upper])
+    assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
+    assert str(plain.guarantee).startswith("coverage >= 0.95")
+    assert [note.key for note in found.notes] == ["series"]
+
+
+def test_half_the_level_does_not_make_an_interval_infinite():
+    assert conformal.intervals(ZERO, ERRORS, [0], alpha=0.001).upper[0] == np.abs(ERRORS).max()
+
+
+def test_sets_widen_too():
+    chance = np.exp(-np.abs(ERRORS) / 3)
+    table, y = np.c_[chance, 1 - chance], ZERO.astype(int)
+    held = conformal.from_json(conformal.SetCalibration(table, y).to_json())
+    plain = conformal.sets(table, y, table, alpha=0.05, robust=False)
+    np.testing.assert_array_equal(held.predict_set(table).members, plain.members)
+
+
+def test_stored_calibrations_keep_their_answers():
+    held = conformal.IntervalCalibration(ZERO, ERRORS)
+    old = held.to_json().replace('"version": 2', '"version": 1')
+    for text, alpha in ((held.to_json(), 0.05), (old, 0.1)):
+        found = conformal.from_json(text).predict_interval([0])
+        assert found.upper[0] == conformal.quantile(np.abs(ERRORS), alpha=alpha)
+    stored = conformal.load(Path(__file__).parent / "fixtures" / "intervals_v2.json")
+    assert stored.predict_interval([0]).upper.tolist() == [19]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.standard_t(2, 1000),
+        lambda rng: rng.poisson(1, 200),
+        lambda rng: rng.normal(size=1000) * ROWS,
+        sorted_by_y,
+        lambda rng: in_groups(4, rng),
+        lambda rng: in_groups(25, rng),
+        lambda rng: in_groups(rng.geometric(0.08, 1000), rng),
+    ],
+)
+def test_exchangeable_sorted_and_grouped_rows_are_no_series(draw):
+    rng = np.random.default_rng(0)
+    assert sum(is_series(np.abs(draw(rng)) * 1.0) for _ in range(100)) <= 2
+
+
+def test_typed_patterns_are_no_series():
+    for scores in (ROWS, ROWS % 2, ROWS % 7, ROWS % 50, ROWS // 9, ROWS - 500, np.sin(ROWS / 5)):
+        assert not is_series(np.abs(scores) * 1.0)
+
+
+def test_wandering_errors_are_a_series():
+    walks = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(size=(20, 1000)))
+    assert all(map(is_series, np.abs(walks)))
+
+
+def test_the_level_holds_on_daily_errors_only_by_default():
+    for robust in (True, False):
+        found = audit.simulate(
+            "conformal.intervals", DAILY, alpha=0.1, n_reps=60, rng=0, robust=robust
+        )
+        assert found.holds == robust
+
+
+def test_the_command_can_ignore_the_order(tmp_path):
+    path = tmp_path / "days.csv"
+    pd.DataFrame({"prediction": ZERO, "y": ERRORS}).to_csv(path, index=False)
+    assert "drift term" in run_soric("conformal", path, path).out
+    assert "drift term" not in run_soric("conformal", path, path, "--no-robust").out
