@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from soric import InputError, conformal
 from soric.conformal import Adaptive, adaptive
@@ -21,15 +22,24 @@ ZERO = np.zeros(4000)
 
 def literal_radii(scores, method, step, delay):
     level, scale, radii = math.log(math.log(10)) if method == "tracking" else 0.95, 0, []
+    quick, growth, odds = 0, 0, 0
     for t in range(len(scores)):
         n = max(0, t - delay)
+        if n > 10:
+            gain = np.subtract(*stats.expon.logpdf(scores[n - 1], scale=[quick, scale]))
+            odds, smoothed = np.clip(0.98 * odds + gain, -9, 9), 0.9 * quick + 0.1 * scores[n - 1]
+            growth = np.clip(growth + 0.04 * math.log(smoothed / quick), 0, 0.1)
+            quick = smoothed * (1 + growth)
+        elif n:
+            quick = scores[:n].mean()
         if n:
             level += step * ((scores[n - 1] > radii[n - 1]) - 0.1) * np.isfinite(radii[n - 1])
             scale += (scores[n - 1] - scale) * max(0.01, 1 / n)
         if n < 10:
             radii.append(np.inf)
         elif method == "tracking":
-            radii.append(scale * math.exp(level))
+            both = [scale, quick * (1 + growth * delay)]
+            radii.append(np.average(both, weights=np.exp([4, odds])) * math.exp(level))
         elif level > n / (n + 1):  # The conformal quantile would be infinite.
             radii.append(scores[:n].max() * math.exp((level - n / (n + 1)) / 0.1))
         else:
@@ -64,6 +74,13 @@ def test_long_run_coverage_with_finite_intervals(method, y):
     found = adaptive(ZERO, y, method=method)
     assert found.realised_coverage == pytest.approx(0.9, abs=0.01)
     assert np.isfinite(found.width).tolist() == [False] * 10 + [True] * 3990
+
+
+@pytest.mark.parametrize("factor", [20, 1000])
+def test_growing_noise_is_covered_within_300_times(factor):
+    series = NOISE[:3900].reshape(-1, 300) * np.geomspace(1, factor, 300)
+    covered = [adaptive(ZERO[:300], y).realised_coverage for y in series]
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.012)  # The steady scale alone gives 0.86.
 
 
 def test_a_fixed_width_fails_where_tracking_holds():
@@ -134,11 +151,14 @@ def test_steps_and_restarts_equal_one_run(method):
     np.testing.assert_allclose(np.concatenate(limits), whole.upper)
 
 
-def test_the_state_is_bounded_and_version_1_opens():
+def test_the_state_is_bounded_and_every_version_opens():
     running = Adaptive()
     running.run(ZERO, NOISE)
     assert len(running.to_json()) < 20_000
-    stored = conformal.load(Path(__file__).parent / "fixtures" / "adaptive_v1.json")
+    old, stored = (
+        conformal.load(Path(__file__).parent / "fixtures" / f"adaptive_v{n}.json") for n in (1, 2)
+    )
+    assert old.predict_interval(0).upper[0] == pytest.approx(0.3144588)
     expected = adaptive(ZERO[:101], np.sin(np.arange(101)), delay=1).upper[-1]
     assert stored.predict_interval(0).upper[0] == pytest.approx(expected)
     for name, value in (("n_times", 7), ("horizons", []), ("method", "pid")):

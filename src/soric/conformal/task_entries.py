@@ -166,6 +166,7 @@ ADAPTIVE = Procedure(
         sharp("messy_series"),
         audit("messy_series", 0.9, n_reps=20),
         *ordinary("messy_series", 0.9, 20, change=1),
+        Audit("growing_series", {}, {"alpha": 0.1}, n_reps=0, ordinary=("unequal spreads",)),
         failure("messy_series", {"n": 20}),
     ),
 )

@@ -10,7 +10,7 @@ from soric import storage
 from soric.atomic import StrPath
 from soric.conformal import entries
 from soric.conformal.results import PredictionIntervals
-from soric.conformal.tracking import WARM_UP, Tracker, default_step
+from soric.conformal.tracking import MOST_EVIDENCE, WARM_UP, Tracker, default_step
 from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, check_number
 from soric.core.display import counted
@@ -227,7 +227,7 @@ class Adaptive(Stateful):
         counts = {"n_times": self.n_times, "n_outcomes": self._n_outcomes}
         trackers = [{name: getattr(each, name) for name in _STORED} for each in self._trackers]
         fields = {"alpha": self.alpha, **self._options, **counts, "horizons": trackers}
-        return storage.dumps(FORMAT, 1, fields)
+        return storage.dumps(FORMAT, 2, fields)
 
     def save(self, path: StrPath) -> None:
         """Write `to_json()` to the file `path`, which `conformal.load` reads."""
@@ -235,7 +235,7 @@ class Adaptive(Stateful):
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
-        """Rebuild from the `fields` of version 1 of the stored form."""
+        """Rebuild from the `fields` of the stored form."""
         options = {name: fields[name] for name in ("alpha", "method", "delay", "step", "recenter")}
         self = cls(**options, horizons=len(fields["horizons"]))
         self.n_times = check_count(fields["n_times"], "n_times", least=0)
@@ -245,8 +245,11 @@ class Adaptive(Stateful):
         for ahead, (tracker, stored) in enumerate(
             zip(self._trackers, fields["horizons"], strict=True)
         ):
+            # Version 1 had the steady scale alone, and goes on from it.
+            steady = {"quick": stored["scale"], "growth": 0, "evidence": -MOST_EVIDENCE}
+            values = stored | steady if fields["version"] == 1 else stored
             for name, read in _STORED.items():
-                setattr(tracker, name, read(stored[name], name))
+                setattr(tracker, name, read(values[name], name))
             n_known = tracker.first + len(tracker.errors)
             totals = {tracker.n_learned + len(each) for each in (tracker.radii, tracker.centres)}
             if (
@@ -268,7 +271,7 @@ def _numbers(stored: Any, name: str) -> list[float]:
 
 
 _STORED: dict[str, Any] = {
-    **dict.fromkeys(("level", "scale"), check_number),
+    **dict.fromkeys(("level", "scale", "quick", "growth", "evidence"), check_number),
     **dict.fromkeys(("n_scores", "n_learned", "first"), partial(check_count, least=0)),
     **dict.fromkeys(("errors", "waiting", "centres", "radii", "scores"), _numbers),
 }

@@ -3,6 +3,10 @@
 Either method adds step x (miss - alpha) to a `level` after each outcome. The sum of those terms is
 the level's whole change, and the radius outgrows bounded errors as the level rises. So the share of
 misses exceeds alpha by at most a constant over step x time, whatever the series.
+
+That constant is how far the level must rise, so tracking keeps it small with a scale that does not
+lag. A steady and a quick one compete by their likelihood; the quick one follows growth as well, as
+in Holt's smoothing. It plays the scorecaster's part in Angelopoulos, Candès and Tibshirani (2023).
 """
 
 import math
@@ -18,7 +22,9 @@ WARM_UP = 10  # Outcomes before the first finite interval.
 _WINDOW, _BLOCK = 512, 64  # The errors that are remembered, and how often their model is refitted.
 _LAGS, _RECENT = 7, 28
 _PRIOR = 50 * np.eye(_LAGS + 2)  # A ridge worth this many rows, so that noise is left alone.
-_SCALE_RATE = 0.01
+_SCALE_RATE, _QUICK_RATE, _GROWTH_RATE = 0.01, 0.1, 0.04
+# The log odds of the quick scale: how they fade, their limit, and where both scales count alike.
+_FADING, MOST_EVIDENCE, _EVEN = 0.98, 9.0, 4.0
 _OUTLIER = 10  # A lone score counts for at most this many scales.
 _LEAST_LEVEL = -3.0  # A long run of exact predictions must not store up misses for later.
 # The regressors: the last few errors, and the mean of the recent ones.
@@ -41,6 +47,9 @@ class Tracker:
         lag: Forecast t may use the errors of those before t - lag.
         level: For tracking, the log of radius over scale; for ACI, the quantile's level.
         scale: A running mean of the scores, or for ACI the largest.
+        quick: For tracking, the forecast of the next score from the last few.
+        growth: Its relative rise per time.
+        evidence: How much better than `scale` it has lately forecast them, in log-likelihood.
         n_scores: How many outcomes have been learned from.
         n_learned: How many forecasts are done with, those without an outcome included.
         first: The forecast that `errors` begins with.
@@ -58,6 +67,9 @@ class Tracker:
     recenter: bool
     level: float
     scale: float = 0.0
+    quick: float = 0.0
+    growth: float = 0.0
+    evidence: float = 0.0
     n_scores: int = 0
     n_learned: int = 0
     first: int = 0
@@ -138,7 +150,8 @@ class Tracker:
         )
         level, scale, n, done = self.level, self.scale, self.n_scores, 0
         alpha, step, tracking = self.alpha, self.step, self.method == "tracking"
-        ordered = sorted(self.scores)
+        quick, growth, evidence = self.quick, self.growth, self.evidence
+        ordered, ahead = sorted(self.scores), min(self.lag, 1 / _QUICK_RATE)
         for count in known:
             while done < count:
                 score, radius = abs(errors[done] - centres[done]), radii[done]
@@ -151,6 +164,18 @@ class Tracker:
                 if tracking:
                     if score > _OUTLIER * scale > 0:
                         score = min(score, max(_OUTLIER * scale, self._largest_before(done - 1)))
+                    if n > WARM_UP and quick > 0 < scale:
+                        gain = math.log(scale / quick) + score / scale - score / quick
+                        evidence = _FADING * evidence + gain
+                        if not -MOST_EVIDENCE < evidence < MOST_EVIDENCE:
+                            evidence = MOST_EVIDENCE if evidence > 0 else -MOST_EVIDENCE
+                        change = 1 + _QUICK_RATE * (score / quick - 1)
+                        growth += _GROWTH_RATE * math.log(change)
+                        # Faster growth than its own rate would feed on itself after a jump.
+                        growth = 0.0 if growth < 0 else min(growth, _QUICK_RATE)
+                        quick = (quick + _QUICK_RATE * (score - quick)) * (1 + growth)
+                    else:
+                        quick += (score - quick) / n
                     scale += (score - scale) * (_SCALE_RATE if n * _SCALE_RATE > 1 else 1 / n)
                     level = level if level > _LEAST_LEVEL else _LEAST_LEVEL
                 else:
@@ -161,11 +186,13 @@ class Tracker:
                         del ordered[bisect_left(ordered, self.scores.pop(0))]
             if n < WARM_UP:
                 radii.append(math.inf)
+            elif tracking:
+                beyond = (quick * (1 + growth * ahead) - scale) / (1 + math.exp(_EVEN - evidence))
+                radii.append((scale + beyond) * math.exp(level))
             else:
-                radii.append(
-                    scale * math.exp(level) if tracking else self._quantile(ordered, level, scale)
-                )
+                radii.append(self._quantile(ordered, level, scale))
         self.level, self.scale, self.n_scores = level, scale, n
+        self.quick, self.growth, self.evidence = quick, growth, evidence
         return done
 
     def _largest_before(self, offset: int) -> float:

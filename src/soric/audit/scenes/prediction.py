@@ -21,7 +21,7 @@ from soric.audit.scenes.conformal import (
     _true_risk,
 )
 from soric.core.arrays import Floats
-from soric.core.checks import check_choice
+from soric.core.checks import check_choice, check_number
 
 _Procedure = Callable[..., Any]
 _NEW = 200
@@ -168,11 +168,21 @@ def messy_series(
 
 
 @scenario(**_FINITE)
+def growing_series(rng: Generator, *, n: int = 300, growth: float = 20) -> Sample:
+    """Errors whose spread grows at a steady rate, by the factor `growth` in all."""
+    y = np.geomspace(1, check_number(growth, "growth", positive=True), _size(n))
+    y *= rng.standard_normal(n)
+    return Sample((np.zeros(n), y), y)
+
+
+@scenario(**_FINITE)
 def daily_errors(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
-    """Errors that are larger in one season and in spells of a few days, and later grow by `growth`."""
+    """Errors that swell by season and in spells of a few days, and later grow by `growth`."""
     count = _size(n) + _NEW
     spells = np.convolve(rng.standard_normal(count + 2), [0.6] * 3, "valid")
-    errors = np.exp(spells + 0.7 * np.sin(np.arange(count) * np.pi / 100)) * rng.standard_normal(count)
+    errors = np.exp(spells + 0.7 * np.sin(np.arange(count) * np.pi / 100)) * rng.standard_normal(
+        count
+    )
     return Sample((np.zeros(n), errors[:n], np.zeros(_NEW)), growth * errors[n:])
 
 
