@@ -4,8 +4,11 @@ from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 from sklearn.datasets import load_iris
 
-from soric import Declined, audit, debiased, features, knockoffs
+from soric import Declined, audit, debiased, features, knockoffs, selective
+from soric.core.design import standardise
+from soric.core.noise_spectrum import Spectrum
 from soric.core.serial_noise import SerialNoise, filtered, serial_noise
+from soric.debiased.series import Series
 
 
 def series(rho, shape, seed=0):
@@ -19,20 +22,36 @@ def draw(seed, **options):
 
 def test_inflation_by_definition():
     rows = series(0.7, (200, 4))
-    found, weights = SerialNoise.of(rows[:, 0]), rows[:, 1:]
+    found, weights = SerialNoise.of(rows[:, 0], rows[:, :0]), rows[:, 1:]
     window, scores = toeplitz(found.window[:200]), found.scores
     lagged = toeplitz(np.correlate(scores, scores, "full")[199:] / 200)
     expected = [
         max(w @ (window * lagged) @ w / (w @ w), u @ window @ u / (u @ u), 1)
         for w, u in zip(weights.T, weights.T * scores, strict=True)
     ]
-    np.testing.assert_allclose(found.inflation(weights), expected)
+    flat = found.spectrum._replace(levels=0 * found.spectrum.levels)
+    np.testing.assert_allclose(found._replace(spectrum=flat).inflation(weights), expected)
+
+
+def test_the_spectrum_recovers_what_a_fit_hides():
+    n, ratios = 200, []
+    covariance = toeplitz(0.8 ** np.arange(n)) / (1 - 0.8**2)
+    for seed in range(10):
+        rows = standardise(series(0.8, (n, 40), seed))
+        noise, weights = series(0.8, n, 100 + seed), np.linalg.pinv(rows).T
+        residuals = noise - noise.mean() - rows @ (noise @ weights)
+        usual = residuals @ residuals / (n - 41) * (weights**2).sum(axis=0)
+        true = np.einsum("ij,ij->j", covariance @ weights, weights)
+        found = Spectrum.of(residuals, rows).inflation(standardise(weights))
+        ratios.append([np.mean(usual / true), np.mean(usual * found / true)])
+    plain, modelled = np.mean(ratios, axis=0)
+    assert plain < 0.5 and 0.9 < modelled < 1.3
 
 
 def test_the_filter_undoes_an_autoregression():
     noise = np.random.default_rng(0).standard_normal(5000)
     values = lfilter([1], [1, -0.5, -0.3], noise)
-    weights = SerialNoise.of(values).filter()
+    weights = SerialNoise.of(values, np.empty((5000, 0))).filter()
     np.testing.assert_allclose(weights, [1, -0.5, -0.3], atol=0.04)
     assert np.corrcoef(filtered(values, weights), noise)[0, 1] > 0.995
 
@@ -42,23 +61,59 @@ def test_sorted_rows_and_independent_columns_are_left_alone():
     X, noise = rng.standard_normal((500, 3)), rng.standard_normal(500)
     y = X[:, 0] + noise
     for order in (np.argsort(y), np.argsort(y + rng.standard_normal(500))):
-        assert serial_noise(noise[order], X[order], y[order]) is None
+        assert serial_noise(noise[order], X[order], X[order], y[order]) is None
     slow = series(0.8, 500, 1)
-    assert serial_noise(slow, X, X[:, 0] + slow) is None
+    assert serial_noise(slow, X, X, X[:, 0] + slow) is None
     assert "serial_noise" not in [n.key for n in features.select(*load_iris(return_X_y=True)).notes]
 
 
-def test_intervals_cover_in_a_series_and_the_usual_ones_do_not():
+@pytest.mark.parametrize(
+    "case", [{}, {"rho": 0.95}, {"n": 100, "run": 5}, {"p": 60, "signals": 0}], ids=str
+)
+def test_intervals_cover_in_a_series_and_the_usual_ones_do_not(case):
     misses = [
         [
             (debiased.lasso(X, y, robust=robust).pvalue[~real] < 0.05).mean()
             for robust in (None, False)
         ]
-        for X, y, real in map(draw, range(30))
+        for X, y, real in (draw(seed, **case) for seed in range(8 if "p" in case else 50))
     ]
-    assert np.mean(misses, axis=0)[0] < 0.09 < 0.25 < np.mean(misses, axis=0)[1]  # Errors of 0.016.
-    with pytest.raises(Declined, match="too alike"):
-        debiased.lasso(*draw(0, rho=0.999)[:2])
+    ours, usual = np.mean(misses, axis=0)
+    assert ours < 0.08 < 0.11 < usual  # Errors of about 0.013.
+
+
+def test_a_stream_and_two_classes_allow_for_a_series():
+    X, y, _ = draw(0, n=6000, signals=0)
+    stream, order = debiased.Streaming().update(X, y).intervals(), np.argsort(series(0, 6000))
+    shuffled = debiased.Streaming().update(X[order], y[order]).intervals()
+    assert np.mean(stream.se / shuffled.se) == pytest.approx(np.sqrt(1.64 / 0.36), rel=0.15)
+    assert [note.key for note in stream.notes] == ["serial_noise"]
+    for holdout in ("none", "split"):
+        options = {"penalty": 1e-3, "family": "binomial", "holdout": holdout, "rng": 0}
+        found, plain = (selective.lasso(X, y > 0, robust=r, **options) for r in (None, False))
+        assert 1.6 < np.mean(found.se / plain.se) < 2.4
+
+
+def test_a_streams_sums_do_not_depend_on_its_batches():
+    scores, found = series(0, (1500, 2)), Series(np.ones(1), 1, np.empty((0, 2)))
+    for batch in np.split(scores, [3, 250, 257, 1001]):
+        found = found.extended(batch)
+    assert found.length == 8
+    np.testing.assert_allclose(found.sums, np.add.reduceat(scores, np.arange(0, 1500, 8)))
+
+
+def test_model_x_knockoffs_notice_a_series_but_not_a_sort():
+    X, y, _ = draw(0, n=100, p=50)
+    with pytest.raises(Declined, match="Neighbouring rows"):
+        knockoffs.select(X, y)
+    for call in (knockoffs.select, knockoffs.crt):
+        assert call(X, y, covariance=np.eye(50), rng=0).guarantee.kind == "none"
+    assert knockoffs.crt(X, y).options["statistic"] == "additive"
+    for seed in range(3):
+        X = series(0, (100, 50), seed) + series(0, (100, 1), seed + 10)
+        X = X[np.argsort(X[:, 0])]
+        y = 0.3 * X[:, :12].sum(axis=1) + series(0, 100, seed + 20)
+        assert knockoffs.select(X, y, rng=0).guarantee.kind == "model-based"
 
 
 def test_selection_in_a_series():

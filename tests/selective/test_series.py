@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from soric import Declined, selective
+from soric import selective
 
 CALLS = [
     partial(selective.lasso, rng=0),
@@ -30,6 +30,7 @@ def test_errors_grow_by_the_factor_of_two_autoregressions(call):
     assert "serial_noise" not in [note.key for note in call(X[order], y[order]).notes]
 
 
-def test_a_very_persistent_series_is_declined():
-    with pytest.raises(Declined, match="Neighbouring rows"):
-        selective.posi(*series(100, 0.98), [0, 1, 2], rng=0)
+def test_a_very_persistent_series_gets_wide_intervals():
+    X, y = series(100, 0.98)
+    found, plain = (selective.posi(X, y, [0, 1, 2], robust=r, rng=0) for r in (None, False))
+    assert np.all(found.se > 2 * plain.se)

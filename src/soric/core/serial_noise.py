@@ -7,11 +7,20 @@ import numpy as np
 
 from soric.core.arrays import Array, Floats
 from soric.core.design import standardise
-from soric.core.statements import Declined, Note
+from soric.core.noise_spectrum import Spectrum
+from soric.core.statements import Note
 
-_CLEAR = 3.0  # Standard errors of the first autocorrelation of independent noise.
+# Likelihood ratio statistics that independent noise passes about one time in 7, and one in 300.
+_SUSPECT, _CLEAR = 2.0, 9.0
 _LONGEST_FILTER = 10
-_MOST_ABSORBED = 0.2
+_WINDOWS = (1, 6)
+_STRETCH, _MOST_ENTRIES = 64, 2**18
+
+SERIES = Note(
+    "serial_noise",
+    "Neighbouring rows are alike in the columns, and the residuals suggest that they share noise. "
+    "They are taken as a series, and that is allowed for.",
+)
 
 
 def _weighed(series: Floats, by_frequency: Floats) -> Floats:
@@ -28,48 +37,36 @@ class SerialNoise(NamedTuple):
         scores: The standardised residuals.
         correlations: Theirs, at each lag of a circular series twice as long.
         window: The flat-top weight of each such lag (Politis and Romano 1995).
+        spectrum: That of the noise behind them.
     """
 
     scores: Floats
     correlations: Floats
     window: Floats
+    spectrum: Spectrum
 
     @classmethod
-    def of(cls, residuals: Floats) -> Self:
-        """The dependence of these residuals, however slight."""
+    def of(cls, residuals: Floats, fitted: Array) -> Self:
+        """The dependence of what a fit of the `fitted` columns left, however slight."""
         n, scores = len(residuals), standardise(residuals)
         correlations = np.fft.irfft(np.abs(np.fft.rfft(scores, 2 * n)) ** 2) / n
         lags = np.minimum(np.arange(2 * n), np.arange(2 * n, 0, -1))
         reach = np.clip(np.argmax(correlations[: n + 1] < 1 / math.sqrt(n)), 1, n // 10 + 1)
-        return cls(scores, correlations, (2 - lags / reach).clip(0, 1))
+        spectrum = Spectrum.of(scores, standardise(fitted.astype(np.float64)))
+        return cls(scores, correlations, (2 - lags / reach).clip(0, 1), spectrum)
 
     def inflation(self, weights: Floats) -> Floats:
         """The factor, at least 1, on the variance of each `weights @ y`; rows by estimates.
 
-        It is the larger of that for stationary noise and the sandwich's (Newey and West 1987),
-        which is noisier but also right for runs of rows.
+        It is the largest of three. The spectrum's allows for what the fit hid. That from the
+        residuals' correlations follows any shape, such as a season. The sandwich's (Newey and West
+        1987) is noisier, but needs no stationarity.
         """
         spectra = np.fft.rfft([self.correlations * self.window, self.window]).real
         stationary = _weighed(weights, spectra[0])
         sandwich = _weighed(weights * self.scores[:, None], spectra[1])
-        return np.asarray(np.maximum(stationary, sandwich).clip(1))
-
-    def widening(self, weights: Floats, n_fitted: int) -> Floats:
-        """The factors on standard errors, given that a fit of so many terms hides slow waves.
-
-        Raises:
-            Declined: If it hides too much of them.
-        """
-        inflation, n = self.inflation(weights), len(self.scores)
-        absorbed = (n_fitted * (inflation.mean() - 1) + self.correlations @ self.window - 1) / n
-        if absorbed > _MOST_ABSORBED:
-            raise Declined(
-                "serial_noise",
-                f"{self._finding} They are too alike to tell the noise from the columns' effects. "
-                "Use the changes from row to row, or one row from each run.",
-            )
-        # Both the residuals' size and their correlation fall short by about that share.
-        return np.asarray(np.sqrt(inflation) / (1 - max(absorbed, 0)) ** 1.5)
+        modelled = self.spectrum.inflation(standardise(weights, centre=False))
+        return np.asarray(np.max([modelled, stationary, sandwich], axis=0).clip(1))
 
     def filter(self) -> Floats:
         """The weights of a row and those before it that leave independent noise, by BIC."""
@@ -81,14 +78,9 @@ class SerialNoise(NamedTuple):
         return min(fits, key=lambda f: n * math.log(f @ known[: len(f)]) + len(f) * math.log(n))
 
     @property
-    def _finding(self) -> str:
-        return f"Neighbouring rows have residuals that correlate at {self.correlations[1]:.2f}."
-
-    def note(self) -> Note:
-        """What was found."""
-        return Note(
-            "serial_noise", f"{self._finding} They are taken as a series, and that is allowed for."
-        )
+    def clear(self) -> bool:
+        """Whether the dependence is beyond doubt."""
+        return self.spectrum.evidence > _CLEAR
 
 
 def filtered(values: Array, weights: Floats) -> Array:
@@ -103,21 +95,48 @@ def filtered(values: Array, weights: Floats) -> Array:
     return found
 
 
-def serial_noise(residuals: Floats, X: Array, y: Floats) -> SerialNoise | None:
-    """The dependence of neighbouring residuals, if it is clear and some column shares it.
+def _resemble(columns: Floats) -> bool:
+    """Whether standardised rows resemble those just before them, in one column or on the whole."""
+    from scipy.special import ndtri
+
+    (n, p), totals = columns.shape, columns.cumsum(axis=0)
+    for window in _WINDOWS:
+        before = totals[:-1].copy()
+        before[window:] -= totals[: -1 - window]
+        terms = columns[1:] * before
+        terms = np.column_stack([terms, terms.sum(axis=1)])
+        # Centring alone makes independent rows look this much unlike.
+        sums = terms.sum(axis=0) + window * np.append(np.ones(p), p)
+        spreads = np.sqrt(np.maximum(np.einsum("ij,ij->j", terms, terms), n * window / 4))
+        if np.any(sums > -ndtri(0.005 / np.append(np.full(p, p), 1)) * spreads):
+            return True
+    return False
+
+
+def alike_rows(X: Array, y: Floats) -> bool:
+    """Whether neighbouring rows have similar columns. If not, shared noise changes no error.
 
     Rows that were merely sorted by y, or by its classes, are as good as independent ones.
     """
-    n, scores, steps = len(y), standardise(residuals), np.sign(np.diff(y))
-    if scores[1:] @ scores[:-1] < _CLEAR * math.sqrt(n):
-        return None
-    if np.count_nonzero(np.diff(steps[steps != 0])) < 2:
-        return None
-    from scipy.special import ndtri
+    n, steps = len(y), np.sign(np.diff(y))
+    if n < 2 * _WINDOWS[-1] or not X.size or np.count_nonzero(np.diff(steps[steps != 0])) < 2:
+        return False
+    if (count := max(_MOST_ENTRIES // X.shape[1] // _STRETCH, 8)) * _STRETCH < n:
+        starts = np.linspace(0, n - _STRETCH, count, dtype=np.intp)
+        rows = np.add.outer(starts, np.arange(_STRETCH)).ravel()
+        X, y = X[rows], y[rows]
+    columns, unit = standardise(X.astype(np.float64)), standardise(y)
+    return _resemble(columns) and _resemble(
+        standardise(columns - np.outer(unit, unit @ columns / len(y)))
+    )
 
-    unit, limit = standardise(y), -ndtri(0.05 / max(X.shape[1], 1)) * math.sqrt(n)
-    for column in map(standardise, X.T):
-        left = standardise(column - unit * (unit @ column) / n)
-        if min(column[1:] @ column[:-1], left[1:] @ left[:-1]) > limit:
-            return SerialNoise.of(residuals)
-    return None
+
+def serial_noise(residuals: Floats, fitted: Array, X: Array, y: Floats) -> SerialNoise | None:
+    """The dependence of neighbouring rows' noise, if X's rows are alike and there is a sign of it.
+
+    `residuals` are what a fit of the `fitted` columns left of y.
+    """
+    if not alike_rows(X, y):
+        return None
+    found = SerialNoise.of(residuals, fitted)
+    return found if found.spectrum.evidence > _SUSPECT else None

@@ -22,6 +22,8 @@ class Correction(NamedTuple):
         sigma: The estimated noise level.
         df: Its degrees of freedom.
         wider: The factors on the standard errors that uneven or long-tailed noise calls for.
+        residual: What the fit left of the response.
+        basis: Of the columns that it used.
     """
 
     estimate: Floats
@@ -30,6 +32,8 @@ class Correction(NamedTuple):
     sigma: float
     df: int
     wider: Floats
+    residual: Floats
+    basis: Floats
 
     def standard_errors(self, robust: bool, sigma: float | None = None) -> Floats:
         """Errors for a common noise level, or if `robust` for one that differs by row."""
@@ -59,11 +63,12 @@ def correct(found: Directions, y: Floats, coef: Floats, adjust_df: bool) -> Corr
     sigma = float(lengths(residual)) / math.sqrt(df)
     leverage = np.einsum("ij,ij->i", basis, basis) + found.intercept / n
     noise = residual / np.maximum(1 - leverage, 1 / n)
+    left = residual, basis
     if exact:
-        return Correction(y @ Z, Z, noise, sigma, df, widening(Z, residual, leverage))
+        return Correction(y @ Z, Z, noise, sigma, df, widening(Z, residual, leverage), *left)
     if not adjust_df:
         wider = widening(Z, residual, leverage)
-        return Correction(found.of(coef) + residual @ Z, Z, residual, sigma, df, wider)
+        return Correction(found.of(coef) + residual @ Z, Z, residual, sigma, df, wider, *left)
 
     inflation = n / df  # Bellec and Zhang 2022.
     estimate = found.of(coef) + inflation * (residual @ Z)
@@ -75,4 +80,5 @@ def correct(found: Directions, y: Floats, coef: Floats, adjust_df: bool) -> Corr
     local += basis @ found.of(inverse).T
     usual = math.sqrt(inflation) * Z
     weights = np.where(lengths(local) > lengths(usual), local, usual)
-    return Correction(estimate, weights, noise, sigma, df, widening(weights, residual, leverage))
+    wider = widening(weights, residual, leverage)
+    return Correction(estimate, weights, noise, sigma, df, wider, *left)

@@ -18,7 +18,7 @@ from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import Intervals, result_type
 from soric.core.scaled_lasso import fit_scaled
 from soric.core.scales import reachable
-from soric.core.serial_noise import serial_noise
+from soric.core.serial_noise import SERIES, serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import uneven_notes
 from soric.core.units import common_unit
@@ -209,9 +209,9 @@ def lasso(
             se *= 1 + glm.LEFT_OVER * (1 - 1 / fit.sigma)
     notes += uneven_notes(fit.wider[directions.separable] ** checked)
     unchecked = robust is False or sigma is not None or not (adjust_df or exact)
-    if serial := None if unchecked else serial_noise(fit.noise, *given):
-        longer = serial.widening(fit.weights, len(response) - fit.df)
-        se, plain, notes = se * longer, plain * longer, [*notes, serial.note()]
+    if serial := None if unchecked else serial_noise(fit.residual, fit.basis, *given):
+        longer = np.sqrt(serial.inflation(fit.weights))
+        se, plain, notes = se * longer, plain * longer, [*notes, SERIES]
     if not se.all():
         raise InputError("y", "X fits y exactly, so there is no noise to estimate. Give sigma.")
     df = fit.df if sigma is None and (adjust_df or exact) else math.inf

@@ -16,11 +16,13 @@ from soric.core.lasso import Family
 from soric.core.randomness import stream
 from soric.core.results import Intervals
 from soric.core.scaled_lasso import universal_penalty
+from soric.core.serial_noise import SERIES, alike_rows
 from soric.core.state import Stateful, in_turn
 from soric.core.statements import Declined, InputError, Note
 from soric.debiased import entries, glm
 from soric.debiased.inference import lasso
 from soric.debiased.reservoir import Reservoir
+from soric.debiased.series import Series
 
 _LEAST_BLOCK, _LEAST_EVENTS = 1000, 40
 _MOST_CELLS = 10**8  # Of a block that grows to hold those events.
@@ -47,6 +49,7 @@ class _Sums(NamedTuple):
     coef: Floats  # The latest point around which a likelihood was made linear.
     # Rows, each followed by its linear predictor at that point and the residual in the meat.
     sample: Reservoir
+    series: Series | None  # Only if neighbouring rows of the first block had similar columns.
 
 
 @documented(entries.STREAMING)
@@ -141,13 +144,17 @@ class Streaming(Stateful):
             sums, inverse, fitted = _added(self._sums, rows)
             family, n = sums.family, sums.n
             estimate, se, df = _errors(sums, inverse, fitted, columns + 1)
+            longer = np.ones(len(columns))
+            if sums.series:
+                longer = np.sqrt(sums.series.inflation(inverse, sums.meat)[columns])
+            se = se * longer
             pvalue = 2 * stdtr(df, -np.abs(estimate) / se)
             fields = {"estimate": estimate, "se": se, "pvalue": pvalue}
             critical, notes = (
                 -float(stdtrit(df, alpha / 2)),
                 _INSEPARABLE * bool(np.isinf(se).any()),
             )
-            notes += glm.family_notes(family)
+            notes += (SERIES,) * bool(np.any(longer > 1)) + glm.family_notes(family)
             if family == "gaussian":
                 guarantee = guarantee.replacing(entries.SPARSE)
         if family != "gaussian":
@@ -219,7 +226,7 @@ def _empty(rows: Floats, family: Family) -> _Sums:
     if family == "poisson":
         coef[0] = math.log((rows[:, -1].sum() + 1) / len(rows))
     products, meat = np.zeros((width + 1, width + 1)), np.zeros((width, width))
-    return _Sums(family, origin, scales, 0, products, meat, coef, Reservoir.empty(width + 3))
+    return _Sums(family, origin, scales, 0, products, meat, coef, Reservoir.empty(width + 3), None)
 
 
 def _added(sums: _Sums, rows: Floats) -> tuple[_Sums, Floats, Floats]:
@@ -240,7 +247,10 @@ def _added(sums: _Sums, rows: Floats) -> tuple[_Sums, Floats, Floats]:
     scores = X * (residuals * math.sqrt(room.mean()) / room)[:, None]
     meat, n = sums.meat + scores.T @ scores, sums.n + len(X)
     sample = sums.sample.extended(np.c_[plain, around, residuals], stream(0, sums.n))
-    return _Sums(*sums[:3], n, products, meat, coef, sample), inverse, fitted
+    series = sums.series and sums.series.extended(scores)
+    if not sums.n and alike_rows(plain[:, 1:-1], plain[:, -1]):
+        series = Series.first(scores, residuals, X, inverse)
+    return _Sums(*sums[:3], n, products, meat, coef, sample, series), inverse, fitted
 
 
 def _thinned(sums: _Sums, fitted: Floats, size: int) -> _Sums:

@@ -19,6 +19,7 @@ from soric.core.docstrings import documented
 from soric.core.labels import aligned, column_labels
 from soric.core.progress import track
 from soric.core.results import result_type
+from soric.core.serial_noise import SERIES
 from soric.core.statements import Assumption, Declined, InputError, Note
 from soric.features import entries, frames
 from soric.features.responses import Family, split_response
@@ -223,7 +224,7 @@ def select(
             _decline_lost_levels(lost, analysis.pilot.residuals, _CLEAR * part.share, labels)
             tests.append(analysis.tests(kept))
         serial = serial or analysis.pilot.serial
-    notes += [serial.note()] if serial else []
+    notes += [SERIES] if serial else []
     first = tests[0].first
     for each in tests[1:]:  # A set on the edge of collinearity may be joined for one class only.
         for j in np.flatnonzero(first[each.first] != first):

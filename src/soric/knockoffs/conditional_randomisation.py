@@ -25,11 +25,12 @@ from soric.core.montecarlo import count_reaching, monte_carlo_pvalue
 from soric.core.progress import run_tasks
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.rounding import Exact
+from soric.core.serial_noise import alike_rows
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.core.tails import log_normal_sf
 from soric.knockoffs import entries
 from soric.knockoffs.cholesky import COLLINEAR, check_size
-from soric.knockoffs.defaults import analyse, looks_gaussian, screened
+from soric.knockoffs.defaults import analyse, in_series, looks_gaussian, screened, voided_by_series
 from soric.knockoffs.gaussian import Gaussian, GaussianConditionals
 from soric.knockoffs.preparation import given_sampler
 from soric.knockoffs.results import FeatureDiscoveries
@@ -42,8 +43,8 @@ _BATCH_ENTRIES = 2**20
 _NEAR_CENTRE = 1.5
 _SWITCHED = Note(
     "additive",
-    "The features are not Gaussian, or their effects are curved, so each was tested in a weighted "
-    "additive model, as features.select does.",
+    "The features are not Gaussian, their effects are curved or the rows form a series, so each "
+    "was tested in a weighted additive model, as features.select does.",
 )
 
 
@@ -186,9 +187,10 @@ def _against_gaussian(features: Features, y: Floats) -> Analysis | None:
         return analyse(features, y)
     n, p = features.values.shape
     # Normal columns may still depend on each other along curves, which only curved effects expose.
-    if n > 5 * p and ((analysis := analyse(features, y)).curved or analysis.pilot.serial):
-        return analysis
-    return None
+    if n <= 5 * p and not alike_rows(features.values, y):
+        return None
+    analysis = analyse(features, y)
+    return analysis if analysis.pilot.serial or (n > 5 * p and analysis.curved) else None
 
 
 def _adjusted(p: Floats, correction: str, alpha: float) -> Discoveries:
@@ -272,6 +274,8 @@ def crt(
         if not plain and isinstance(model, Sampler) and basis.kind == "model-based":
             knockoffs = model.prepare(checked, None).draw(stream(0))
             basis = screened(basis, checked.values, knockoffs, np.arange(width))
+        if not plain and in_series(checked, response):
+            basis = voided_by_series(basis)
         distiller = _Distiller.of(checked.values, response) if statistic == "distilled" else None
         if n_draws is None and not (distiller and isinstance(law, GaussianConditionals)):
             n_draws = _DRAWS

@@ -14,6 +14,7 @@ from soric.core.additive.pilot import Pilot
 from soric.core.arrays import Floats, Ints
 from soric.core.design import Features, is_binary, standardise
 from soric.core.display import pvalue_text
+from soric.core.serial_noise import alike_rows
 from soric.core.statements import Assumption, Note
 from soric.knockoffs.diagnostics import screen
 from soric.knockoffs.fixed_x import FixedX
@@ -22,6 +23,11 @@ from soric.knockoffs.sampler import Basis, Prepared, Sampler
 _MOST_ROWS = 2_000
 _FAR_FROM_NORMAL = 10.0
 _LOG_FAULT = np.log(1e-3)
+_MOST_INFLATION = 1.15  # Of a null feature's variance over its knockoff's, on average.
+SERIES_FAULT = (
+    "Neighbouring rows are alike in both X and the noise, as in a series, so features would beat "
+    "their knockoffs by chance. features.select allows for that."
+)
 _SCALE = Assumption("noise_scale", "The estimated scale of the noise is close to the truth.")
 
 
@@ -40,7 +46,28 @@ def looks_gaussian(features: Features) -> bool:
 def analyse(features: Features, y: Floats) -> Analysis:
     """The additive model of the response."""
     features.refuse_redundancies()
+    return _additive(features, y)
+
+
+def _additive(features: Features, y: Floats) -> Analysis:
     return Analysis.of(list(features.values.T), y, "binomial" if is_binary(y) else "gaussian")
+
+
+def in_series(features: Features, y: Floats, analysis: Analysis | None = None) -> bool:
+    """Whether neighbouring rows are so alike, in X and the noise, that null features would win."""
+    if analysis is None and not alike_rows(features.values, y):
+        return False
+    if not (serial := (analysis or _additive(features, y)).pilot.serial):
+        return False
+    # Sorting gives the columns one smooth trend, which they explain for each other.
+    trends, columns = orth(np.vander(np.linspace(-1, 1, len(y)), 4)), standardise(features.values)
+    return bool(serial.inflation(columns - trends @ (trends.T @ columns)).mean() > _MOST_INFLATION)
+
+
+def voided_by_series(basis: Basis) -> Basis:
+    """The basis of a model-X guarantee, once the rows are known to form a series."""
+    note = Note("serial_noise", f"Nothing is guaranteed. {SERIES_FAULT}")
+    return replace(basis, kind="none", notes=(*basis.notes, note))
 
 
 def screened(basis: Basis, X: Floats, knockoffs: Floats, codes: Ints) -> Basis:

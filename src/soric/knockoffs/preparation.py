@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,20 @@ from numpy.random import Generator
 
 from soric.core.additive.assumptions import MEAN_NULL
 from soric.core.arrays import Data, Floats, Ints
-from soric.core.design import Features, standardise
+from soric.core.design import Features
 from soric.core.guarantee import Guarantee
 from soric.core.randomness import stream
 from soric.core.statements import Declined, InputError, Note, option
 from soric.knockoffs.copula import Copula
-from soric.knockoffs.defaults import WeightedFixedX, analyse, looks_gaussian, screened
+from soric.knockoffs.defaults import (
+    SERIES_FAULT,
+    WeightedFixedX,
+    analyse,
+    in_series,
+    looks_gaussian,
+    screened,
+    voided_by_series,
+)
 from soric.knockoffs.entries import CONDITIONAL_NULL, LINEAR_NULL
 from soric.knockoffs.fixed_x import FixedX
 from soric.knockoffs.gaussian import Gaussian
@@ -24,7 +32,6 @@ from soric.knockoffs.statistics import STATISTICS, Statistic, check_statistic
 
 # Fixed-X knockoffs exist from 2 rows a feature, but there find little over half as much.
 _SPARE_ROWS = 0.5
-_MOST_INFLATION = 1.15  # Of a null feature's variance over its knockoff's, on average.
 _MEASURED = 10  # A response with fewer distinct values is not taken for a Gaussian one.
 
 
@@ -91,7 +98,13 @@ class Problem:
         if prepared.basis.kind == "model-based":
             basis = screened(prepared.basis, prepared.X, knockoffs[:, :p], codes)
             prepared = replace(prepared, basis=basis)
+        if not prepared.fixed and self._in_series:
+            prepared = replace(prepared, basis=voided_by_series(prepared.basis))
         return Setup(sampler, prepared, statistic, self.y, codes, seed, (knockoffs, rng))
+
+    @cached_property
+    def _in_series(self) -> bool:
+        return in_series(self.features, self.y)
 
     def _against_fixed(self) -> str | None:
         (n, p), rows = self.features.values.shape, _SPARE_ROWS + self.n_copies + 1
@@ -106,6 +119,8 @@ class Problem:
         """The first kind of knockoff whose model the data do not contradict."""
         obstacle, distinct = self._against_fixed(), len(np.unique(self.y))
         if obstacle or distinct < min(_MEASURED, len(self.y)):
+            if self._in_series:
+                raise Declined("serial_noise", SERIES_FAULT)
             reason = obstacle or f"y takes only {distinct} values"
             samplers: list[Sampler] = [Gaussian()] if looks_gaussian(self.features) else []
             for sampler in samplers + [Copula()] * bool(obstacle):
@@ -122,13 +137,8 @@ class Problem:
                     f"Use features.select, or give a {option('sampler')} that suits X.",
                 )
         analysis = analyse(self.features, self.y)
-        serial = analysis.pilot.serial
-        if serial and serial.inflation(standardise(self.features.values)).mean() > _MOST_INFLATION:
-            raise Declined(
-                "serial_noise",
-                "Neighbouring rows are alike in both X and the noise, as in a series, so features "
-                "would beat their knockoffs by chance. features.select allows for that.",
-            )
+        if in_series(self.features, self.y, analysis):
+            raise Declined("serial_noise", SERIES_FAULT)
         faults = {
             "y is not a measurement": distinct < min(_MEASURED, len(self.y)),
             "some effects are curved": analysis.curved,

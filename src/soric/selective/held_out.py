@@ -101,21 +101,21 @@ def split(
         )
     first, rest = map(np.sort, np.split(stream(seed).permutation(len(y)), [count]))
     active, fields = _choose(X[first], y[first], rule, family, intercept, seed)
-    columns, df, notes = X[np.ix_(rest, active)], math.inf, list[Note]()
+    columns, df = X[np.ix_(rest, active)], math.inf
     if family == "gaussian":
         estimate, se, wider, fields["sigma"], df = _least_squares(
             columns, y[rest], sigma, intercept
         )
         if robust:  # Half the rows often fail to show uneven noise, so all of them get a say.
             overall = _least_squares(X[:, active], y, 1.0, intercept)[2]
-            # The halves of a series share its noise, so the factor is that of all the rows.
-            whole = centred(X[:, active], intercept), centred(y, intercept)
-            serial, notes = inputs.serial_widening(*whole, robust)
-            wider = np.maximum(wider, np.sqrt(wider * overall)) * serial
+            wider = np.maximum(wider, np.sqrt(wider * overall))
     else:
         estimate, se, wider = fixed_lasso.likelihood_fit(columns, y[rest], family, intercept)
-    notes += _unfitted(se)
-    found = condition_on(estimate, se, None, alpha, df=df, wider=wider**robust, notes=notes)
+    # The halves of a series share its noise, so the factor is that of all the rows.
+    every = np.arange(len(active))
+    serial, notes = inputs.serial_widening(X[:, active], y, every, intercept, robust, family)
+    wider, notes = wider**robust * serial, notes + _unfitted(se)
+    found = condition_on(estimate, se, None, alpha, df=df, wider=wider, notes=notes)
     return fields | found | {"held_out": rest}
 
 

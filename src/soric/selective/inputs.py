@@ -5,18 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from soric.core import lasso
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import check_choice, check_length, check_number, refuse
+from soric.core.design import centred, standardise
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
+from soric.core.lasso import Family
 from soric.core.scaled_lasso import noise_level
-from soric.core.serial_noise import serial_noise
+from soric.core.serial_noise import SERIES, alike_rows, serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import widening
 from soric.core.units import lengths
 from soric.selective import entries
 
 _FEWEST_DF = 5  # With fewer, the exact intervals are too long to use.
+_SLIGHT_PENALTY = 1e-3  # It keeps the fit of separated classes finite.
 
 
 def as_covariance(data: Data, size: int) -> Floats:
@@ -124,17 +128,24 @@ def model_widening(columns: Floats, y: Floats, intercept: bool) -> Floats:
     return widening(basis @ np.linalg.inv(triangle).T, y - basis @ (y @ basis), leverage)
 
 
-def serial_widening(columns: Floats, y: Floats, robust: bool) -> tuple[Any, list[Note]]:
-    """The factors on least squares' errors where neighbouring rows share noise, and a note.
-
-    The columns and y are centred if there is an intercept.
-    """
-    if not robust or not 0 < columns.shape[1] < len(y) - _FEWEST_DF:
+def serial_widening(
+    X: Floats, y: Floats, chosen: Ints, intercept: bool, robust: bool, family: Family = "gaussian"
+) -> tuple[Any, list[Note]]:
+    """The factors on the errors of the `chosen` columns' fit where rows share noise, and a note."""
+    if not robust or not 0 < len(chosen) < len(y) - _FEWEST_DF or not alike_rows(X, y):
         return 1.0, []
-    unit = columns / np.maximum(lengths(columns), 1e-300)
+    # Where sigma is the full model's, the factor must allow for all that this model hides.
+    used = np.arange(X.shape[1]) if family == "gaussian" and 2 * X.shape[1] <= len(y) else chosen
+    unit, response = standardise(X, centre=intercept), centred(y, intercept)
+    fitted, unit = unit[:, used], unit[:, chosen]
+    if family != "gaussian":
+        fit = lasso.fit(unit, y, _SLIGHT_PENALTY, family=family, intercept=intercept)
+        unit, response = lasso.linearised(unit, y, fit.linear(unit), family, intercept)
+        fitted = unit
     weights = np.asarray(np.linalg.pinv(unit, rcond=1e-10).T, np.float64)
-    if serial := serial_noise(y - unit @ (y @ weights), unit, y):
-        return serial.widening(weights, unit.shape[1] + 1), [serial.note()]
+    residuals = response - fitted @ np.linalg.lstsq(fitted, response, rcond=1e-10)[0]
+    if serial := serial_noise(residuals, fitted, X, y):
+        return np.sqrt(serial.inflation(weights)), [SERIES]
     return 1.0, []
 
 

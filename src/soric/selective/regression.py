@@ -68,9 +68,9 @@ def lasso(
             given; otherwise they split. "none" with "cv" or a `LassoCV` gives intervals for the
             very model of that cross-validation on all the data, by conditioning on it.
         fraction: The share of the information used to select: 0.75 for carving, else 0.5.
-        robust: Widen an interval where the residuals show uneven or long-tailed noise, or, for a
-            Gaussian response, noise that neighbouring rows share. It is the default unless `sigma`
-            is given, and does not go with fission or carving.
+        robust: Widen an interval where the residuals show uneven or long-tailed noise, or noise
+            that neighbouring rows share. It is the default unless `sigma` is given, and does not
+            go with fission or carving.
         intercept: Whether the model has an unpenalised intercept.
         alpha: One minus the coverage of each interval.
         rng: A seed or Generator, for the holdout. Do not try several and pick one.
@@ -148,8 +148,7 @@ def lasso(
             found, rule = cross_validated.select(X0, y0, plan, intercept, sd)
         else:
             found = fixed_lasso.select(X0, y0, rule, family, intercept, condition)
-        linear = robust and family == "gaussian"
-        serial, notes = inputs.serial_widening(X0[:, found.active], y0, linear)
+        serial, notes = inputs.serial_widening(X0, y0, found.active, intercept, robust, family)
         fields = condition_on(
             found.estimate,
             sd * found.se,

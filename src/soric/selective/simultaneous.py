@@ -150,7 +150,7 @@ def posi(
     if inverse is None:
         raise InputError("selected", "The selected columns are constant or linearly dependent.")
     robust = inputs.check_robust(robust, sigma)
-    serial, said = inputs.serial_widening(columns, response, robust)
+    serial, said = inputs.serial_widening(design, response, chosen, intercept, robust)
     wider = inputs.model_widening(columns, response, intercept) ** robust * serial
     guarantee = entries.POSI.guarantee(alpha)
     if sigma is not None:

@@ -104,7 +104,7 @@ def forward_stepwise(
             breaks.append(line.broken(*margins.T))
         moves.append(line.surviving(breaks))
     se = noise.sigma / y_unit * np.sqrt(variance)
-    serial, notes = inputs.serial_widening(design[:, order], response, robust)
+    serial, notes = inputs.serial_widening(design, response, order, intercept, robust)
     wider = inputs.model_widening(design[:, order], response, intercept) ** robust * serial
     notes += noise.notes
     fields = condition_on(

@@ -26,11 +26,11 @@ class Analysis:
         self._y = y
 
     def _whitened(self) -> "Analysis":
-        """This analysis; or for serial noise, a linear one of the rows with that filtered out.
+        """This analysis; or for clear serial noise, a linear one with that filtered out.
 
         Chance curves would otherwise take up the slow waves, and leave the variances too small.
         """
-        if not (serial := self.pilot.serial):
+        if not ((serial := self.pilot.serial) and serial.clear):
             return self
         from scipy.signal import lfilter
 
@@ -40,9 +40,12 @@ class Analysis:
             weights = serial.filter()
             terms = replace(self.terms, matrix=filtered(self.terms.matrix, weights))
             found = Analysis(terms, filtered(self._y, weights), "gaussian")
-            serial = SerialNoise.of(lfilter([1], weights, found.pilot.residuals))
-        left = SerialNoise.of(found.pilot.residuals)._replace(window=window)
-        found.pilot = replace(found.pilot, serial=left)  # No filter undoes runs of rows.
+            serial = SerialNoise.of(
+                lfilter([1], weights, found.pilot.residuals), terms.matrix[:, :0]
+            )
+        # No filter undoes runs of rows.
+        left = SerialNoise.of(found.pilot.residuals, terms.matrix[:, found.pilot.chosen])
+        found.pilot = replace(found.pilot, serial=left._replace(window=window))
         return found
 
     @classmethod

@@ -246,7 +246,8 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
     chances = mean if family == "binomial" else None
     residuals, uneven = residuals * np.sqrt(precision), bool(np.ptp(precision))
     noisy = np.mean(residuals**2) > NO_NOISE
-    serial = serial_noise(residuals, terms.matrix[:, : terms.n_main], y) if noisy else None
+    fitted, main = columns * np.sqrt(weights)[:, None], terms.matrix[:, : terms.n_main]
+    serial = serial_noise(residuals, fitted, main, y) if noisy else None
     return Pilot(
         response, weights, extras, residuals, used[chosen[own]], uneven, chances, shortfall, serial
     )
