@@ -270,7 +270,9 @@ def test_other_levels_need_the_whole_stream(rule):
 @pytest.mark.parametrize("top", [1, 0.99])
 def test_addis_holds_where_no_pvalue_falls_between_lambda_and_tau(top):
     u = np.random.default_rng(0).random((300, 500))
-    rate = np.mean([ADDIS().test_many(p).n_rejected > 0 for p in np.where(u > 0.1, top, u)])
+    rate = np.mean(
+        [ADDIS().test_many(p, check_order=False).n_rejected > 0 for p in np.where(u > 0.1, top, u)]
+    )
     assert rate <= 0.05 + 3.3 * math.sqrt(0.05 * 0.95 / 300)
     rule, levels = ADDIS(ties="largest"), []
     for p in (0.7, top, 0.7, top):
@@ -306,6 +308,45 @@ def test_an_order_that_follows_the_evidence_is_declined(rule):
             running.test_many(values)
     assert running.n_tests == 0
     assert running.test_many(values, check_order=False).at_level(0.1)
+
+
+def _outcomes(arrange, m, n_real, runs=100):
+    """SAFFRON's FDR with and without the check, and the share of batches declined."""
+    rng, real, rows = np.random.default_rng(m), np.arange(m) < n_real, []
+    for z in rng.standard_normal((runs, m)) + 3 * real:
+        order = arrange(z, real, rng)
+        rejected = SAFFRON().test_many(p := ndtr(-z[order]), check_order=False).rejected
+        error = (rejected & ~real[order]).sum() / max(1, rejected.sum())
+        try:
+            rows.append((error * bool(SAFFRON().test_many(p).m), error, 0))
+        except Declined:
+            rows.append((0, error, 1))
+    return np.mean(rows, axis=0)
+
+
+def _ten_in_front(z, real, rng):
+    order = np.argsort(-z)
+    return np.r_[order[:10], rng.permutation(order[10:])]
+
+
+def _noisy_sort(z, real, rng):
+    return np.argsort(rng.standard_normal(len(z)) - z)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "m", "n_real"),
+    [(_ten_in_front, 300, 0), (_ten_in_front, 100, 7), (_noisy_sort, 30, 3)],
+)
+def test_top_hits_in_front_hold_the_level(arrange, m, n_real):
+    checked, unchecked, _ = _outcomes(arrange, m, n_real)
+    assert checked < 0.05 < 0.1 < unchecked
+
+
+def test_a_good_prior_order_mostly_passes():
+    def by_prior(z, real, rng):
+        return np.argsort(rng.standard_normal(len(z)) - 2 * real)
+
+    assert _outcomes(by_prior, 200, 20)[2] <= 0.05
 
 
 @pytest.mark.parametrize("n", [8, 12, 30, 200, 5000])

@@ -120,7 +120,7 @@ def true_discoveries(
     if logs.ndim != 1 or not len(logs):
         raise InputError("e", f"e has shape {logs.shape}; give the e-values so far, as a list.")
     if check_order:
-        refuse_sorted(exponential(-logs[~np.isnan(logs)]))
+        refuse_sorted(exponential(-logs[~np.isnan(logs)]), alpha)
     return OnlineTrueDiscoveries(
         procedure=entries.TRUE_DISCOVERIES,
         guarantee=entries.TRUE_DISCOVERIES.guarantee(alpha),

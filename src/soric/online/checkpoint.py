@@ -47,7 +47,7 @@ class Resumable:
         elif self.rule.default_scale == "p":
             evidence = np.where(np.isinf(values), 0, evidence)
         if check_order:
-            refuse_sorted(evidence)
+            refuse_sorted(evidence, self.rule.alpha, self.rule._trial)
         start = self.rule._extend(evidence, tolerance)
         return self.rule._levels[start:].tolist(), self.rule._rejected[start:].tolist()
 

@@ -26,6 +26,8 @@ _INDEPENDENT = (
     Audit("stream", {"signals": 0.5}, min_power=0.35, n_reps=0),
     Audit("stream", {"ordered": True, "signals": 0, "m": 100}, n_reps=50),
     Audit("roughly_sorted_stream", n_reps=50),
+    Audit("roughly_sorted_stream", {"m": 30}, n_reps=0, ordinary=("small n",)),
+    Audit("roughly_sorted_stream", {"signals": 0.01, "noise": 0, "moved": 10}, n_reps=30),
     Audit("censored_stream", n_reps=100),
 )
 # All wealth is staked at once, so that the bound is nearly met.

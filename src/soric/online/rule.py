@@ -1,5 +1,6 @@
 """What every online rule shares: checks, its history, and its results."""
 
+import copy
 from array import array
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
@@ -162,6 +163,12 @@ class OnlineRule(Stateful):
             self._evidence.frombytes(evidence[: len(self._levels) - start].tobytes())
         return start
 
+    def _trial(self, evidence: Floats) -> Array:
+        """Which of these tests would be rejected if they came next."""
+        twin = copy.copy(self)
+        start = twin._extend(evidence, TOLERANCE)
+        return np.frombuffer(twin._rejected[start:], bool)
+
     @in_turn
     def test_many(
         self,
@@ -192,7 +199,7 @@ class OnlineRule(Stateful):
             refuse(absent, evidence, "values", f"{option('missing', 'raise')} allows none missing.")
         present = evidence[~absent]
         if check_order:
-            refuse_sorted(present)
+            refuse_sorted(present, self.alpha, self._trial)
         start = self._extend(present, tolerance)
         levels, rejected = np.full(len(evidence), np.nan), np.zeros(len(evidence), dtype=bool)
         levels[~absent] = np.frombuffer(self._levels[start:])

@@ -26,11 +26,13 @@ def _z_scores(
 
 @scenario(apply=_in_one_batch)
 def roughly_sorted_stream(
-    rng: Generator, *, m: int = 300, signals: float = 0.05, noise: float = 1
+    rng: Generator, *, m: int = 300, signals: float = 0.05, noise: float = 1, moved: int = 0
 ) -> Sample:
-    """One-sided tests, sorted by their z-score plus some `noise`."""
+    """One-sided tests sorted by z-score plus `noise`; or with only the best `moved` in front."""
     z, real = _z_scores(rng, m, signals)
     order = np.argsort(-z + noise * rng.standard_normal(m))
+    if check_count(moved, "moved", least=0):
+        order[moved:].sort()
     return Sample((ndtr(-z)[order],), real[order])
 
 
