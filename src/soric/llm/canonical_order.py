@@ -20,7 +20,7 @@ from soric.core.montecarlo import count_reaching, monte_carlo_pvalue
 from soric.core.progress import track
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import Test, result_type
-from soric.core.rounding import Exact
+from soric.core.rounding import Checked
 from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_t_sf
 from soric.llm import entries
@@ -333,9 +333,7 @@ def contamination(
 def _corrected(
     tests: dict[Any, Contamination], correction: str, alpha: float, seed: int
 ) -> ContaminatedBenchmarks:
-    found = adjust(
-        Exact([test.pvalue for test in tests.values()]), correction, alpha=alpha, m=len(tests)
-    )
+    found = adjust(Checked([test.pvalue for test in tests.values()]), correction, alpha=alpha)
     single = next(iter(tests.values()))
     return ContaminatedBenchmarks(
         procedure=entries.CONTAMINATION,

@@ -16,7 +16,7 @@ from soric.core.docstrings import documented
 from soric.core.guarantee import ANY_DEPENDENCE, Guarantee
 from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import result_type
-from soric.core.rounding import Exact
+from soric.core.rounding import Checked
 from soric.core.scales import reachable
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.llm import entries
@@ -370,7 +370,7 @@ def _corrected(
     p: Floats, correction: str, alpha: float, tasks: Sequence[Task], rows: Ints
 ) -> Discoveries:
     if correction != "tree":
-        return adjust(Exact(p), correction, alpha=alpha, m=len(p))
+        return adjust(Checked(p), correction, alpha=alpha)
     from soric.structured import tree_bh
 
     layers: list[Array] = [rows]
