@@ -245,7 +245,9 @@ def judges(
         residuals = by_family - means[0][:, None] - means[1] + estimate
         noise = np.square(residuals).sum() / df.prod() / by_family.size
         skewed = max(variances[1] - noise, 0.0) * (leanings == "skewed")
-        spread = Spread(estimate, variances**0.5, df, skewed, sides, ends, baseline is None)
+        reaches = np.array([means[1].max() - estimate, estimate - means[1].min()])
+        opposite, squeezed = reaches / (means[1].std(ddof=1) or 1), baseline is None
+        spread = Spread(estimate, variances**0.5, df, skewed, opposite, sides, ends, squeezed)
         se, limits = math.sqrt(variances.sum()), spread.limits(alpha)
         pvalue = spread.pvalue(null)
     guarantee = entries.JUDGES.guarantee(alpha)
