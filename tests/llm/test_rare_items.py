@@ -8,7 +8,7 @@ from soric import InputError, audit, llm
 from soric.llm import paired, sign_flips
 from soric.llm.comparison import draw_count
 from soric.llm.rare_items import Side, three_points, unshared_tails
-from soric.llm.scale import usual_bounds
+from soric.llm.scale import open_ended, usual_bounds
 from soric.llm.spread import skewed_quantile
 from tests.support import CONFIDENCE, EXAMPLES
 
@@ -35,7 +35,9 @@ def test_the_saddlepoint_is_gaffkes_limit(values, end):
 def test_a_lead_that_unseen_failures_could_undo_is_not_claimed():
     steady = np.random.default_rng(0).normal([0.76, 0.8], 0.003, (30, 2))
     found = llm.compare(steady, rng=0)
-    assert found.p[0] == pytest.approx(0.95**30, rel=0.05)  # One item in 20 at 0 would do it.
+    share = np.linspace(0, 0.1, 1000)  # About one item in 20 at 0 would do it.
+    as_large = stats.norm.sf(-found.difference[0], share * steady[:, 1].mean(), found.se[0])
+    assert found.p[0] == pytest.approx(max((1 - share) ** 30 * as_large), rel=0.03)
     assert "rare_items" in [note.key for note in found.notes]
     order = llm.ranks(steady, rng=0)
     assert (len(order.could_be_best), order.guarantee.kind) == (2, "asymptotic")
@@ -96,12 +98,41 @@ def test_the_usual_scales(scores, expected):
     assert usual_bounds(np.array(scores, float)) == expected
 
 
-@pytest.mark.parametrize("count", [2, 3, 8])
-def test_the_quantile_over_families_holds_for_exponential_leanings(count):
-    draws = np.random.default_rng(1).standard_exponential((40_000, count))
-    t = np.abs(draws.mean(axis=1) - 1) / stats.sem(draws, axis=1)
-    assert np.mean(t > skewed_quantile(count, 0.05)) == pytest.approx(0.05, abs=0.005)
-    assert np.mean(t > stats.t.isf(0.025, count - 1)) > 0.08
+def share_excluding_zero(draws):
+    mean, sd = draws.mean(axis=1), draws.std(axis=1, ddof=1)
+    opposite = np.where(mean > 0, draws.max(axis=1) - mean, mean - draws.min(axis=1)) / sd
+    count = draws.shape[1]
+    return np.mean(np.abs(mean) / sd * count**0.5 > skewed_quantile(count, 0.05, opposite))
+
+
+@pytest.mark.parametrize("count", [2, 3, 6, 8, 12])
+def test_the_quantile_over_families_holds_for_skewed_leanings(count):
+    rng, shape = np.random.default_rng(1), (40_000, count)
+    draws = rng.standard_exponential(shape) - 1
+    assert share_excluding_zero(draws) == pytest.approx(0.05, abs=0.005)
+    assert np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue <= 0.05) > 0.08
+    assert share_excluding_zero(rng.normal(4 * ((rng.random(shape) < 0.15) - 0.15))) < 0.05
+
+
+@pytest.mark.parametrize(("count", "lead", "loss"), [(3, 3.75, 0.05), (6, 1.6, 0.09)])
+def test_few_families_show_nearly_what_any_test_could(count, lead, loss):
+    """The Neyman-Pearson bound, for tests free of the unit that hold for exponential values."""
+    rng, shape = np.random.default_rng(0), (10_000, count)
+    grid = (np.arange(150) + 0.5) / 150
+
+    def ratio(x):  # Each density is integrated over the unit.
+        x = x[x.sum(axis=1) > 0]
+        x /= np.linalg.norm(x, axis=1, keepdims=True)
+        total, top, wide = x.sum(axis=1)[:, None], x.max(axis=1)[:, None], 15 * grid
+        normal = wide ** (count - 1) * np.exp(lead * total * wide - wide**2 / 2)
+        skewed = grid ** (count - 1) * np.exp(total / top * grid) / top**count
+        return normal.sum(axis=1) / skewed.sum(axis=1)
+
+    critical = np.sort(ratio(1 - rng.standard_exponential(shape)))[-shape[0] // 20]
+    draws = rng.normal(lead, 1, shape)
+    best = np.count_nonzero(ratio(draws) > critical) / len(draws)
+    assert best - loss < share_excluding_zero(draws) < best < 0.75
+    assert np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue <= 0.05) > 0.86
 
 
 @pytest.mark.parametrize(("sd", "sign"), [(1, 1), (1.5, -1)])
@@ -125,6 +156,39 @@ def test_fifteen_items_of_a_long_tail_are_enough_to_hold_the_level():
     rng, shape = np.random.default_rng(0), (600, 15)
     pair = 200 * rng.lognormal(0, 1.5, shape), 200 * rng.normal(np.exp(1.125), 0.05, shape)
     assert np.mean(paired_pvalues(*pair, rng=0) <= 0.05) < 0.05 + 0.009  # One standard error.
+
+
+def test_bunched_scores_show_nearly_what_any_test_could():
+    rng, shape, lead = np.random.default_rng(0), (600, 100), 0.02
+    # A rival that fails on a share of the items has the same mean, and mostly looks the same.
+    share = np.linspace(0, 0.029, 100)
+    z = (lead - 0.75 * share / (1 - share)) / 0.00707 - stats.norm.isf(0.05 / (1 - share) ** 100)
+    best, steady = stats.norm.cdf(z.min()), rng.normal(0.75, 0.05, shape)
+    found = np.mean(paired_pvalues(rng.normal(0.75 + lead, 0.05, shape), steady, rng=0) <= 0.05)
+    assert best == pytest.approx(0.63, abs=0.01) and found > 0.47  # Gaffke's own limit has 0.21.
+    failing = rng.normal(0.75 / 0.977, 0.05, shape) * (rng.random(shape) > 0.023)
+    assert np.mean(paired_pvalues(failing, steady, rng=0) <= 0.05) < 0.05 + 0.018  # Two errors.
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.08, 0.2])
+@pytest.mark.parametrize("failures", [1, 2.6, 7])
+def test_the_slack_keeps_the_level_for_any_share_of_failures(noise, failures):
+    rng, shape, share = np.random.default_rng(0), (4000, 100), failures / 100
+    x = np.where(rng.random(shape) < share, -1, rng.normal(share / (1 - share), noise, shape))
+    x = x[stats.ttest_1samp(x, 0, axis=1).pvalue <= 0.05]
+    mean = x.mean(axis=1, keepdims=True)
+    points = three_points((x - mean) * np.sign(mean), np.full(len(x), 100))
+    side = Side.below(*points, 1 + np.abs(mean[:, 0]), blurred=True)
+    assert np.count_nonzero(side.chance(np.abs(mean[:, 0])) <= 0.05) / 4000 < 0.05 + 0.007
+
+
+@pytest.mark.long
+def test_log_probabilities_do_not_end_at_minus_one():
+    scene = audit.scenarios["log_scores"]
+    options = {"n_reps": 200, "n_draws": 199, "confidence": CONFIDENCE, "rng": 0}
+    assert audit.simulate("llm.compare", scene, **options).error < 0.05
+    assert not audit.simulate("llm.compare", scene, test="t", **options).holds
+    assert open_ended(np.array([-0.2, -0.7])) and not open_ended(np.array([0.2, 0.7]))
 
 
 def test_a_tail_that_both_models_share_costs_little_power():

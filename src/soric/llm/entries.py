@@ -116,6 +116,8 @@ COMPARE = Procedure(
             n_reps=60,
             ordinary=(*_ROUGH, "ties", "unequal sizes"),
         ),
+        Audit("log_scores", {}, {"n_draws": 199}, n_reps=0, ordinary=("skew", "small n")),
+        Audit("rare_failures", {"items": 100, "failing": 0.025}, {"n_draws": 199}, n_reps=0),
         Audit("rare_failures", {}, {"n_draws": 199, "test": "sign-flip"}, covered=False),
         Audit("leaderboard", {}, {"correction": "holm"}, min_power=0.5, n_reps=100),
         Audit("leaderboard", {}, {"correction": "bh"}, min_power=0.6, n_reps=100),
@@ -213,6 +215,12 @@ JUDGES = Procedure(
             "entangled_judges",
             {"skewed": True, "leaning": 1.0, "families": 3},
             n_reps=60,
+            ordinary=("skew",),
+        ),
+        Audit(
+            "entangled_judges",
+            {"skewed": True, "leaning": 1.0, "families": 6},
+            n_reps=0,
             ordinary=("skew",),
         ),
         Audit(

@@ -46,6 +46,7 @@ class Differences:
     span: float
     rooms: Floats
     binary: bool
+    blurred: Bools
     open_rooms: Floats | None
     variances: Floats
 
@@ -84,6 +85,9 @@ class Differences:
         binary = task.clusters is None and bool(((values == 0) | (values == 1) | ~present).all())
         binary &= (low, high) == (0, 1)
         means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
+        each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
+        # A tail longer than an exponential's may well pass the top that was guessed.
+        short = ((each <= means**2) | (low < 0 < high)) & (not binary)
         ours, theirs = means[[first, second]], means[[second, first]]
         ends = np.array([ours - low, high - theirs]).transpose(0, 2, 1)
         rooms, open_rooms, variances = ends.max(axis=0), None, np.zeros(0)
@@ -93,9 +97,9 @@ class Differences:
             if closed.any():
                 longer = unshared_tails(np.abs(values), first, second)
                 open_rooms += longer[:, ::-1] if low == 0 else longer
-            each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
             variances = np.sqrt(each[first]) * np.sqrt(each[second])
-        return cls(basis, sizes, left, right, high - low, rooms, binary, open_rooms, variances)
+        blurred, span = short[first] & short[second], high - low
+        return cls(basis, sizes, left, right, span, rooms, binary, blurred, open_rooms, variances)
 
     def moments(self) -> Iterator["Moments"]:
         """The sums that tests and intervals need, for a block of cells at a time."""
@@ -114,12 +118,15 @@ class Differences:
             points, shares = three_points(residuals / size, n_units)
             means = (total / n_items)[:, None]
             rooms, scatter = self.rooms[cells], np.einsum("ij,ij->i", residuals, residuals)
+            blurred = self.blurred[cells, None].repeat(2, axis=1)
             if self.open_rooms is not None:
                 differs = scatter / np.maximum(n_items * self.variances[cells], 1e-300)
                 share = np.maximum(differs, _TAIL_SHOWN / n_units).clip(max=1)[:, None]
                 seen = np.column_stack([-residuals.min(axis=1), residuals.max(axis=1)]) / size
                 rooms = np.maximum(rooms, np.maximum(share * self.open_rooms[cells], seen))
-                rooms += tail_rooms(points, shares)
+                rooms += (longer := tail_rooms(points, shares))
+                # The room for a long tail is a guess, which has no slack to spare.
+                blurred &= (rooms <= self.rooms[cells]) | ~longer.any(axis=1, keepdims=True)
             yield Moments(
                 n_items=n_items.astype(np.intp),
                 n_units=n_units,
@@ -135,6 +142,7 @@ class Differences:
                 points=points,
                 counts=shares,
                 rooms=1 + means * [1, -1] if self.binary else rooms,
+                blurred=blurred,
             )
 
 
@@ -157,6 +165,7 @@ class Moments:
         points: Three values that stand for the units' residuals.
         counts: How many units each stands for.
         rooms: How far below and above the mean an unseen unit could lie.
+        blurred: For each of those sides, whether noise may be counted on to blur Gaffke's limit.
     """
 
     n_items: Ints
@@ -173,6 +182,7 @@ class Moments:
     points: Floats
     counts: Floats
     rooms: Floats
+    blurred: Bools
 
     @classmethod
     def of(cls, tasks: Sequence[Differences]) -> "Moments":
@@ -216,6 +226,7 @@ class Moments:
             self.points * np.sign(self.total)[:, None],
             self.counts,
             np.where(self.total < 0, *self.rooms.T[::-1]),
+            np.where(self.total < 0, *self.blurred.T[::-1]),
         )
         chance = side.chance(np.abs(self.difference))
         return np.where(self.binary, self.sign_pvalues() / 2, chance)
@@ -229,7 +240,10 @@ class Moments:
         student = np.where(self.n_units < 2, np.inf, np.where(exact, 0, student))
         chance = np.where(exact | (test != "bounded"), known / 2, known)
         both = np.vstack([self.points, -self.points]), np.tile(self.counts, (2, 1))
-        rare = Side.below(*both, self.rooms.T.ravel()).reach(np.tile(chance, 2)).reshape(2, -1)
+        sides = Side.below(
+            *both, self.rooms.T.ravel(), self.blurred.T.ravel() & (test == "bounded")
+        )
+        rare = sides.reach(np.tile(chance, 2)).reshape(2, -1)
         limits = self.difference + np.maximum(student, rare * guarded) * [[-1], [1]]
         lower, upper = np.where(np.isnan(levels), np.nan, limits.clip(-self.span, self.span))
         return lower, upper

@@ -4,6 +4,9 @@ The limit is a quantile of a Dirichlet-weighted mean of the items and one more a
 scale. For pass and fail it is Clopper and Pearson's, and for paired 0/1 scores its test is
 McNemar's. The saddlepoint approximation tilts the weights to 1 / (1 + tilt * height), where
 height is measured from that end.
+
+Like Clopper and Pearson's, the limit pays for counting whole items. Noise in the other items
+blurs that count, and `_slack` takes back what is then paid for nothing.
 """
 
 from collections.abc import Callable
@@ -76,6 +79,26 @@ def unshared_tails(sizes: Floats, first: Ints, second: Ints) -> Floats:
     return farther
 
 
+def _slack(heights: Floats, counts: Floats) -> Floats:
+    """How much nearer than Gaffke's the limit may lie, as a share of the room.
+
+    Let one unseen item move the mean by r standard errors. A sample with none arises under the
+    null with chance at most max over e of (1 - e)^n P(Z > z - e n r). At any usual level, that
+    meets the level about sqrt(log(1 + r + r^2)) standard errors inside Gaffke's limit. The slack
+    fades where items near the end were seen, since such samples need the rest of the level.
+    """
+    n, moves = counts.sum(axis=0), (heights - 1) ** 2
+    weights = counts * heights**2  # Items at the end are no part of the noise.
+    total = np.maximum(weights.sum(axis=0), 1e-300)
+    centre = (weights * heights).sum(axis=0) / total
+    noise = np.sqrt(np.maximum((weights * (heights - centre) ** 2).sum(axis=0), 1e-200))
+    far = (counts * moves**2).sum(axis=0) / np.maximum((counts * moves).sum(axis=0), 1e-300)
+    inside = np.sqrt(np.log1p(1 / noise + 1 / noise**2))
+    inside *= 1 - 1 / np.sqrt(2 * n)  # Less a standard error of the noise, which is estimated.
+    slack: Floats = inside * noise / n * np.maximum(1 - far, 0) ** 2
+    return slack
+
+
 @dataclass(frozen=True, eq=False)
 class Side:
     """One side of several means, which run along the last axis. Mirror them for the upper side.
@@ -86,22 +109,30 @@ class Side:
         shares: The share of the items that has each.
         size: The number of items, with the unseen one.
         room: That distance.
+        slack: By what share of it the limit lies inside Gaffke's.
     """
 
     heights: Floats
     shares: Floats
     size: Floats
     room: Floats
+    slack: Floats
 
     @classmethod
-    def below(cls, residuals: Floats, counts: ArrayLike, room: ArrayLike) -> "Side":
-        """The side below the mean of each row, where an unseen item may lie `room` from it."""
+    def below(
+        cls, residuals: Floats, counts: ArrayLike, room: ArrayLike, blurred: ArrayLike = False
+    ) -> "Side":
+        """The side below the mean of each row, where an unseen item may lie `room` from it.
+
+        Rows that are not `blurred` get Gaffke's own limit.
+        """
         heights, weights = np.zeros((2, residuals.shape[1] + 1, 1, len(residuals)))
         heights[:-1, 0], weights[:-1, 0], weights[-1] = residuals.T, np.transpose(counts), 1
         room = np.maximum(np.maximum(room, -heights.min(axis=0)[0]), 1e-300)
         heights[:-1] = 1 + heights[:-1] / room
         size = weights.sum(axis=0)[0]
-        return cls(heights, weights / size, size, room)
+        slack = _slack(np.minimum(heights[:-1, 0], 1e9), weights[:-1, 0]) * blurred
+        return cls(heights, weights / size, size, room, slack)
 
     def _mean(self, values: Floats) -> Floats:
         return np.add.reduce(self.shares * values)  # type: ignore[no-any-return]
@@ -151,13 +182,13 @@ class Side:
             return np.log(np.maximum(z - correction, 0.05) / root) / slopes[1]
 
         levels = np.atleast_2d(goal)
-        found: Floats = self.room * (1 - self._solved(levels, levels, step)[0])
-        return found.reshape(goal.shape)
+        found: Floats = 1 - self.slack - self._solved(levels, levels, step)[0]
+        return (self.room * np.maximum(found, 0)).reshape(goal.shape)
 
     def chance(self, distance: Floats) -> Floats:
         """The one-sided p-value of a true mean this far from the observed one; at most a half."""
         centre, se = 1 - 1 / self.size, self._se()
-        asked = np.maximum(1 - distance / self.room, 1e-100)
+        asked = np.maximum(1 - self.slack - distance / self.room, 1e-100)
         near = asked > centre - 0.01 * se
         goal = np.where(near, centre - 0.01 * se, asked)
 

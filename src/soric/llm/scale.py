@@ -35,10 +35,14 @@ def usual_bounds(scores: Floats) -> tuple[float, float]:
 
 
 def open_ended(scores: Floats) -> bool:
-    """Whether the scores show no end of their scale: they pass 1, and the farthest is not tied."""
+    """Whether the scores show no end of their scale: the farthest passes 1 and is not tied.
+
+    Where none is positive it need not pass -1, as log-probabilities have no end there.
+    """
     sizes = np.abs(scores)
     farthest = np.fmax.reduce(sizes, axis=None, initial=0.0)
-    return bool(farthest > 1 and np.count_nonzero(sizes == farthest) == 1)
+    beyond = farthest > 1 or np.fmax.reduce(scores, axis=None, initial=-np.inf) <= 0 < farthest
+    return bool(beyond and np.count_nonzero(sizes == farthest) == 1)
 
 
 def scale_assumption(scales: set[tuple[float, float]]) -> Assumption:

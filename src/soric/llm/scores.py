@@ -27,7 +27,7 @@ READING = {
     "domains": "Each task's domain, for TreeBH, unless a table has a `domain` column.",
     "bounds": "The least and greatest possible score. By default 0 to 1, 5, 10 or 100 where a\n"
     "task's scores fit that, and else from 0 or the lowest score to the highest. A long tail\n"
-    "moves such an end out.",
+    "moves such an end out, as it does that of log-probabilities.",
     "lower_is_better": "True for a loss, or the names of the tasks that have one. The harness's\n"
     "results files say so themselves.",
 }

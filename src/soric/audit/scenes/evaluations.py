@@ -24,6 +24,13 @@ def rare_failures(
 
 
 @scenario()
+def log_scores(rng: Generator, *, items: int = 15) -> Sample:
+    """Log-probabilities of the right answer, with one mean, from a bold model and a timid one."""
+    margin = rng.normal(1, 1, (size_of(items, "items"), 1))
+    return Sample((-np.logaddexp(0, -margin * [6, 0.297507]),), np.zeros(1, bool))
+
+
+@scenario()
 def rough_scores(rng: Generator, *, items: int = 60) -> Sample:
     """Four models with one mean score: skewed, heavy-tailed, rounded, and with items missing."""
     laws = {"log-normal": 2.0, "t3": 1.0, "rounded": 0.5, "normal": 0.3}
