@@ -21,6 +21,7 @@ def estimates(seed=0, m=200, **settings):
 @pytest.mark.parametrize("prior", ["unimodal", "flexible"])
 def test_posteriors_by_numerical_integration(prior, monkeypatch):
     monkeypatch.setattr(shrinkage, "_with_faint", lambda limits, *_: limits)
+    monkeypatch.setattr(normal_mixture, "_FIT_ERROR", 0)
     x, se = estimates()
     found, grid = selective.shrink(x, se, prior=prior), np.linspace(-25, 25, 50_000)
     (zero, *_), rest = found.prior[0], found.prior[1:]
@@ -39,6 +40,32 @@ def test_posteriors_by_numerical_integration(prior, monkeypatch):
             min(mass[grid <= 0].sum(), mass[grid >= 0].sum()), abs=1e-5
         )
         assert found.svalue[i] == pytest.approx(found.lfsr[found.lfsr <= found.lfsr[i]].mean())
+
+
+def test_the_error_of_the_weights_adds_to_the_variance_by_the_delta_method():
+    (x, se), df = estimates(), np.full(200, np.inf)
+    mixture, _, covariance = normal_mixture.fit(x, se, df, flexible=False)
+
+    def moments(shift, covariance=0 * covariance):
+        moved = np.c_[mixture[:, 0] * np.exp(shift), mixture[:, 1:]]
+        return normal_mixture.posterior(x, se, df, moved, covariance, 0.05)[:2]
+
+    slopes = np.array([moments(h)[0] - moments(0)[0] for h in 1e-6 * np.eye(len(mixture))]) / 1e-6
+    added, top = moments(0, covariance)[1] ** 2 - moments(0)[1] ** 2, abs(x / se) > 5
+    expected = 3 * np.diag(slopes.T @ covariance @ slopes)
+    np.testing.assert_allclose(added[top], expected[top], rtol=0.01)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("law", "m"), [("laplace", 100), ("exponential", 300), ("laplace", 1000)])
+def test_effects_that_are_never_zero_are_covered(law, m):
+    rng, misses = np.random.default_rng(0), []
+    for _ in range(200):
+        effects = getattr(rng, law)(size=m)
+        found = selective.shrink(effects + rng.normal(size=m), 1)
+        missed = (found.lower > effects) | (found.upper < effects)
+        misses.append([missed.mean(), missed[np.argsort(abs(found.raw))[-m // 20 :]].mean()])
+    assert (np.mean(misses, axis=0) < 0.05 + 3 * stats.sem(misses)).all()
 
 
 def test_the_prior_is_a_fixed_point_of_em():
@@ -130,7 +157,9 @@ def test_many_faint_effects_are_covered(sd, df):
 def test_posteriors_under_estimated_errors_by_numerical_integration():
     mixture = np.array([[0.6, 0, 0], [0.3, 0, 1], [0.1, 1, 4]])
     x, grid = np.array([0.3, -2, 4, 9]), np.linspace(-40, 40, 16_000)
-    found = normal_mixture.posterior(x, np.ones(4), np.full(4, 8.0), mixture, 0.05)
+    found = normal_mixture.posterior(
+        x, np.ones(4), np.full(4, 8.0), mixture, np.zeros((3, 3)), 0.05
+    )
     prior = stats.norm.pdf(grid[:, None], *mixture[1:, 1:].T) @ mixture[1:, 0] * (grid[1] - grid[0])
     grid, prior = np.append(grid, 0), np.append(prior, 0.6)
     mass = prior * stats.t.pdf(x[:, None] - grid, 8)

@@ -66,6 +66,12 @@ SHRINK = (
         n_reps=0,
         ordinary=("heavy tails", "unequal spreads"),
     ),
+    Audit(
+        "largest_effects",
+        {"m": 300, "law": "exponential", "share": 1.0, "mean": 1.0, "sd": 1.0},
+        n_reps=0,
+        ordinary=("skew",),
+    ),
     Audit("largest_effects", {"rho": 0.6}, n_reps=0, ordinary=("blocks",)),
     Audit("largest_effects", {"df": 4}, n_reps=0, ordinary=("small n",)),
     Audit("largest_effects", {"df": 4, "uneven": 0.5}, n_reps=0),

@@ -7,6 +7,7 @@ estimated, on `df` degrees of freedom, the noise is Student's t: a mixture over 
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,9 +18,20 @@ _MOST_COMPONENTS = 30  # Of each kind.
 _MOST_UNBINNED = 20_000
 # Imaginary estimates, shared by the components other than zero, which gets its own. With
 # none, a few estimates would rule out effects that they merely fail to show.
-_PSEUDO_COUNT = 3.0
+_PSEUDO_COUNTS = 3, 9
+# The error of the fitted weights counts twice in a squared error (Prasad and Rao 1990), and once
+# more in an interval, whose own width is an estimate.
+_FIT_ERROR = 3
 # Log variances, in units of their spread. They reach far up, for the largest of many t statistics.
 _NODES = np.array([-2.4, -1.2, 0, 1.2, 2.5, 4, 5.9, 8.4])
+
+
+class Fit(NamedTuple):
+    """A mixture, its log-likelihood up to a constant, and the covariance of its log weights."""
+
+    mixture: Floats
+    log_likelihood: float
+    covariance: Floats
 
 
 def _components(x: Floats, s: Floats, flexible: bool) -> tuple[Floats, Floats]:
@@ -66,8 +78,8 @@ def _terms(
     return top, terms()
 
 
-def fit(x: Floats, s: Floats, df: Floats, *, flexible: bool) -> tuple[Floats, float]:
-    """The mixture of greatest penalised likelihood, and its log-likelihood up to a constant."""
+def fit(x: Floats, s: Floats, df: Floats, *, flexible: bool) -> Fit:
+    """The mixture of greatest penalised likelihood."""
     (means, sds), counts = _components(x, s, flexible), np.ones(len(x))
     if len(x) > _MOST_UNBINNED:  # Estimates within a few hundredths of an error are pooled.
         keys = np.rint(20 * np.log(s)) * 1e6 + np.rint(200 * np.arcsinh(x / s / 10))
@@ -79,11 +91,15 @@ def fit(x: Floats, s: Floats, df: Floats, *, flexible: bool) -> tuple[Floats, fl
     densities = np.asarray(sum(density for _, density in terms))
     # Zero and very small effects look alike. Favouring zero keeps false sign rates cautious.
     at_zero = np.clip(counts.sum() / 25, 1, 9)
-    extra = np.r_[at_zero, np.full(len(sds) - 1, _PSEUDO_COUNT / (len(sds) - 1))]
+    elsewhere = np.clip(counts.sum() / 125, *_PSEUDO_COUNTS)
+    extra = np.r_[at_zero, np.full(len(sds) - 1, elsewhere / (len(sds) - 1))]
     weights = np.full(len(sds), 1 / len(sds))
     for factor in (len(x) / 10, math.sqrt(len(x) / 10), 1):  # Newton's method from well inside.
         weights = _maximise(densities, counts, factor * extra, weights)
-    return np.c_[weights, means, sds], float(counts @ (np.log(densities @ weights) + top))
+    total = densities @ weights
+    shares = densities * weights / total[:, None]
+    covariance = np.linalg.inv(shares.T * counts @ shares + np.diag(extra))
+    return Fit(np.c_[weights, means, sds], float(counts @ (np.log(total) + top)), covariance)
 
 
 def _maximise(densities: Floats, counts: Floats, extra: Floats, weights: Floats) -> Floats:
@@ -106,10 +122,13 @@ def _maximise(densities: Floats, counts: Floats, extra: Floats, weights: Floats)
     return weights / float(weights.sum())
 
 
-def posterior(x: Floats, s: Floats, df: Floats, mixture: Floats, alpha: float) -> Floats:
+def posterior(
+    x: Floats, s: Floats, df: Floats, mixture: Floats, covariance: Floats, alpha: float
+) -> Floats:
     """Rows of the mean, standard deviation, lower and upper limit, and false sign rate.
 
     Under each component, the posterior is taken as normal, with its exact mean and variance.
+    To that comes the variance that the `covariance` of the log weights gives the overall mean.
     """
     weights, means, sds = mixture.T
     sums = np.zeros((3, len(x), len(sds)))
@@ -125,6 +144,9 @@ def posterior(x: Floats, s: Floats, df: Floats, mixture: Floats, alpha: float) -
     centres = x[:, None] - lost * offsets
     spreads = np.sqrt(lost * sds[1:] ** 2 + np.maximum(square - lost**2, 0) * offsets**2)
     mean = np.sum(shares * centres, axis=1)
+    slopes = np.c_[-zero * mean, shares * (centres - mean[:, None])]
+    unsure = np.sum(slopes @ covariance * slopes, axis=1, keepdims=True)
+    spreads = np.sqrt(spreads**2 + _FIT_ERROR * unsure)
     variance = zero * mean**2 + np.sum(shares * (spreads**2 + (centres - mean[:, None]) ** 2), 1)
     below, above = (np.sum(shares * ndtr(sign * centres / spreads), axis=1) for sign in (-1, 1))
     limits = []

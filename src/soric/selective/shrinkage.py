@@ -22,6 +22,7 @@ from soric.selective.inputs import positive_each
 _FEWEST = 20
 _WIDEST = 1e50  # The ratio of any estimate or standard error to the median standard error.
 _BETTER_FIT = 5.0  # The gain in log-likelihood at which the flexible prior takes over.
+_FAINT = 5.0  # Up to this variance, a component centred on zero trades weight with zero itself.
 
 
 @result_type
@@ -120,10 +121,12 @@ def shrink(
         shape: normal_mixture.fit(x, s, freedom, flexible=shape == "flexible") for shape in shapes
     }
     shape = max(fits, key=lambda name: fits[name][1] - _BETTER_FIT * (name == "flexible"))
-    mixture, table = fits[shape][0], np.full((6, len(raw)), np.nan)
+    (mixture, _, covariance), table = fits[shape], np.full((6, len(raw)), np.nan)
     table[:5, present] = np.hstack(
         in_threads(
-            lambda rows: normal_mixture.posterior(x[rows], s[rows], freedom[rows], mixture, alpha),
+            lambda rows: normal_mixture.posterior(
+                x[rows], s[rows], freedom[rows], mixture, covariance, alpha
+            ),
             spans(len(x), 4096),
         )
     )
@@ -159,13 +162,13 @@ def _with_faint(
     """Widen each interval that holds zero to the effects that the fit cannot tell from zero.
 
     The data show only their variance, and not how many are zero. It is that of the components
-    within the noise, plus two standard errors, plus what the relative `doubt` in each squared
+    in or near the noise, plus two standard errors, plus what the relative `doubt` in each squared
     error could hide.
     """
     precision = np.maximum(s, np.quantile(s, 0.05)) ** -2.0
     information = precision @ precision
     squares = mixture[:, 1] ** 2 + mixture[:, 2] ** 2
-    faint = mixture[:, 0] @ np.where(squares <= 1, squares, 0)
+    faint = mixture[:, 0] @ np.where(squares <= np.where(mixture[:, 1] == 0, _FAINT, 1), squares, 0)
     faint += 2 * math.sqrt(2 / information) + doubt @ precision / information
     # With few degrees of freedom, a large estimate is a sign of large noise.
     s = s * np.sqrt((1 + doubt * x * x / (faint + s * s)) / (1 + doubt))
