@@ -39,6 +39,24 @@ def test_small_normal_samples_keep_most_of_their_power():
     assert np.mean([TTest().update(row).rejected for row in rows]) > 0.62  # 0.68, less 2.5 errors.
 
 
+def test_a_plain_effect_does_not_wait_on_a_mild_skew():
+    x = np.random.default_rng(0).gamma(4, 1, 20) + 100
+    test = TTest(null=80).update(np.sort(x)[::-1]), TTest(null=130).update(np.sort(x)[::-1])
+    assert all(each.rejected and np.isfinite(each.limits).all() for each in test)
+    for end in test[0].limits:
+        assert TTest(null=end).update(x).evalue == pytest.approx(20)
+
+
+@pytest.mark.parametrize(("share", "height"), [(0.01, 50), (0.1, 6)])
+def test_once_a_rare_value_has_come_the_level_holds(share, height):
+    rng, errors = np.random.default_rng(0), []
+    for rare in rng.random((150, 600)) < share:
+        x, first = rng.standard_normal(600) + height * (rare - share), rare.argmax() + 1
+        test = TTest().update(x[:first])
+        errors.append(test.restore(test.state | {"log_peak": 0.0}).update(x[first:]).rejected)
+    assert np.mean(errors) <= 0.05
+
+
 @pytest.mark.parametrize("arms", [1, 2])
 def test_a_claim_is_withdrawn_when_the_huge_value_comes(arms):
     rng, early = np.random.default_rng(0), 0
@@ -119,3 +137,38 @@ def test_one_arm_of_skewed_counts_holds_on_the_low_side(mean, rates):
 def test_small_blocks_show_a_plain_difference_and_one_block_says_why_it_cannot():
     assert PoissonRate().update([9] * 20, 1, [0] * 20).rejected
     assert [note.key for note in PoissonRate().update(500, 1, 40).result().notes] == ["few_blocks"]
+
+
+def test_a_week_of_poisson_counts_keeps_most_of_its_power():
+    weeks = np.random.default_rng(0).poisson([[55], [40]], (RUNS, 2, 7))
+    power = np.mean([PoissonRate().update(x, y=y).rejected for x, y in weeks])
+    assert power > 0.56  # 0.63, less three errors. A plain t-test's scale has 0.35.
+
+
+@pytest.mark.parametrize("arms", [1, 2])
+@pytest.mark.parametrize("quiet", [40, 9000])
+def test_a_claim_about_a_rate_is_withdrawn_when_the_burst_comes(arms, quiet):
+    x, y = np.random.default_rng(0).poisson([[50], [60]], (2, quiet + 20))
+    x[quiet] = 10 * quiet + 60
+
+    def after(test, part):
+        return test.update(x[part], y=y[part] if arms == 2 else None)
+
+    null = 60 if arms == 1 else 1
+    pieces = after(PoissonRate(null=null), slice(quiet))
+    assert pieces.rejected
+    assert "seen_bursts" in [each.key for each in pieces.guarantee.assumptions]
+    whole = after(PoissonRate(null=null), slice(None))
+    for test in (after(pieces, slice(quiet, None)), whole):
+        assert ever_rejected(test)
+        assert not test.rejected
+        assert test.interval[0] < null < test.interval[1]
+    assert whole.state["log_withdrawn"] == pytest.approx(pieces.state["log_withdrawn"])
+    assert after(PoissonRate(null=null, dispersion=1), slice(None)).rejected
+
+
+def test_a_jump_in_exposure_is_no_burst():
+    exposure = np.append(np.ones(40), 1000)
+    counts = np.random.default_rng(0).poisson(50 * exposure)
+    test = PoissonRate(null=60).update(counts, exposure)
+    assert test.rejected

@@ -15,8 +15,14 @@ NORMAL_DATA = Assumption(
 THIRD_MOMENT = Assumption(
     "third_moment",
     "Observations are independent, with one law in each arm and a finite third moment. The mean "
-    "does not rest on huge values too rare to have been seen yet. For normal data with one "
-    "variance the level holds at every sample size.",
+    "does not rest on huge values too rare to have been seen yet; if it may, give BoundedMean "
+    "their bounds. For normal data with one variance the level holds at every sample size.",
+)
+SEEN_BURSTS = Assumption(
+    "seen_bursts",
+    "Counts that vary more than Poisson's are allowed for approximately, as far as the blocks show "
+    "it. No rate rests on bursts too rare to have been seen yet; if one may, give BoundedMean "
+    "their bounds.",
 )
 BOUNDED_DATA = Assumption(
     "bounded_data",

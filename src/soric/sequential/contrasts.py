@@ -127,13 +127,11 @@ class Mixture:
                 distance, seen.information, self.variance, self.alternative
             )
         if self.robust:
-            rate, open_, precision = _bend(seen, pick(distance > 0, 1, -1))
+            rate, open_, reach = _bend(seen, pick(distance > 0, 1, -1))
             bent = rate * abs(distance) + 1e-300
             kept = open_ * np.log1p(bent) / bent
-            if seen.opposed is not None:
-                far = SHARE_BEYOND * (1 - OUTLIERS_REACH / (precision * abs(distance) + 1e-300))
-                kept = pick((far > kept) & (abs(seen.estimate) * precision > PLAIN), far, kept)
-            distance = distance * pick(counts, kept, 1)
+            far = SHARE_BEYOND * (1 - reach / (abs(distance) + 1e-300))
+            distance = distance * pick(counts, pick(far > kept, far, kept), 1)
         squares = pick(counts, seen.widened, squares)
         return boundaries.t_log_evalue(
             distance, seen.information, squares, seen.df, self.variance, self.alternative
@@ -162,33 +160,33 @@ class Mixture:
                 spread = seen.information, seen.widened, seen.df, self.variance
                 half = boundaries.t_half_width(*spread, alpha, one_sided=bool(side))
                 for end, sign in enumerate((1, -1)):
-                    rate, open_, precision = (
-                        _bend(seen, sign) if self.robust else (0.0, np.True_, 1.0)
+                    rate, open_, reach = (
+                        _bend(seen, sign) if self.robust else (0.0, np.True_, np.inf)
                     )
                     bent = rate * half + 1e-300
-                    halves[end] = np.where(
-                        open_ & (half < np.inf), half * (np.expm1(bent) / bent), np.inf
-                    )
-                    if self.robust and seen.opposed is not None:
-                        far = half / SHARE_BEYOND + OUTLIERS_REACH / precision
-                        plain = abs(seen.estimate) * precision > PLAIN
-                        halves[end] = np.fmin(halves[end], np.where(plain, far, np.inf))
+                    near = np.where(open_ & (half < np.inf), half * (np.expm1(bent) / bent), np.inf)
+                    halves[end] = np.fmin(near, half / SHARE_BEYOND + reach)
         lower, upper = seen.estimate - halves[0], seen.estimate + halves[1]
         return np.where(side < 0, -np.inf, lower), np.where(side > 0, np.inf, upper)
 
 
 def _bend(seen: Contrast, sign: Any) -> tuple[Any, Any, Any]:
-    """For distances of this sign: `a` per unit of distance, whether they count yet, and 1 / se."""
+    """For distances of this sign: `a` per unit of distance, whether they count yet, and the
+    distance beyond which a share counts in any case."""
     usable = (seen.widened > 0) & (seen.df > 0)
     precision = (seen.information * abs(seen.df) / pick(usable, seen.widened, math.inf)) ** 0.5
     skew = -sign * seen.cumulant * precision * precision * precision
+    plain = abs(seen.estimate) * precision > PLAIN
+    reach = pick(plain, OUTLIERS_REACH / pick(plain, precision, 1), math.inf)
     if seen.opposed is None:
         excess = skew - seen.lopsided
         ready = skew <= _MOST_SKEW_ALONE / (1 + _HALF_SEEN_ALONE * seen.lopsided)
-        return _SEEN_SKEW * excess * (excess > 0) * precision, ready, precision
+        # One skewed sample strays further than two, whose tails partly cancel.
+        reach = pick(skew <= _MOST_SKEW_ALONE, 2 * reach, math.inf)
+        return _SEEN_SKEW * excess * (excess > 0) * precision, ready, reach
     # One arm's rare values, seen early, suggest that the other's are still to come.
     most = _MOST_SKEW / (1 + _HALF_SEEN * seen.lopsided)
     both = seen.opposed * precision * precision * precision
     ready, skew = (abs(skew) <= most) & (both <= _BOTH_ARMS * most), (3 * skew + both) / 4
     rate = _UNSEEN_SKEW * seen.lopsided + _SEEN_SKEW * skew * (skew > 0)
-    return rate * precision, ready, precision
+    return rate * precision, ready, reach

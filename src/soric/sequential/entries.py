@@ -365,6 +365,7 @@ POISSON_RATE = Procedure(
             n_reps=60,
             ordinary=("blocks",),
         ),
+        Audit("peeking_events", {"clustering": 0.07, "rate": 30}, n_reps=0, ordinary=("blocks",)),
         Audit(
             "peeking_events",
             {"rate": 30, "n": 60},

@@ -28,7 +28,7 @@ from soric.sequential.contrasts import Contrast, Mixture, contrast
 from soric.sequential.moments import EMPTY, Moments
 from soric.sequential.planning import StoppingTimes, check_effect, simulate_stopping
 from soric.sequential.process import ONE_SAMPLE, TOO_LARGE, EProcess, observations
-from soric.sequential.withdrawal import WITHDRAWN, last_look, overturns, withdrawn
+from soric.sequential.withdrawal import last_look, overturns, withdrawal_notes, withdrawn
 
 Method: TypeAlias = Literal["robust", "normal"]
 _LOOKS = 1 << 14  # Computed at once, so that the working arrays stay in cache.
@@ -137,9 +137,7 @@ class _NormalModel(EProcess):
         return super()._succeeding(old) | {"log_withdrawn": old["log_withdrawn"]}
 
     def _notes(self) -> tuple[Note, ...]:
-        if self.rejected or self._state["log_withdrawn"] < -math.log(self.alpha):
-            return ()
-        return (WITHDRAWN,)
+        return withdrawal_notes(self._state, self.alpha, self.rejected)
 
     def _arms(self, second: Any) -> int:
         if self._state["arms"] == 1 and second is not None:

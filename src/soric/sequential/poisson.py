@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from soric.core.arrays import Data, Floats
+from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import Alternative, check_length, check_number, refuse
 from soric.core.compiled import spans
 from soric.core.docstrings import documented
+from soric.core.guarantee import Guarantee
 from soric.core.labels import aligned
 from soric.core.state import in_turn
 from soric.core.statements import InputError, Note, option
 from soric.sequential import bets, entries
+from soric.sequential.assumptions import SEEN_BURSTS
 from soric.sequential.process import (
     BLOCK,
     ONE_SAMPLE,
@@ -23,11 +25,15 @@ from soric.sequential.process import (
     contenders,
     observations,
 )
+from soric.sequential.withdrawal import overturns, withdrawal_notes, withdrawn
 
 _SHIFTS = np.geomspace(1e-4, 4, 64)  # Logarithms of the true rate over the null's.
 _USUAL_SHIFT = 0.2
 _LARGE_BLOCK, _FEWEST_BLOCKS, _FEWEST_EVENTS = 10, 30, 40
 _MOST_FOR_SKEW = 2.0  # A run that misses a long tail understates even its relative spread.
+# Degrees of freedom a block, and the most deviance that they may add, which keeps small levels
+# safe. From simulation at the worst dispersions, which are 2 to 10.
+_TRUST, _MOST_GAINED = 3.0, 3.2
 _REACH = 40.0  # A limit this far from the estimate, in logarithms, is taken as none.
 
 
@@ -38,14 +44,17 @@ class PoissonRate(EProcess):
     It controls the type I error however often you look. Two arms are compared given each block's
     total count, so the baseline may drift and the shares of exposure may change.
 
+    No test can allow for rare bursts before one has come; `BoundedMean` can, given bounds. When one
+    does come and undoes the lead, the default withdraws its evidence, a rejection included.
+
     Args:
         null: The rate per unit of exposure under the null; for two arms, the first's rate over
             the second's.
         effect: The relative change expected, such as 0.2 for a rate 20% above or below the null.
         dispersion: The counts' variance over their mean. By default the evidence is scaled down
             by Pearson's estimate where the blocks clearly vary too much, and over the first 30 as
-            in a t-test. One block gives none, and a few small blocks or few events give little.
-            For counts known to be Poisson, 1 gives the exact test.
+            in a moderated t-test. One block gives none, and a few small blocks or few events give
+            little. For counts known to be Poisson, 1 gives the exact test.
 
     Examples:
         >>> from soric import sequential
@@ -75,6 +84,7 @@ class PoissonRate(EProcess):
             raise InputError("dispersion", f"dispersion is {dispersion!r}; it is at least 1.")
         # Blocks with one share of exposure are merged. `sums` is as `_running_sums` lists it.
         self._state |= {"arms": 0, "shares": [], "events": [], "sums": [0.0] * 9}
+        self._state |= {"log_withdrawn": 0.0}
 
     @property
     def null(self) -> float:
@@ -121,7 +131,13 @@ class PoissonRate(EProcess):
             # A few blocks may agree by chance. This scale treats the deviance as a squared t.
             deviance = np.maximum(2 * ratios.max(axis=1), 1e-9)
             df = np.maximum(blocks - 1, 1)
-            student = df * np.log1p(deviance / np.maximum(pearson * df, 1e-9))
+            # It is moderated towards Poisson's variance where enough blocks agree with that.
+            trust = _TRUST * np.maximum(df - 2, 0) * ~_is_clear(pearson, df)
+            own, moderated = (
+                (df + more) * np.log1p(deviance / np.maximum(pearson * df + more, 1e-9))
+                for more in (0, trust)
+            )
+            student = np.minimum(moderated, own + _MOST_GAINED)
             scale = np.where(early, np.maximum(scale, deviance / student), scale)
             small = early & (sums[-1] < _LARGE_BLOCK * blocks)  # Each may be a single cluster.
             scale = np.where(small, np.maximum(scale, _LARGE_BLOCK), scale)
@@ -130,14 +146,19 @@ class PoissonRate(EProcess):
         )
         return np.minimum(plain, np.where(blocks < 2, 0, scaled))
 
+    def _promise(self) -> Guarantee:
+        promise = super()._promise()
+        return promise if self._dispersion else promise.assuming(SEEN_BURSTS)
+
     def _notes(self) -> tuple[Note, ...]:
+        notes = withdrawal_notes(self._state, self.alpha, self.rejected)
         if self._dispersion or self.rejected or not 0 < self._state["sums"][0] < _FEWEST_BLOCKS:
-            return ()
+            return notes
         sentence = (
             "So few blocks say little of how much the counts vary, which limits the evidence. Give "
             f"shorter blocks, or {option('dispersion', 1)} for counts known to be Poisson."
         )
-        return (Note("few_blocks", sentence),)
+        return (*notes, Note("few_blocks", sentence))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -203,24 +224,35 @@ class PoissonRate(EProcess):
             variance = share * (1 - share) * events
             parts = share, events, count * (1 - share), other * share, variance, events
         state = {**self._state, "n": self.n + arms * len(count), "arms": arms}
-        self._state = self._add(state, [each[kept] for each in (count, *parts)])
+        table = [each[kept] for each in (count, *parts)]
+        self._state = self._add(state, table, watch=self._dispersion is None)
         return self
 
-    def _add(self, state: dict[str, Any], table: list[Floats]) -> dict[str, Any]:
-        """Take in the blocks, following only those stretches that may hold a peak or come last."""
+    def _add(self, state: dict[str, Any], table: list[Floats], watch: bool) -> dict[str, Any]:
+        """Take in the blocks, following only those stretches that may hold a peak or come last.
+
+        With `watch`, the evidence before a burst that overturns it is withdrawn.
+        """
         stretches = [[each[part] for each in table] for part in spans(len(table[0]), BLOCK)]
         if not stretches:
             return state
         arms, old = state["arms"], (np.array(state["shares"]), np.array(state["events"]))
         starts = [(np.array(state["sums"]), self._costs(*old, self._null, arms).sum(axis=0))]
-        ceilings, ends = [], []
-        for stretch in stretches[:-1]:
+        ceilings, ends, burst = [], [], None
+        for k, stretch in enumerate(stretches):
             before, costs = starts[-1]
             sums = _running_sums(before, stretch)
+            if watch and (look := _last_burst(before, sums, self._null)) is not None:
+                burst = k * BLOCK + look
+            if k == len(stretches) - 1:
+                break
             ceilings.append(self._ceiling(stretch, sums, before[1], costs, arms))
             costs = costs + self._costs(*_merged(*stretch[1:3]), self._null, arms).sum(axis=0)
             starts.append((sums[:, -1].copy(), costs))
             ends.append(float(self._log_evalues(sums[:, -1:], costs, self._null, arms)[0]))
+        if burst is not None:
+            state = withdrawn(self._add(state, [each[:burst] for each in table], watch=False))
+            return self._add(state, [each[burst:] for each in table], watch=False)
         for k in contenders(ceilings, ends, state["log_peak"]):
             (before, costs), (_, shares, events, *_) = starts[k], stretches[k]
             sums = _running_sums(before, stretches[k])
@@ -247,22 +279,47 @@ class PoissonRate(EProcess):
         return float(bets.log_mixture(most / np.where(most > 0, scale.min(), scale.max()), prior))
 
 
-def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
-    """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
-    blocks, count, above, below, above2, cross, below2, variance, _ = sums
-    df = np.maximum(blocks - 1, 1)
+def _pearson(sums: Floats) -> tuple[Floats, Floats]:
+    """At each look, the estimate and Pearson's dispersion about it, which is 1 without events."""
+    blocks, _, above, below, above2, cross, below2, variance, _ = sums
     with np.errstate(divide="ignore", invalid="ignore"):
         rate = above / below
-        pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance) * blocks / df
+        pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance)
+    return rate, np.where(np.isnan(pearson), 1, pearson * blocks / np.maximum(blocks - 1, 1))
+
+
+def _is_clear(pearson: Floats, df: Floats) -> Bools:
+    """Whether the counts clearly vary more than Poisson's."""
+    return pearson > 1 + 1.5 * np.sqrt(2 / df)
+
+
+def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
+    """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
+    (blocks, count), (rate, pearson) = sums[:2], _pearson(sums)
+    df = np.maximum(blocks - 1, 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
         # Counts that stray low also understate their dispersion, whose excess grows with the mean.
         short = np.maximum(null / rate, 1) if arms == 1 else 1.0
         raised = 1 + (pearson - 1) * short * np.minimum(short, _MOST_FOR_SKEW)
-    error = np.sqrt(2 / df)
-    clear = (blocks > 1) & (pearson > 1 + 1.5 * error)
+    clear = (blocks > 1) & _is_clear(pearson, df)
     # A shortfall among few events may only mean that their large clusters have yet to come.
     unseen = np.where(short > 1, _FEWEST_EVENTS / (count + _FEWEST_EVENTS / _LARGE_BLOCK), 1)
-    allowed = np.maximum(np.where(clear, raised * (1 + error), 1), unseen)
-    return np.where(np.isnan(pearson), 1, pearson), allowed
+    allowed = np.maximum(np.where(clear, raised * (1 + np.sqrt(2 / df)), 1), unseen)
+    return pearson, allowed
+
+
+def _last_burst(before: Floats, sums: Floats, null: float) -> int | None:
+    """The last of these looks at which a burst overturns the evidence before it, if any does."""
+    both = np.column_stack([before, sums])
+    rate, pearson = _pearson(both)
+    if not pearson.max() > 2 * max(pearson.min(), 1):
+        return None
+    df = np.maximum(both[0] - 1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        information, squares = both[3] ** 2 / (rate * both[7]), np.maximum(pearson, 1) * df
+        now = rate[1:], information[1:], squares[1:], df[1:]
+        turns = np.flatnonzero(overturns((rate[:-1], squares[:-1], df[:-1]), now, null))
+    return int(turns[-1]) if len(turns) else None
 
 
 def _running_sums(before: Floats, stretch: list[Floats]) -> Floats:

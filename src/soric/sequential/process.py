@@ -159,13 +159,13 @@ class EProcess(Stateful):
     def pvalue(self) -> float:
         """The anytime-valid p-value: 1 over the largest e-value so far.
 
-        It never rises, unless `TTest` withdraws its evidence after a huge value.
+        It never rises, unless `TTest` or `PoissonRate` withdraws evidence after a huge value.
         """
         return math.exp(self.log_pvalue)
 
     @property
     def rejected(self) -> bool:
-        """Whether the e-value has ever reached 1 / alpha, and `TTest` has not withdrawn that."""
+        """Whether the e-value has ever reached 1 / alpha, and that has not been withdrawn."""
         return self.log_pvalue <= reachable(self.alpha, TOLERANCE, log=True)
 
     @property
