@@ -7,13 +7,14 @@ import numpy as np
 
 from soric.core.arrays import Array, Floats
 from soric.core.design import standardise
+from soric.core.neighbours import WINDOWS, resemble
 from soric.core.noise_spectrum import Spectrum
 from soric.core.statements import Note
 
 # Likelihood ratio statistics that independent noise passes about one time in 7, and one in 300.
 _SUSPECT, _CLEAR = 2.0, 9.0
 _LONGEST_FILTER = 10
-_WINDOWS = (1, 6)
+_FALSE_ALARM = 0.005
 _STRETCH, _MOST_ENTRIES = 64, 2**18
 
 SERIES = Note(
@@ -95,39 +96,21 @@ def filtered(values: Array, weights: Floats) -> Array:
     return found
 
 
-def _resemble(columns: Floats) -> bool:
-    """Whether standardised rows resemble those just before them, in one column or on the whole."""
-    from scipy.special import ndtri
-
-    (n, p), totals = columns.shape, columns.cumsum(axis=0)
-    for window in _WINDOWS:
-        before = totals[:-1].copy()
-        before[window:] -= totals[: -1 - window]
-        terms = columns[1:] * before
-        terms = np.column_stack([terms, terms.sum(axis=1)])
-        # Centring alone makes independent rows look this much unlike.
-        sums = terms.sum(axis=0) + window * np.append(np.ones(p), p)
-        spreads = np.sqrt(np.maximum(np.einsum("ij,ij->j", terms, terms), n * window / 4))
-        if np.any(sums > -ndtri(0.005 / np.append(np.full(p, p), 1)) * spreads):
-            return True
-    return False
-
-
 def alike_rows(X: Array, y: Floats) -> bool:
     """Whether neighbouring rows have similar columns. If not, shared noise changes no error.
 
     Rows that were merely sorted by y, or by its classes, are as good as independent ones.
     """
     n, steps = len(y), np.sign(np.diff(y))
-    if n < 2 * _WINDOWS[-1] or not X.size or np.count_nonzero(np.diff(steps[steps != 0])) < 2:
+    if n < 2 * WINDOWS[-1] or not X.size or np.count_nonzero(np.diff(steps[steps != 0])) < 2:
         return False
     if (count := max(_MOST_ENTRIES // X.shape[1] // _STRETCH, 8)) * _STRETCH < n:
         starts = np.linspace(0, n - _STRETCH, count, dtype=np.intp)
         rows = np.add.outer(starts, np.arange(_STRETCH)).ravel()
         X, y = X[rows], y[rows]
     columns, unit = standardise(X.astype(np.float64)), standardise(y)
-    return _resemble(columns) and _resemble(
-        standardise(columns - np.outer(unit, unit @ columns / len(y)))
+    return resemble(columns, _FALSE_ALARM) and resemble(
+        standardise(columns - np.outer(unit, unit @ columns / len(y))), _FALSE_ALARM
     )
 
 
