@@ -135,11 +135,6 @@ def test_fdr_reports_intervals_only_for_discoveries_at_the_fcr_level():
     assert found.interval_guarantee.error_rate == "FCR"
 
 
-def test_audit_catches_ignored_clusters():
-    scene = audit.scenarios["leaderboard"].using(gap=0, passage=10, labelled=False)
-    assert audit.simulate("llm.compare", scene, correction="holm", n_reps=30, rng=0).error > 0.4
-
-
 def test_every_layout_gives_one_result():
     scores, names = (graded(2, (2, 30, 3)) > 0) * 1, ["a", "b", "c"]
     expected = llm.compare(scores, models=names, baseline="B", rng=0, n_draws=199)

@@ -39,7 +39,7 @@ def test_it_is_close_to_ppi_python():
 def test_never_wider_than_the_labels_and_inside_the_scale(seed, count, noise, rounded):
     judged, labels = partly_labelled(seed, 120, count, noise)
     labels = labels.round() if rounded else labels
-    found = llm.corrected_mean(judged, labels, bounds=(0, 1))
+    found = llm.corrected_mean(judged, labels, bounds=(0, 1), cluster="none")
     alone = llm.corrected_mean(np.full(count, 0.1), labels[:count], bounds=(0, 1))
     assert found.labels_alone == pytest.approx((alone.lower[0], alone.upper[0]))
     assert found.upper[0] - found.lower[0] <= np.ptp(found.labels_alone)

@@ -25,6 +25,8 @@ from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_t_sf
 from soric.llm import entries
 from soric.llm.likelihood import ModelScorer
+from soric.llm.related_examples import check_unnumbered, share_words
+from soric.llm.text_entries import EXCHANGEABLE_ORDER, REVERSIBLE_ORDER
 
 Scorer: TypeAlias = Callable[[list[list[Any]]], Data]
 Method: TypeAlias = Literal["permutation", "t"]
@@ -42,7 +44,8 @@ class Contamination(Test):
     """One benchmark's test. For "permutation" the statistic is the total of `gains`.
 
     Attributes:
-        gains: For each shard, its score in the published order minus its mean over shuffles.
+        gains: For each shard, its score in the published order minus its mean over shuffles,
+            or where neighbours are related and that is the weaker evidence, minus its reverse's.
         null_statistics: The statistic under each permutation; None for the t-test.
 
     Examples:
@@ -210,6 +213,8 @@ def _plan(
     if isinstance(scorer, ModelScorer):
         if bad := [i for i, text in enumerate(listed) if not isinstance(text, str)]:
             raise InputError(name, f"{name}[{bad[0]}] is {listed[bad[0]]!r}; a model reads text.")
+        if strata is None:
+            check_unnumbered(listed, name)
         size = size or max(2, min(_SHARD_SIZE, scorer.capacity(listed)))
     shards = [(listed[rows], codes[rows]) for rows in spans(len(listed), size or _SHARD_SIZE)]
     movable = [(items, labels) for items, labels in shards if len(set(labels)) < len(labels)]
@@ -229,10 +234,8 @@ def shuffles_within(strata: Ints, count: int, rng: np.random.Generator) -> Array
     return orders
 
 
-def _score_shard(
-    items: list[Any], strata: Ints, scorer: Scorer, count: int, rng: np.random.Generator
-) -> Floats:
-    orders = [tuple(range(len(items))), *map(tuple, shuffles_within(strata, count, rng).tolist())]
+def _score_shard(items: list[Any], others: Array, scorer: Scorer) -> Floats:
+    orders = [tuple(range(len(items))), *map(tuple, others.tolist())]
     place = {order: row for row, order in enumerate(dict.fromkeys(orders))}
     scores = as_floats(scorer([[items[i] for i in order] for order in place]), "scores", ndim=None)
     if scores.shape != (len(place),):
@@ -242,6 +245,40 @@ def _score_shard(
             "one log-likelihood for each whole sequence.",
         )
     return scores[[place[order] for order in orders]]
+
+
+def _test_shards(
+    shards: list[tuple[list[Any], Ints]], scorer: Scorer, count: int, related: bool, **options: Any
+) -> Contamination:
+    """The test against shuffles; and if neighbours are `related`, against the reverse too.
+
+    Memory runs forwards, while neighbours on one topic help a model as much either way.
+    """
+    scored = []
+    for items, strata in track(shards, "Scoring"):
+        others = shuffles_within(strata, count, options["rng"])
+        if related:
+            others = np.vstack([others, np.arange(len(items))[::-1]])
+        scored.append(_score_shard(items, others, scorer))
+    scores = np.array(scored)
+    test = contamination_from_scores(scores[:, 0], scores[:, 1 : count + 1], **options)
+    if not related:
+        return test
+    if np.allclose(scores[:, 0], scores[:, -1], rtol=_ROUNDING, atol=0):
+        forwards = replace(test, log_pvalue=0.0)
+    else:
+        forwards = contamination_from_scores(scores[:, 0], scores[:, -1:], **options)
+    text = (
+        "Neighbouring examples share words, so the published order must also beat its reverse. "
+        f"Giving their topics as {option('strata')} keeps more power."
+    )
+    weaker = max(test, forwards, key=lambda each: each.log_pvalue)
+    return replace(
+        weaker,
+        guarantee=test.guarantee.replacing(EXCHANGEABLE_ORDER, REVERSIBLE_ORDER),
+        options=test.options,
+        notes=(*weaker.notes, Note("related_examples", text)),
+    )
 
 
 @documented(entries.CONTAMINATION)
@@ -262,7 +299,8 @@ def contamination(
 
     It asks whether a model prefers the published order of the examples to shuffles of it.
     The benchmark is cut into consecutive shards, and each is scored as published and shuffled.
-    A model trained on shuffled or reworded examples is not detected.
+    A model trained on shuffled or reworded examples is not detected. Where neighbours share
+    words and no `strata` are given, the published order must also beat its reverse.
 
     Args:
         examples: The examples in their published order, or several such lists by name.
@@ -279,6 +317,9 @@ def contamination(
 
     Returns:
         One test, or for several benchmarks the discoveries among them.
+
+    Raises:
+        Declined: If a model would read running numbers in the examples.
 
     Examples:
         >>> from soric import llm
@@ -314,12 +355,12 @@ def contamination(
     for number, (name, shards) in enumerate(plans.items()):
         generator = stream(seed, number)
         count = n_shuffles or min(_MOST_SHUFFLES, max(19, int((10 / level) ** (1 / len(shards)))))
-        scores = np.array(
-            [_score_shard(*shard, scorer, count, generator) for shard in track(shards, "Scoring")]
-        )
-        test = contamination_from_scores(
-            scores[:, 0],
-            scores[:, 1:],
+        texts = [each for items, _ in shards for each in items if isinstance(each, str)]
+        test = _test_shards(
+            shards,
+            scorer,
+            count,
+            labels.get(name) is None and share_words(texts),
             method=method,
             n_permutations=n_permutations,
             alpha=alpha,
@@ -335,11 +376,10 @@ def _corrected(
 ) -> ContaminatedBenchmarks:
     found = adjust(Checked([test.pvalue for test in tests.values()]), correction, alpha=alpha)
     single = next(iter(tests.values()))
+    assumed = dict.fromkeys(each for test in tests.values() for each in test.guarantee.assumptions)
     return ContaminatedBenchmarks(
         procedure=entries.CONTAMINATION,
-        guarantee=found.guarantee.assuming(
-            *single.guarantee.assumptions, kind=single.guarantee.kind
-        ),
+        guarantee=found.guarantee.assuming(*assumed, kind=single.guarantee.kind),
         alpha=alpha,
         rejected=found.rejected,
         adjusted_source=found.adjusted,

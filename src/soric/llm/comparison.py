@@ -24,6 +24,7 @@ from soric.llm.decisions import TESTS, Evidence, PairedTest, agreeing, needs_dra
 from soric.llm.joining import Scores, Task, named, unmatched_notes
 from soric.llm.paired import Differences, Moments
 from soric.llm.planning import check_power, required_items
+from soric.llm.runs import runs_note
 from soric.llm.scale import scale_assumption
 from soric.llm.scores import READING, load_scores, position_of
 
@@ -211,7 +212,8 @@ def compare(
             "single-step" is max-t without its step-down, so that every row has an interval.
         test: "sign-flip" is exact if differences are symmetric, and "t" is the paired t-test.
             "bounded" needs both, and that items too rare to have been drawn could not undo the
-            difference. For 0/1 scores all but "t" are McNemar's test. A cluster is one unit.
+            difference. It alone allows for runs of related items that no `cluster` marks. For
+            0/1 scores all but "t" are McNemar's test. A cluster is one unit.
         n_draws: Sign flips; by default 9,999, or up to 99,999 where the level needs more.
 
     Returns:
@@ -237,9 +239,15 @@ def compare(
         lower_is_better=lower_is_better,
     )
     cells = _cells(table, baseline)
-    tasks, differences = [cell[0] for cell in cells], [Differences.of(*cell) for cell in cells]
+    tasks = [cell[0] for cell in cells]
+    differences = [Differences.of(*cell, test, len(cells)) for cell in cells]
+    runs = [
+        task.name for task, each in zip(tasks, differences, strict=True) if each.waves is not None
+    ]
     moments = Moments.of(differences)
     notes = [*table.notes, *unmatched_notes(table), *_cautions(moments)]
+    if runs:
+        notes.append(runs_note(f"items of {named(runs)}" if len(tasks) > 1 else "items"))
     m = len(moments.total)
     stepped, resampled = correction != "single-step", correction in ("max-t", "single-step")
     if resampled and baseline is not None and len(cells) < m and _sparse(moments):
@@ -278,7 +286,7 @@ def compare(
     names = np.array(table.models, dtype=object)
     model, versus = (names[np.concatenate([cell[side] for cell in cells])] for side in (1, 2))
     losses = np.array([task.lower_is_better for task in tasks])[rows]
-    assumptions = paired_assumptions(moments, test, tasks)
+    assumptions = paired_assumptions(differences, test, tasks)
     guarantee = replace(guarantee, assumptions=(*assumptions, *guarantee.assumptions))
     return Comparison(
         procedure=entries.COMPARE,
@@ -310,14 +318,17 @@ def compare(
 
 
 def paired_assumptions(
-    moments: Moments, test: str, tasks: Sequence[Task]
+    differences: Sequence[Differences], test: str, tasks: Sequence[Task]
 ) -> tuple[Assumption, ...]:
     """What the paired tests need, for these data."""
     clustered = any(task.clusters is not None for task in tasks)
     gaps = any(np.isnan(task.values).any() for task in tasks)
-    graded = not moments.binary.all()
+    graded = not all(each.binary for each in differences)
+    runs = any(each.waves is not None for each in differences)
     return (
-        entries.INDEPENDENT_CLUSTERS if clustered else entries.INDEPENDENT_ITEMS,
+        *[entries.INDEPENDENT_CLUSTERS] * clustered,
+        *[entries.RELATED_NEIGHBOURS] * runs,
+        *[entries.INDEPENDENT_ITEMS] * (not clustered and not runs),
         *[entries.SYMMETRY] * (test == "sign-flip" and graded),
         *[scale_assumption({task.scale for task in tasks})] * (test == "bounded" and graded),
         *[entries.MISSING_AT_RANDOM] * gaps,

@@ -20,6 +20,9 @@ INDEPENDENT_ITEMS = Assumption(
 INDEPENDENT_CLUSTERS = Assumption(
     "independent_clusters", "The clusters of a task are independent draws from those of interest."
 )
+RELATED_NEIGHBOURS = Assumption(
+    "related_neighbours", "Items that are not independent lie together, in short runs."
+)
 INDEPENDENT_TASKS = Assumption("independent_tasks", "Different tasks have independent items.")
 SYMMETRY = Assumption(
     "symmetry",
@@ -128,6 +131,13 @@ COMPARE = Procedure(
             "leaderboard",
             _NULL | {"passage": 10, "labelled": False},
             {"n_draws": 199},
+            n_reps=0,
+            ordinary=("blocks",),
+        ),
+        Audit(
+            "leaderboard",
+            _NULL | {"passage": 10, "labelled": False},
+            {"n_draws": 199, "cluster": "none"},
             covered=False,
         ),
     ),
@@ -170,6 +180,12 @@ RANKS = Procedure(
             n_reps=0,
             ordinary=("blocks",),
         ),
+        Audit(
+            "near_ties",
+            {"step": 0.0, "passage": 10, "labelled": False},
+            n_reps=0,
+            ordinary=("blocks",),
+        ),
     ),
     not_ordinary={"nonlinearity": _NO_MODEL},
 )
@@ -180,9 +196,9 @@ JUDGES = Procedure(
     error_rate="coverage",
     kind="model-based",
     assumptions=(
+        INDEPENDENT_ITEMS,
         Assumption(
-            "independent_judges",
-            "Items are independent, and the families of judges lean independently of each other.",
+            "independent_judges", "The families of judges lean independently of each other."
         ),
         SKEWED_LEANINGS,
         BOUNDED_SCALE,
@@ -209,6 +225,7 @@ JUDGES = Procedure(
             n_reps=0,
             twin=Twin(),
         ),
+        Audit("entangled_judges", {"leaning": 0.0, "passage": 10}, n_reps=0, ordinary=("blocks",)),
         Audit("rare_blunders", min_power=0.9, n_reps=40),
         Audit("entangled_judges", {"labelled": False}, covered=False),
         Audit(
@@ -272,6 +289,7 @@ CORRECTED_MEAN = Procedure(
         ),
         Audit("biased_judge", {"labels": "log-normal"}, n_reps=0, ordinary=_ROUGH),
         Audit("biased_judge", {"passage": 8}, n_reps=0, ordinary=("blocks", "unequal sizes")),
+        Audit("biased_judge", {"passage": 8, "marked": False}, n_reps=0, ordinary=("blocks",)),
     ),
 )
 ARENA = Procedure(

@@ -28,6 +28,8 @@ class Task:
         items: Each item's id, where there were any.
         bounds: The least and greatest possible score, where they were given.
         lower_is_better: Whether the score is a loss.
+        starts: The first row of each task that was pooled into this one.
+        independent: Whether the items are known to be independent, however alike neighbours are.
     """
 
     name: str
@@ -38,6 +40,8 @@ class Task:
     bounds: tuple[float, float] | None = None
     lower_is_better: bool = False
     guessed: bool = False
+    starts: tuple[int, ...] = (0,)
+    independent: bool = False
 
     @property
     def scale(self) -> tuple[float, float]:

@@ -17,11 +17,33 @@ from soric.core.statements import InputError
 from soric.core.tails import log_binomial_sf, log_t_sf
 from soric.llm.joining import Task
 from soric.llm.rare_items import Side, tail_rooms, three_points, unshared_tails
+from soric.llm.runs import FALSE_ALARM, count_waves, slow_waves
 
 _BLOCK = 2**16
 _MOST_ENTRIES = 2 * 10**8
 _MOST_DIFFERENCES = 10**10
 _TAIL_SHOWN = 40  # Up to this many units say nothing of whether models go together in their tails.
+
+
+def _waves(task: Task, values: Floats, columns: Floats, chance: float) -> Floats | None:
+    """The slow waves of each column, if in some task the models' luck comes in runs."""
+    parts, counts = np.split(values, task.starts[1:]), []
+    for part in parts:
+        luck = _centred(part - np.nanmean(part, axis=1, keepdims=True))
+        if count := count_waves(luck, part, chance / len(parts)):
+            counts.append(count * len(values) // len(part))
+    if not counts:
+        return None
+    centred = np.concatenate([_centred(part) for part in np.split(columns, task.starts[1:])])
+    return slow_waves(centred.T, min(counts))
+
+
+def _centred(values: Floats) -> Floats:
+    """The values less their column's mean, and 0 where missing."""
+    present = ~np.isnan(values)
+    filled = np.where(present, values, 0)
+    found: Floats = filled - present * (filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +59,8 @@ class Differences:
     beyond for a longer tail. An item that far out would be so for both models, as far as
     their scores go together, so only their share of `variances` that differs counts. Skewed
     differences then lengthen the room.
+
+    Where items come in runs, `waves` holds the slow waves of each column of `basis`.
     """
 
     basis: Floats
@@ -49,10 +73,13 @@ class Differences:
     blurred: Bools
     open_rooms: Floats | None
     variances: Floats
+    waves: Floats | None
 
     @classmethod
-    def of(cls, task: Task, first: Ints, second: Ints) -> "Differences":
-        """The differences of models `first` minus models `second`."""
+    def of(
+        cls, task: Task, first: Ints, second: Ints, test: str = "bounded", n_tasks: int = 1
+    ) -> "Differences":
+        """The differences of models `first` minus models `second`, for one of so many tasks."""
         kept = ~np.isnan(task.values).all(axis=1)
         values = task.values[kept]
         present = ~np.isnan(values)
@@ -83,7 +110,10 @@ class Differences:
             basis, sizes = (np.add.reduceat(each[order], starts) for each in (basis, sizes))
         low, high = task.scale
         binary = task.clusters is None and bool(((values == 0) | (values == 1) | ~present).all())
-        binary &= (low, high) == (0, 1)
+        waves = None
+        if test == "bounded" and task.clusters is None and not task.independent:
+            waves = _waves(task, values, columns, FALSE_ALARM / n_tasks)
+        binary &= (low, high) == (0, 1) and waves is None
         means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
         each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
         # A tail longer than an exponential's may well pass the top that was guessed.
@@ -98,8 +128,8 @@ class Differences:
                 longer = unshared_tails(np.abs(values), first, second)
                 open_rooms += longer[:, ::-1] if low == 0 else longer
             variances = np.sqrt(each[first]) * np.sqrt(each[second])
-        blurred, span = short[first] & short[second], high - low
-        return cls(basis, sizes, left, right, span, rooms, binary, blurred, open_rooms, variances)
+        scale = high - low, rooms, binary, short[first] & short[second], open_rooms, variances
+        return cls(basis, sizes, left, right, *scale, waves)
 
     def moments(self) -> Iterator["Moments"]:
         """The sums that tests and intervals need, for a block of cells at a time."""
@@ -127,9 +157,15 @@ class Differences:
                 rooms += (longer := tail_rooms(points, shares))
                 # The room for a long tail is a guess, which has no slack to spare.
                 blurred &= (rooms <= self.rooms[cells]) | ~longer.any(axis=1, keepdims=True)
+            df = np.maximum(n_units - 1, 1)
+            if self.waves is not None:
+                slow = np.square(self.waves[left] - self.waves[right]).sum(axis=1)
+                scatter = np.maximum(scatter, slow * df / n_units)
+                df = np.clip(self.waves.shape[1] * n_units // len(self.basis), 1, df)
             yield Moments(
                 n_items=n_items.astype(np.intp),
                 n_units=n_units,
+                df=df,
                 wins=wins,
                 losses=losses,
                 total=total,
@@ -153,11 +189,12 @@ class Moments:
     Attributes:
         n_items: Items that both models have.
         n_units: Independent units among them.
+        df: The degrees of freedom of the standard error.
         wins: Units with a positive difference.
         losses: Units with a negative one.
         total: The sum of the differences.
         squares: The sum of their squares.
-        scatter: The sum of squared residuals about the mean per item.
+        scatter: The sum of squared residuals about the mean per item, widened for any runs.
         reach: The largest difference; where all are zero, the largest that the scores allow.
         signs_only: Whether all nonzero differences have one size, as with 0/1 scores.
         binary: Whether the scores are 0/1 and not clustered.
@@ -170,6 +207,7 @@ class Moments:
 
     n_items: Ints
     n_units: Ints
+    df: Ints
     wins: Ints
     losses: Ints
     total: Floats
@@ -215,7 +253,7 @@ class Moments:
     def t_pvalues(self) -> Floats:
         """The two-sided paired t-test, or the sign test where there is no spread."""
         t = np.abs(self.difference) / self.se
-        tail = log_t_sf(np.nan_to_num(t), np.maximum(self.n_units - 1, 1))
+        tail = log_t_sf(np.nan_to_num(t), self.df)
         return np.where(np.isnan(t), self.sign_pvalues(), np.minimum(1.0, 2 * np.exp(tail)))
 
     def gaffke_pvalues(self) -> Floats:
@@ -236,7 +274,7 @@ class Moments:
         known = np.nan_to_num(levels, nan=0.5)
         exact = self.binary & (test != "t" and not maximum)  # McNemar's test is Gaffke's.
         guarded = exact | np.isnan(self.se) | (test == "bounded")
-        student = -stdtrit(np.maximum(self.n_units - 1, 1), known / 2) * np.nan_to_num(self.se)
+        student = -stdtrit(self.df, known / 2) * np.nan_to_num(self.se)
         student = np.where(self.n_units < 2, np.inf, np.where(exact, 0, student))
         chance = np.where(exact | (test != "bounded"), known / 2, known)
         both = np.vstack([self.points, -self.points]), np.tile(self.counts, (2, 1))

@@ -17,6 +17,7 @@ from soric.core.statements import InputError, Note
 from soric.llm import entries
 from soric.llm.joining import named
 from soric.llm.rare_items import both_sides
+from soric.llm.runs import count_waves, runs_note, says_independent, slow_waves
 from soric.llm.scale import scale_assumption, score_bounds
 from soric.llm.spread import Spread
 
@@ -147,6 +148,7 @@ def judges(
     bounds: Data,
     baseline: Data = None,
     truth: Data = None,
+    cluster: Data = None,
     null: float = 0.0,
     leanings: Literal["skewed", "normal"] = "skewed",
     alpha: float = 0.05,
@@ -167,6 +169,8 @@ def judges(
         baseline: The same judges' scores for another system, to subtract.
         truth: Trusted scores (with `baseline`, differences), NaN where an item has none. They
             inform only the diagnostics; `corrected_mean` corrects the score with them.
+        cluster: A label per item, shared by items that are not independent. With none given,
+            runs of related items are looked for; "none" says that the items are independent.
         null: The value that `pvalue` tests, such as 0.5 for a win rate.
         leanings: "skewed" holds for leanings as skewed as an exponential law, which a few
             families cannot rule out. "normal" is Student's t over families, which is narrower.
@@ -184,7 +188,11 @@ def judges(
     alpha, null = check_alpha(alpha), check_number(null, "null")
     check_choice(leanings, "leanings", ("skewed", "normal"))
     values, names = by_judge(scores, "scores")
-    aligned(scores=first_judge(scores), baseline=first_judge(baseline), truth=truth)
+    if independent := says_independent(cluster):
+        cluster = None
+    aligned(
+        scores=first_judge(scores), baseline=first_judge(baseline), truth=truth, cluster=cluster
+    )
     given = {"scores": values}
     if baseline is not None:
         values, given["baseline"] = minus(values, names, baseline)
@@ -225,7 +233,14 @@ def judges(
         covariance = _error_covariance(values[rows], trusted[rows], kin)
         bias = (values[rows] - trusted[rows, None]).mean(axis=0)
 
-    values = values[complete]
+    values, guarantee, clusters = values[complete], entries.JUDGES.guarantee(alpha), None
+    if cluster is not None:
+        clusters = as_groups(cluster, "cluster")[0]
+        check_length(clusters, "cluster", len(complete), "scores")
+        clusters = np.unique(clusters[complete], return_inverse=True)[1]
+        if not clusters.any():
+            raise InputError("cluster", "At least two clusters need an item that all judges score.")
+        guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.INDEPENDENT_CLUSTERS)
     by_family = values @ ((codes[:, None] == np.arange(len(distinct))) / np.bincount(codes))
     estimate, means = by_family.mean(), (by_family.mean(axis=1), by_family.mean(axis=0))
     ends = (low, high) if baseline is None else (low - high, high - low)
@@ -240,17 +255,25 @@ def judges(
     else:
         variances = np.array([each.var(ddof=1) / len(each) for each in means])
         df = np.array(by_family.shape) - 1.0
-        sides = both_sides(means[0] - estimate, np.abs(estimate - np.array(ends)))
+        units = means[0] - estimate
+        if clusters is not None:
+            units = np.bincount(clusters, units) * ((clusters.max() + 1) / len(units))
+            variances[0], df[0] = units.var(ddof=1) / len(units), len(units) - 1
+        elif not independent and (count := count_waves(units[:, None], values)):
+            slow = np.square(slow_waves(units, count)).sum() / len(units) ** 2
+            variances[0], df[0] = max(variances[0], slow), 2 * count
+            guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.RELATED_NEIGHBOURS)
+            notes.append(runs_note())
+        sides = both_sides(units, np.abs(estimate - np.array(ends)))
         # What the items' noise adds to the families' spread is an average, and so is not skewed.
         residuals = by_family - means[0][:, None] - means[1] + estimate
-        noise = np.square(residuals).sum() / df.prod() / by_family.size
+        noise = np.square(residuals).sum() / ((len(values) - 1) * df[1]) / by_family.size
         skewed = max(variances[1] - noise, 0.0) * (leanings == "skewed")
         reaches = np.array([means[1].max() - estimate, estimate - means[1].min()])
         opposite, squeezed = reaches / (means[1].std(ddof=1) or 1), baseline is None
         spread = Spread(estimate, variances**0.5, df, skewed, opposite, sides, ends, squeezed)
         se, limits = math.sqrt(variances.sum()), spread.limits(alpha)
         pvalue = spread.pvalue(null)
-    guarantee = entries.JUDGES.guarantee(alpha)
     if leanings == "normal":
         guarantee = guarantee.replacing(entries.SKEWED_LEANINGS, entries.NORMAL_LEANINGS)
     return JudgedScore(

@@ -1,7 +1,7 @@
 """Prediction-powered inference: a judge's scores for all items, corrected by labels for a few."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from soric.core.statements import Declined, InputError, Note
 from soric.llm import entries
 from soric.llm.panel import by_judge, first_judge, minus
 from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
+from soric.llm.runs import count_waves, runs_note, says_independent, slow_waves
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
@@ -102,12 +103,15 @@ class _Sums:
         units: Their units, numbered from 0.
         shares: What each of those units adds to those means, by judge.
         covariance: The covariance of those means.
+        runs: Where neighbouring items are alike, all their centred scores, the labelled rows, and
+            the number of slow waves.
     """
 
     judged: Floats
     units: Ints
     shares: Floats
     covariance: Floats
+    runs: tuple[Floats, Ints, int] | None = None
 
     @classmethod
     def of(cls, centred: Floats, rows: Ints, codes: Ints | None) -> "_Sums":
@@ -136,12 +140,20 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
     sizes, by_unit = np.bincount(sums.units), np.bincount(sums.units, errors - errors.mean())
     drawn, effective = max(weights @ sums.covariance @ weights, 0), n**2 / float(sizes @ sizes)
     variance = max(by_unit @ (by_unit + 2 * sums.shares @ weights) + drawn, 0)
+    variance, df = variance * effective / (effective - 1), effective - 1 - mix.shape[1]
+    if sums.runs:
+        centred, rows, count = sums.runs
+        influence = centred @ weights / len(centred)
+        influence[rows] += by_unit
+        variance = max(variance, np.square(slow_waves(influence, count)).sum())
+        # Labels in one stretch of the rows fill only that share of the waves.
+        df = min(df, 2 * count * (np.ptp(rows) + 1) / len(centred))
     expected = np.clip([predicted.max(), predicted.min()], *ends)
     return _Fit(
         estimate=float(labels.mean() - shift @ slopes),
         weights=weights,
-        se=math.sqrt(variance * effective / (effective - 1)),
-        df=max(effective - 1 - mix.shape[1], 1),
+        se=math.sqrt(variance),
+        df=max(df, 1),
         judged_se=math.sqrt(drawn),
         sides=both_sides(np.asarray(len(sizes) * by_unit, float), np.abs(expected - ends)),
     )
@@ -191,7 +203,8 @@ def corrected_mean(
         labels: The trusted score of each item, and NaN where it has none.
         baseline: The same judges' scores for another system, to subtract.
         baseline_labels: That system's labels. Without them, `labels` must be differences.
-        cluster: A label per item, shared by items that are not independent.
+        cluster: A label per item, shared by items that are not independent. With none given,
+            runs of related items are looked for; "none" says that the items are independent.
         bounds: The least and greatest possible label of one system. By default 0 to 1, 5, 10 or
             100 where the labels fit that, and else from 0 or the lowest to the highest,
             and beyond that on the side of a long tail.
@@ -212,6 +225,8 @@ def corrected_mean(
         (array([0.4]), array([0.6]))
     """
     alpha, null = check_alpha(alpha), check_number(null, "null")
+    if independent := says_independent(cluster):
+        cluster = None
     rows = {"judged": first_judge(judged), "labels": labels, "baseline": first_judge(baseline)}
     aligned(**rows, baseline_labels=baseline_labels, cluster=cluster)
     values, names = by_judge(judged, "judged")
@@ -257,8 +272,11 @@ def corrected_mean(
     count, means = values.shape[1], values.mean(axis=0)
     # A judge who never varies must come out as exactly 0, whatever the rounding of its mean.
     means = np.where((values == values[0]).all(axis=0), values[0], means)
-    sums = _Sums.of(values - means, seen, codes)
+    sums = _Sums.of(centred := values - means, seen, codes)
     _check_random(sums, len(values))
+    if codes is None and not independent and (waves := count_waves(centred, values)):
+        sums = replace(sums, runs=(centred, seen, waves))
+        notes.append(runs_note())
     mixes = [np.zeros((count, 0)), np.full((count, 1), 1 / count), np.eye(count)][: 2 + (count > 1)]
     most = len(sums.shares) / _LABELS_PER_WEIGHT
     tried = (_fit(sums, mix, truth, ends) for mix in mixes if mix.shape[1] <= most)
@@ -273,6 +291,8 @@ def corrected_mean(
     guarantee = entries.CORRECTED_MEAN.guarantee(alpha)
     if cluster is not None:
         guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.INDEPENDENT_CLUSTERS)
+    if sums.runs:
+        guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.RELATED_NEIGHBOURS)
     return CorrectedMean(
         procedure=entries.CORRECTED_MEAN,
         guarantee=guarantee.replacing(entries.BOUNDED_SCALE, scale_assumption({ends})),

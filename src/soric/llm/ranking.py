@@ -21,6 +21,7 @@ from soric.llm.comparison import check_models, draw_count, paired_assumptions, w
 from soric.llm.decisions import TESTS, PairedTest, needs_draws, weigh
 from soric.llm.joining import Scores, Task, named, unmatched_notes
 from soric.llm.paired import Differences, Moments
+from soric.llm.runs import runs_note
 from soric.llm.scores import READING, load_scores, position_of
 
 
@@ -139,7 +140,10 @@ def _pooled(scores: Scores) -> tuple[Task, int, list[Note]]:
         clusters = np.concatenate(codes)
     loss = len(losses) == len(used)
     pooled = Task("all", values, clusters, bounds=(min(ends), max(ends)), lower_is_better=loss)
-    pooled = replace(pooled, guessed=any(task.open_ended for task, _ in used))
+    guessed = any(task.open_ended for task, _ in used)
+    starts = np.cumsum([0, *(rows.sum() for _, rows in used[:-1])]).tolist()
+    independent = used[0][0].independent
+    pooled = replace(pooled, guessed=guessed, starts=tuple(starts), independent=independent)
     return pooled, len(used), notes
 
 
@@ -204,7 +208,8 @@ def ranks(
         table, options["task"] = Scores(table.models, (chosen,), table.notes), chosen.name
     pooled, n_tasks, notes = _pooled(table)
     first, second = np.triu_indices(count, 1)
-    differences = [Differences.of(pooled, first, second)]
+    differences = [Differences.of(pooled, first, second, test)]
+    notes += [runs_note()] * (differences[0].waves is not None)
     moments = Moments.of(differences)
     n_draws = draw_count(n_draws, alpha if maximum else alpha / len(first), len(first))
     seed = None
@@ -221,7 +226,7 @@ def ranks(
             )
         )
     exact = n_tasks == 1 and not maximum and test != "t" and moments.binary.all()
-    assumptions = paired_assumptions(moments, test, table.tasks)
+    assumptions = paired_assumptions(differences, test, table.tasks)
     return Ranks(
         procedure=entries.RANKS,
         guarantee=Guarantee(

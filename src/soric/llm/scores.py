@@ -15,6 +15,7 @@ from soric.core.inputs import as_floats, as_groups
 from soric.core.labels import aligned, column_labels, row_labels
 from soric.core.statements import InputError
 from soric.llm.joining import Scores, Task, join, named
+from soric.llm.runs import says_independent
 from soric.llm.scale import score_bounds
 
 _ONLY_TASK = "all"
@@ -23,7 +24,8 @@ READING = {
     "metric": "The metric, scorer or score column, for the tasks that have it.",
     "filter": "The harness's answer filter, for the tasks that have it.",
     "cluster": "What marks items that share a passage: a column, a field of the harness's `doc`\n"
-    "or of Inspect's `metadata`, one label per item, or such labels by task.",
+    "or of Inspect's `metadata`, one label per item, or such labels by task. With none\n"
+    'given, runs of related items are looked for; "none" says that the items are independent.',
     "domains": "Each task's domain, for TreeBH, unless a table has a `domain` column.",
     "bounds": "The least and greatest possible score. By default 0 to 1, 5, 10 or 100 where a\n"
     "task's scores fit that, and else from 0 or the lowest score to the highest. A long tail\n"
@@ -74,6 +76,8 @@ def load_scores(
         ('a', 'b')
     """
     check_choice(match, "match", ("content", "id"))
+    if independent := says_independent(cluster):
+        cluster = None
     field = cluster if isinstance(cluster, str) else None
     options: dict[str, Any] = {"cluster": field, "item": item, "metric": metric, "sheet": sheet}
     sources: list[tuple[str | None, Any]] = []
@@ -124,7 +128,13 @@ def load_scores(
     if bounds is not None:
         bounds = score_bounds(bounds, {f"task {t.name!r}": t.values for t in found.tasks})
     scaled = (
-        replace(t, bounds=bounds or t.bounds, lower_is_better=t.lower_is_better or t.name in losses)
+        replace(
+            t,
+            clusters=None if independent else t.clusters,
+            independent=independent or t.independent,
+            bounds=bounds or t.bounds,
+            lower_is_better=t.lower_is_better or t.name in losses,
+        )
         for t in found.tasks
     )
     return replace(found, tasks=tuple(scaled))

@@ -186,16 +186,22 @@ RADIOACTIVITY = Procedure(
     ),
 )
 _QUICK = {"n_permutations": 199, "n_shuffles": 9}
+EXCHANGEABLE_ORDER = Assumption(
+    "exchangeable_order",
+    "The published order is as likely as any shuffle of it (within strata, where given).",
+)
+REVERSIBLE_ORDER = Assumption(
+    "reversible_order",
+    "Where neighbours are related, the published order is as likely as its reverse: no example "
+    "follows on from the one before.",
+)
 CONTAMINATION = Procedure(
     name="llm.contamination",
     title="the sharded canonical-order test",
     purpose="Test whether a model was trained on a benchmark.",
     error_rate="type I error",
     assumptions=(
-        Assumption(
-            "exchangeable_order",
-            "The published order is as likely as any shuffle of it (within strata, where given).",
-        ),
+        EXCHANGEABLE_ORDER,
         Assumption(
             "independent_of_order", "An uncontaminated model was made independently of that order."
         ),
@@ -217,6 +223,10 @@ CONTAMINATION = Procedure(
         Audit("ordered_benchmark", {"memory": 0.7}, _QUICK, min_power=0.8, n_reps=50),
         Audit("ordered_benchmark", {"topics": 12}, _QUICK, n_reps=100),
         Audit("ordered_benchmark", {"topics": 12, "labelled": False}, _QUICK, covered=False),
+        Audit("worded_benchmark", {}, _QUICK, n_reps=30, ordinary=("blocks", "unequal sizes")),
+        Audit("worded_benchmark", {"topical": 0.1}, _QUICK, n_reps=0, ordinary=("blocks",)),
+        Audit("worded_benchmark", {"examples": 20}, _QUICK, n_reps=0, ordinary=("small n",)),
+        Audit("worded_benchmark", {"memory": 8.0}, _QUICK, min_power=0.7, n_reps=0),
     ),
 )
 CONTAMINATION_FROM_SCORES = Procedure(

@@ -121,11 +121,12 @@ def biased_judge(
     labelled: int = 60,
     labels: str = "graded",
     passage: int = 1,
+    marked: bool = True,
 ) -> Sample:
     """A generous judge whose scores bend with the labels, of which only some are known.
 
     `labels` are "graded" from 0 to 1, "pass" (19 in 20) or "log-normal". With `passage`, items
-    come in clusters of about that size, which share their quality.
+    come in clusters of about that size, which share their quality, and `marked` says so.
     """
     size = size_of(items, "items", 10**6)
     cluster = np.sort(rng.integers(-(-size // size_of(passage, "passage")), size=size))
@@ -140,4 +141,5 @@ def biased_judge(
     judged = expit(1 + 2 * quality + rng.standard_normal(size))
     count = size_of(labelled, "labelled", size, least=2) * (3 if passage > 1 else 1)
     known = np.where(np.arange(size) < count, truth, np.nan)
-    return Sample((judged, known), np.array([mean]), {"cluster": cluster} if passage > 1 else {})
+    options = {"cluster": cluster} if passage > 1 and marked else {}
+    return Sample((judged, known), np.array([mean]), options)

@@ -118,11 +118,17 @@ def score_ranks(result: Any, accuracy: Floats) -> tuple[float, float]:
 
 @scenario(score=score_ranks, power_name="pairs ordered")
 def near_ties(
-    rng: Generator, *, models: int = 8, items: int = 500, step: float = 0.002, passage: int = 1
+    rng: Generator,
+    *,
+    models: int = 8,
+    items: int = 500,
+    step: float = 0.002,
+    passage: int = 1,
+    labelled: bool = True,
 ) -> Sample:
     """Models whose accuracies differ by `step` from one to the next, in passages of items."""
     accuracy = 0.5 + step * np.arange(size_of(models, "models", 100))
-    options = {"cluster": np.arange(items) // passage} if passage > 1 else {}
+    options = {"cluster": np.arange(items) // passage} if passage > 1 and labelled else {}
     return Sample(
         (_item_scores(rng, accuracy[None], items, 1.0, passage)[0] > 0,), accuracy, options
     )
@@ -140,19 +146,21 @@ def entangled_judges(
     labelled: bool = True,
     skewed: bool = False,
     rough: bool = False,
+    passage: int = 1,
 ) -> Sample:
     """Judges who share their family's leaning and its mistakes on each item.
 
     Unless `labelled`, each judge is passed off as a family of its own. If `skewed`, the
     leanings are exponential, not normal. If `rough`, families differ in size and in their
-    noise, which is log-normal.
+    noise, which is log-normal. Runs of `passage` items share their quality.
     """
     family = np.arange(size_of(families, "families", 100)).repeat(size_of(members, "members", 100))
     leanings = (
         rng.exponential(leaning, families) - leaning if skewed else rng.normal(0, leaning, families)
     )
     shared = rng.normal(leanings, 1, (size_of(items, "items"), families))
-    scores = rng.normal(lead, 0.5, (items, 1)) + rng.normal(shared[:, family], 0.5)
+    quality = rng.normal(lead, 0.5, (items, 1))[np.arange(items) // size_of(passage, "passage")]
+    scores = quality + rng.normal(shared[:, family], 0.5)
     if rough:
         scores += (noise(rng, "log-normal", (items, families)) * np.linspace(0.2, 2, families))[
             :, family
@@ -266,6 +274,36 @@ def ordered_benchmark(
 
     options = {"strata": topic} if topics > 1 and labelled else {}
     return Sample((list(range(size)), scorer), memory > 0, options)
+
+
+@scenario(score=score_test)
+def worded_benchmark(
+    rng: Generator, *, examples: int = 100, topical: float = 0.5, memory: float = 0.0
+) -> Sample:
+    """Texts in runs of about five on a topic, which supplies the `topical` share of their words.
+
+    The model likes words that it has just read, and topics for their own sake too. `memory` is
+    its extra liking for the published successor.
+    """
+    size = size_of(examples, "examples", 2000)
+    topic = np.cumsum(rng.random(size) < 0.2)
+    own = 500 + 20 * topic[:, None] + rng.integers(20, size=(size, 15))
+    words = np.where(rng.random(own.shape) < topical, own, rng.zipf(1.3, own.shape) % 500)
+    sets = np.zeros((size, words.max() + 1), np.float32)
+    sets[np.arange(size)[:, None], words] = np.sqrt(np.log(2 + np.minimum(words, 500)) / 6)
+    liking = (
+        sets @ sets.T + 2 * topical * (topic[:, None] == topic) + memory * np.eye(size, k=1) / 10
+    )
+    liking -= rng.standard_exponential((size, size))
+    letters = str.maketrans("0123456789", "abcdefghij")
+    texts = [" ".join(map(str, row)).translate(letters) for row in words.tolist()]
+    place = {text: row for row, text in enumerate(texts)}
+
+    def scorer(sequences: list[list[str]]) -> Floats:
+        orders = np.array([[place[text] for text in each] for each in sequences])
+        return liking[orders[:, :-1], orders[:, 1:]].sum(axis=1)  # type: ignore[no-any-return]
+
+    return Sample((texts, scorer), memory > 0)
 
 
 @scenario(score=score_test)

@@ -70,7 +70,8 @@ def command(
         metric: The metric, scorer or score column.
         filter: The harness's answer filter.
         cluster: The column, or field of doc or metadata, that marks items sharing a passage.
-            For votes, a column of prompts or voters; repeat it for both, or give none.
+            For votes, a column of prompts or voters; repeat it for both. none says that the items
+            or votes are independent.
         position_bias: For votes, fit an advantage for the left side. By default that is done where
             some models had that side more than by chance.
         match: id pairs the items of logs even where their questions differ in wording.

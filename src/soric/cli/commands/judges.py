@@ -52,15 +52,13 @@ def command(
         score: Likewise, the column of scores.
         truth: A column of trusted scores for some items, empty for the rest. The result is then
             the mean trusted score of all items, and needs neither --bounds nor families.
-        cluster: With --truth, a column that marks items which are not independent.
+        cluster: A column that marks items which are not independent, or none if all are.
         leanings: The law of the families' leanings. normal gives a narrower interval.
     """
     if family and families is not None:
         raise ValueError("Give either --family or --families.")
     if truth is None and bounds is None:
         raise ValueError("Give --bounds, the least and greatest score that a judge could give.")
-    if truth is None and cluster is not None:
-        raise ValueError("--cluster needs --truth.")
     pairs = _pairs(family) if families is None else read_families(read_table(families))
     panel, *others = (
         read_panel(
@@ -70,7 +68,7 @@ def command(
             item=item,
             score=score,
             truth=truth,
-            cluster=cluster if path == file else None,
+            cluster=cluster if path == file and cluster != "none" else None,
         )
         for path in ([file] if baseline is None else [file, baseline])
     )
@@ -85,6 +83,7 @@ def command(
             notes.append(Note("unmatched", text))
     judged = dict(zip(panel.families, panel.scores.T, strict=True))
     shared: dict[str, Any] = {"baseline": subtracted, "null": null or 0.0, "alpha": alpha}
+    shared["cluster"] = cluster if cluster == "none" else panel.clusters
     trusted = (
         panel.truth if panel.truth is None or their_truth is None else panel.truth - their_truth
     )
@@ -104,7 +103,6 @@ def command(
             judged,
             panel.truth,
             baseline_labels=their_truth,
-            cluster=panel.clusters,
             bounds=bounds,
             **shared,
         )

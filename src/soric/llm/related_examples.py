@@ -1,0 +1,46 @@
+"""What a benchmark's text shows of its order, which any model could prefer without memory."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from soric.core.design import standardise
+from soric.core.neighbours import resemble
+from soric.core.statements import Declined, option
+
+_WORD = re.compile(r"[a-z0-9]+|\w")  # Other scripts may have no spaces.
+_NUMBER = re.compile(r"[0-9]{1,15}")
+_SORTED = 4.5  # Standard errors of the rises among neighbours that chance does not explain.
+_FALSE_ALARM = 0.003
+_FEWEST_TEXTS, _MOST_TEXTS, _COLUMNS = 12, 500, 1024
+
+
+def check_unnumbered(texts: Sequence[str], name: str) -> None:
+    """Decline examples with running numbers: a model that can count prefers their order."""
+    numbers = [_NUMBER.findall(text) or ["nan"] for text in texts]
+    for what, place in ("first", 0), ("last", -1):
+        steps = np.sign(np.nan_to_num(np.diff([float(each[place]) for each in numbers])))
+        stretches = np.count_nonzero(np.diff(steps != 0, prepend=False) & (steps != 0))
+        if abs(steps.sum()) > _SORTED * math.sqrt((steps @ steps + 2 * stretches) / 3):
+            raise Declined(
+                "numbered_examples",
+                f"The order of {name} follows each one's {what} number, which a model prefers "
+                "without having seen them. Leave ids and running numbers out of the text, or give "
+                f"{option('strata')} within which the order is arbitrary.",
+            )
+
+
+def share_words(texts: Sequence[str]) -> bool:
+    """Whether neighbours have more words in common than other examples do."""
+    words = [dict.fromkeys(_WORD.findall(text.casefold())) for text in texts[:_MOST_TEXTS]]
+    counts = Counter(word for each in words for word in each)
+    column = {word: i % _COLUMNS for i, word in enumerate(w for w in counts if counts[w] > 1)}
+    if len(words) < _FEWEST_TEXTS or not column:
+        return False
+    used = np.zeros((len(words), min(len(column), _COLUMNS)))
+    for row, each in zip(used, words, strict=True):
+        row[[column[word] for word in each if word in column]] = 1
+    return resemble(standardise(used), _FALSE_ALARM)

@@ -1,0 +1,105 @@
+"""Related items and examples that no label marks."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from soric import audit, llm
+from soric.core.statements import Declined
+from soric.llm.related_examples import check_unnumbered, share_words
+from soric.llm.runs import slow_waves
+from tests.cli.runner import run_soric
+
+QUICK = {"n_permutations": 199, "n_shuffles": 9}
+
+
+def keys(result):
+    return {note.key for note in result.notes}
+
+
+def test_waves_match_the_periodogram():
+    series, times = np.random.default_rng(0).normal(size=50), 2 * np.pi * np.arange(50) / 50
+    powers = [
+        (series @ np.cos(k * times)) ** 2 + (series @ np.sin(k * times)) ** 2 for k in (1, 2, 3)
+    ]
+    assert np.square(slow_waves(series, 3)).sum() == pytest.approx(np.mean(powers))
+
+
+@pytest.mark.parametrize(
+    ("name", "scene", "settings"),
+    [
+        ("compare", "leaderboard", {"gap": 0, "tasks": 1, "labelled": False}),
+        ("ranks", "near_ties", {"step": 0, "labelled": False}),
+        ("judges", "entangled_judges", {"leaning": 0, "families": 12, "members": 1}),
+        ("corrected_mean", "biased_judge", {"marked": False}),
+    ],
+)
+def test_level_holds_in_runs_and_fails_without_the_check(name, scene, settings):
+    # Over 80 runs, an error of 0.05 passes 0.13 about 1 time in 400.
+    scenario = audit.scenarios[scene].using(passage=12, **settings)
+    options = {"n_reps": 80, "rng": 0} | ({"n_draws": 199} if name == "compare" else {})
+    assert audit.simulate(f"llm.{name}", scenario, **options).error < 0.13
+    assert audit.simulate(f"llm.{name}", scenario, cluster="none", **options).error > 0.13
+
+
+def test_runs_keep_most_of_the_power_of_their_labels():
+    scene = audit.scenarios["leaderboard"].using(tasks=1, items=1000, passage=5, gap=0.1)
+    marked, unmarked = (
+        audit.simulate(
+            "llm.compare", scene.using(labelled=labelled), n_draws=199, n_reps=40, rng=0
+        ).power
+        for labelled in (True, False)
+    )
+    assert marked > 0.7 and unmarked > marked - 0.1  # Two standard errors of their difference.
+
+
+def test_independent_items_seldom_raise_the_alarm_even_when_sorted():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(100):
+        passed = rng.normal(size=(150, 1)) + rng.normal(size=(150, 3)) > 0
+        alarms += "runs" in keys(llm.compare(passed, correction="holm"))
+        ordered = passed[np.lexsort(passed.T)]
+        assert "runs" not in keys(llm.compare(ordered, correction="holm"))
+    assert alarms <= 7  # A rate of 0.03 passes this 1 time in 100.
+
+
+def test_runs_change_the_guarantee_and_the_command_can_waive_them(tmp_path):
+    scene = audit.scenarios["leaderboard"].using(tasks=1, passage=10, labelled=False)
+    passed = scene.sample(np.random.default_rng(0)).args[0][0] * 1
+    found = llm.compare(passed, correction="holm", rng=0)
+    assert found.guarantee.kind == "asymptotic"
+    assert "related_neighbours" in {each.key for each in found.guarantee.assumptions}
+    pl.DataFrame(passed, schema=list("abcd"), orient="row").write_csv(file := tmp_path / "s.csv")
+    for flags, noted in ([], True), (["--cluster", "none"], False):
+        assert ("look alike" in str(run_soric("compare", file, "--json", *flags).json)) == noted
+
+
+def test_judges_cluster_repeated_items_as_one():
+    scores, families = audit.scenarios["entangled_judges"].sample(np.random.default_rng(0)).args
+    once = llm.judges(scores, families, bounds=(-9, 9), leanings="normal", cluster="none")
+    items = np.tile(np.arange(len(scores)), 3)
+    thrice = llm.judges(scores[items], families, bounds=(-9, 9), leanings="normal", cluster=items)
+    assert (*thrice.lower, *thrice.upper) == pytest.approx((*once.lower, *once.upper))
+
+
+def test_a_shared_topic_does_not_pass_for_memory():
+    scene = audit.scenarios["worded_benchmark"]
+    # Over 60 runs, an error of 0.05 passes 0.14 about 1 time in 300.
+    assert audit.simulate("llm.contamination", scene, n_reps=60, rng=0, **QUICK).error < 0.14
+    one = np.zeros(100)  # One stratum vouches for the order, which is the unguarded test.
+    assert audit.simulate("llm.contamination", scene, n_reps=10, rng=0, strata=one).error > 0.8
+    trained = scene.using(memory=8.0)
+    assert audit.simulate("llm.contamination", trained, n_reps=20, rng=0, **QUICK).power > 0.8
+
+
+def test_shuffled_examples_share_no_words():
+    rng = np.random.default_rng(0)
+    texts = audit.scenarios["worded_benchmark"].sample(rng).args[0]
+    assert share_words(texts) and not share_words(rng.permutation(texts).tolist())
+
+
+def test_running_numbers_are_declined():
+    terms = np.random.default_rng(0).integers(99, size=(40, 2))
+    check_unnumbered([f"{a} + {b}" for a, b in terms], "examples")
+    with pytest.raises(Declined, match="first number"):
+        check_unnumbered([f"Q{i}: {a} + {b}" for i, (a, b) in enumerate(terms)], "examples")
