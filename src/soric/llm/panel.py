@@ -236,7 +236,7 @@ def judges(
     values, guarantee, clusters = values[complete], entries.JUDGES.guarantee(alpha), None
     if cluster is not None:
         clusters = as_groups(cluster, "cluster")[0]
-        check_length(clusters, "cluster", len(complete), "scores")
+        check_length(clusters, "cluster", np.size(complete), "scores")
         clusters = np.unique(clusters[complete], return_inverse=True)[1]
         if not clusters.any():
             raise InputError("cluster", "At least two clusters need an item that all judges score.")

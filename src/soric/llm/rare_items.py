@@ -131,7 +131,7 @@ class Side:
         room = np.maximum(np.maximum(room, -heights.min(axis=0)[0]), 1e-300)
         heights[:-1] = 1 + heights[:-1] / room
         size = weights.sum(axis=0)[0]
-        slack = _slack(np.minimum(heights[:-1, 0], 1e9), weights[:-1, 0]) * blurred
+        slack = _slack(np.minimum(heights[:-1, 0], 1e9), weights[:-1, 0]) * np.asarray(blurred)
         return cls(heights, weights / size, size, room, slack)
 
     def _mean(self, values: Floats) -> Floats:

@@ -21,7 +21,7 @@ def _abruptness(count: int, opposite: Floats) -> Floats:
     abruptly on the other side, and the best invariant test for exponential values rests on that.
     From ten values on, using it would let one family that stands apart mislead the interval.
     """
-    return np.maximum(opposite, count**-0.5) ** (-min(max(10 - count, 0), 4) / 5)
+    return np.asarray(np.maximum(opposite, count**-0.5) ** (-min(max(10 - count, 0), 4) / 5))
 
 
 @cache
