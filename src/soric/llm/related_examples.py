@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from soric.core.design import standardise
-from soric.core.neighbours import resemble
 from soric.core.statements import Declined, option
 
 _WORD = re.compile(r"[a-z0-9]+|\w")  # Other scripts may have no spaces.
 _NUMBER = re.compile(r"[0-9]{1,15}")
 _SORTED = 4.5  # Standard errors of the rises among neighbours that chance does not explain.
-_FALSE_ALARM = 0.003
-_FEWEST_TEXTS, _MOST_TEXTS, _COLUMNS = 12, 500, 1024
+# Standard errors of neighbours' likeness. What could sway the test must be found, however faint.
+_ALIKE = 2.0
+_FEWEST_TEXTS, _MOST_TEXTS, _COLUMNS = 8, 500, 1024
 
 
 def check_unnumbered(texts: Sequence[str], name: str) -> None:
@@ -43,4 +43,10 @@ def share_words(texts: Sequence[str]) -> bool:
     used = np.zeros((len(words), min(len(column), _COLUMNS)))
     for row, each in zip(used, words, strict=True):
         row[[column[word] for word in each if word in column]] = 1
-    return resemble(standardise(used), _FALSE_ALARM)
+    columns = standardise(used)
+    likeness, others = columns @ columns.T, ~np.eye(len(words), dtype=bool)
+    usual = (likeness * others).sum(axis=0) / (len(words) - 2)
+    likeness += usual.sum() / (len(words) - 1) - usual - usual[:, None]
+    # Mantel's test: shuffles make neighbours of pairs drawn at random.
+    spread = math.sqrt((len(words) - 1) * np.mean(likeness[others] ** 2))
+    return bool(np.trace(likeness, 1) > _ALIKE * spread + 1e-6)
