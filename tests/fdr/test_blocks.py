@@ -114,6 +114,22 @@ def test_a_covariate_whose_large_values_are_unpromising_is_kept(settings):
     assert not keys(fdr.ihw(p, -x))
 
 
+def test_a_standard_error_that_marks_the_strong_effects_is_seen_by_its_slope():
+    samples = [drawn("standard_error", seed, n=5, spread=1, m=1500).args for seed in range(60)]
+    # The other checks see half of them, and the standard error of the count is 3.5.
+    assert sum("leaky_covariate" in keys(fdr.ihw(*each)) for each in samples) >= 38
+
+
+def test_a_positive_covariate_whose_low_values_hold_the_effects_keeps_its_gain():
+    rng, gains = np.random.default_rng(0), []
+    for _ in range(20):
+        x = rng.lognormal(0, 0.5, 5000)
+        real = rng.random(5000) < 0.18 / x**2
+        p = 2 * ndtr(-np.abs(rng.standard_normal(5000) + 2.5 * real))
+        gains.append(fdr.ihw(p, x).rejected[real].mean() - fdr.bh(p).rejected[real].mean())
+    assert np.mean(gains) > 0.03  # Always used, it gains 0.07. The standard error is 0.007.
+
+
 def test_masking_is_for_those_who_say_that_their_tests_are_independent():
     p, x = drawn("with_covariate").args
     default = fdr.adapt(p, x)

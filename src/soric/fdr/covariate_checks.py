@@ -17,7 +17,9 @@ _CROWDED, _THINNED = 4.0, 1.0  # In standard errors.
 _ALL_CROWDED = 20.0  # Squared standard errors over all strata: a chance of about 0.001.
 _FADING = 4.0  # A sum of two z-scores, which noise reaches about once in 70 lists.
 _EVEN = 0.775  # The mean of p-values spread evenly above 1/2 is 0.75.
+_SLOPE = 0.03  # Standard deviations per squared z-score: nearly a third of one at a usual cut-off.
 _SQUARE_MEAN, _SQUARE_SD = 0.9205, 1.1131  # Of a standard normal score squared, capped at 4.
+_SMALL_SQUARE_MEAN = 0.4377  # Of one whose two-sided p-value is above 0.2.
 
 
 def fit_covariates(
@@ -25,7 +27,7 @@ def fit_covariates(
 ) -> tuple[list[Covariate], tuple[Note, ...]]:
     """Those that were not plainly made from the test statistic, and notes on the rest."""
     step = 1 + len(log_p) // _CHECKED_SAMPLE
-    kept, notes = [], []
+    p, kept, notes = np.exp(log_p[::step]), [], []
     for each in covariates:
         name = "the covariate" if len(covariates) == 1 else printable(each.name)
         pooled = each.categories is not None and each.categories[-1:] == [OTHER]
@@ -40,7 +42,7 @@ def fit_covariates(
         if each.is_error:
             sentence = f"By its name, {name} is a standard error, so it was not used. {WHY_UNFIT}"
             notes.append(Note("leaky_covariate", sentence))
-        elif _leaks(each.take(slice(None, None, step)), np.exp(log_p[::step]), independent):
+        elif _leaks(sample := each.take(slice(None, None, step)), p, independent):
             notes.append(
                 Note(
                     "leaky_covariate",
@@ -49,9 +51,41 @@ def fit_covariates(
                     "Give one that ignores the groups, such as the overall mean.",
                 )
             )
+        elif _acts_as_standard_error(sample, p):
+            sentence = (
+                f"Even the large p-values fall with {name}, as with a standard error, so it was "
+                "not used. If it ignores the groups, give its negative, which cannot be one."
+            )
+            notes.append(Note("leaky_covariate", sentence))
         else:
             kept.append(each)
     return kept, tuple(notes)
+
+
+def _acts_as_standard_error(covariate: Covariate, p: Floats) -> bool:
+    """Whether a covariate that could be a standard error is low where null statistics are large.
+
+    Given a null t on d degrees of freedom, its standard error is shrunk by sqrt(1 + t^2 / d). The
+    slope in t^2 shows among the p-values above 0.2, which few effects reach. It is faint, so this
+    is asked only of positive measurements whose low values would be favoured.
+    """
+    from scipy.special import ndtri
+
+    known = np.isfinite(covariate.values)
+    values, p = covariate.values[known], p[known]
+    small, large = p < 0.01, (p > 0.2) & (p < 1)
+    if covariate.categories is not None or np.count_nonzero(large) < _FEWEST_CHECKED:
+        return False
+    if values.min() < 0 or (values == np.rint(values)).all():
+        return False
+    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+    if middle**3 >= low * high**2:  # It crowds 0, as distances and frequencies do.
+        return False
+    scores, squares = ndtri(uniform_ranks(values)), ndtri(p[large] / 2) ** 2 - _SMALL_SQUARE_MEAN
+    if -scores[small].sum() <= 2 * math.sqrt(np.count_nonzero(small)):
+        return False
+    # Weak effects lie where the plain ones do, so measured from there they add no slope.
+    return bool((scores[small].mean() - scores[large]) @ squares > _SLOPE * (squares @ squares))
 
 
 def _leaks(covariate: Covariate, p: Floats, independent: bool) -> bool:

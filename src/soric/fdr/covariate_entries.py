@@ -38,6 +38,7 @@ _ORDINARY_COVARIATES = (
     Audit("leaky_covariate", {"m": 3000}, n_reps=0),
     Audit("standard_error", {"spread": 0.7}, n_reps=0, ordinary=("small n", "unequal spreads")),
     Audit("standard_error", {"n": 10, "signals": 0}, n_reps=0, ordinary=("small n",)),
+    Audit("standard_error", {"n": 5, "spread": 1, "m": 1500}, n_reps=0, ordinary=("small n",)),
     Audit("shared_noise", min_power=0.4, n_reps=0, ordinary=("blocks",)),
     Audit("shared_noise", {"signals": 0}, n_reps=0, ordinary=("blocks",)),
     Audit("covariate_by_block", n_reps=0, ordinary=("blocks",)),
