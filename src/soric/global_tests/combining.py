@@ -18,8 +18,15 @@ from soric.core.tails import log_normal_sf
 from soric.global_tests import entries
 from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
+from soric.global_tests.independence import refuse_dependent
 
 Dependence: TypeAlias = Literal["positive", "independent"]
+Independent: TypeAlias = Literal["independent"] | None
+
+_POOLED = SHARED | {
+    "dependence": '"independent" vouches for that. By default, many families are declined if they\n'
+    "show that the tests inside them are correlated."
+}
 
 
 def _check_ones(evidence: Evidence, *, refuse_with_zero: bool = True) -> tuple[Note, ...]:
@@ -60,6 +67,24 @@ def _stouffer_given_corr(score: Floats, corr: Floats, weights: combiners.Weights
             "corr", "Under corr the weighted z-scores cancel exactly, so Stouffer's sum is 0."
         )
     return log_normal_sf(score / np.sqrt(inflation))  # type: ignore[no-any-return]
+
+
+def _pooled(
+    entry: Procedure,
+    method: combiners.Method,
+    evidence: Evidence,
+    how: Calibration,
+    alpha: float,
+    dependence: Independent,
+    notes: tuple[Note, ...] = (),
+) -> GlobalTest:
+    """A test that sums the evidence of independent tests."""
+    if dependence is not None:
+        check_choice(dependence, "dependence", ("independent",))
+    result = run_test(entry, method, evidence, how, alpha, notes=notes)
+    if dependence is None and not how.is_given:
+        refuse_dependent(np.ravel(result.log_pvalue), evidence)
+    return result
 
 
 def _guard(textbook: Floats, log_p: Floats, weights: combiners.Weights) -> Floats:
@@ -162,9 +187,9 @@ def simes(
     return run_test(entries.SIMES, combiners.simes, evidence, how, alpha)
 
 
-@documented(entries.FISHER, SHARED)
+@documented(entries.FISHER, _POOLED)
 def fisher(
-    p: Data, *,
+    p: Data, *, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -185,12 +210,12 @@ def fisher(
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    return run_test(entries.FISHER, combiners.fisher, evidence, how, alpha)
+    return _pooled(entries.FISHER, combiners.fisher, evidence, how, alpha, dependence)
 
 
-@documented(entries.PEARSON, SHARED)
+@documented(entries.PEARSON, _POOLED)
 def pearson(
-    p: Data, *, against: Literal["small", "large"] = "small",
+    p: Data, *, against: Literal["small", "large"] = "small", dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -218,7 +243,7 @@ def pearson(
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
     if check_choice(against, "against", ("small", "large")) == "small":
         notes = _check_ones(evidence, refuse_with_zero=False)
-        return run_test(entries.PEARSON, combiners.pearson, evidence, how, alpha, notes=notes)
+        return _pooled(entries.PEARSON, combiners.pearson, evidence, how, alpha, dependence, notes)
     if evidence.n_filled:
         raise InputError(
             "against", f"With {option('against', 'large')}, absent tests cannot count as p = 1."
@@ -234,9 +259,9 @@ def pearson(
     )
 
 
-@documented(entries.STOUFFER, SHARED)
+@documented(entries.STOUFFER, _POOLED)
 def stouffer(
-    p: Data, *, weights: Data = None,
+    p: Data, *, weights: Data = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -261,7 +286,8 @@ def stouffer(
     method = combiners.stouffer
     if how.alternative in ("greater", "less"):
         method = replace(method, tail_given_corr=_stouffer_given_corr)
-    return run_test(entries.STOUFFER, method, evidence, how, alpha, notes=_check_ones(evidence))
+    notes = _check_ones(evidence)
+    return _pooled(entries.STOUFFER, method, evidence, how, alpha, dependence, notes)
 
 
 @documented(entries.CAUCHY, SHARED)

@@ -43,6 +43,12 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
 _BREAKS = _audit({"rho": 0.5}, covered=False)
+# Many families show their correlation, and are declined. A lone one cannot.
+_POOLED = (
+    Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10),
+    Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
+    _audit({"rho": 0.5}, covered=False, dependence="independent"),
+)
 _CALIBRATED = _audit({"rho": 0.5, "tell": True}, 0.15, n_draws=199)
 _WORST = _audit({}, scenario="global_worst_case")
 _WORST_BREAKS = _audit({}, scenario="global_worst_case", covered=False)
@@ -127,21 +133,21 @@ FISHER = _test(
     "Fisher's combination test",
     "Pool many weak effects from independent tests.",
     "Fisher 1932",
-    (*_independent(0.7), _DISCRETE, _CALIBRATED, _BREAKS),
+    (*_independent(0.7), _DISCRETE, _CALIBRATED, *_POOLED),
 )
 PEARSON = _test(
     "pearson",
     "Pearson's combination test",
     "Detect an effect that nearly all of the independent tests share.",
     "Pearson 1933",
-    (*_independent(0.21), _DISCRETE, _audit({}, against="large")),
+    (*_independent(0.21), _DISCRETE, _audit({}, against="large"), *_POOLED),
 )
 STOUFFER = _test(
     "stouffer",
     "Stouffer's combination test",
     "Pool independent studies of one effect, with weights for their sizes.",
     "Stouffer et al. 1949",
-    (*_independent(0.5), _DISCRETE, _audit({"rho": 0.5, "tell": True}, 0.05), _BREAKS),
+    (*_independent(0.5), _DISCRETE, _audit({"rho": 0.5, "tell": True}, 0.05), *_POOLED),
     accepts=("weights",),
 )
 _GAUSSIAN = (
