@@ -48,12 +48,12 @@ def run(folder):
     counts = counts[counts.mean(axis=1) > 2]
     rng, m = np.random.default_rng(0), len(counts)
 
-    def covariate(method, share, which):
+    def covariate(method, share, which, peer=lambda p, _: fdr.bh(p)):
         rng = np.random.default_rng(1)
         for _ in range(RUNS):
             real = rng.random(m) < share
             found = tested(rng, counts[:, rng.permutation(42)[:10]], real, 1.5)
-            yield method(found[0], found[which]).rejected, fdr.bh(found[0]).rejected, real
+            yield *(each(found[0], found[which]).rejected for each in (method, peer)), real
 
     yield job("5 v 5, mean count as covariate", "ihw", "BH", covariate(fdr.ihw, 0.1, 2))
     yield job("the same", "adapt", "BH", covariate(fdr.adapt, 0.1, 2))
@@ -62,6 +62,9 @@ def run(folder):
     yield job("the same", "covariate_lfdr", "BH", covariate(fdr.covariate_lfdr, 0.1, 2))
     yield job("the standard error as covariate", "ihw", "BH", covariate(fdr.ihw, 0.1, 3))
     yield job("no effects, t as covariate", "ihw", "BH", covariate(fdr.ihw, 0, 1))
+    yield job("40% of genes changed", "adapt", "AdaPT", covariate(fdr.adapt, 0.4, 2, masked))
+    adaptive = covariate(lambda p, _: fdr.bky(p), 0.4, 2, lambda p, _: fdr.qvalue(p))
+    yield job("the same, no covariate", "bky", "q-values", adaptive)
 
     def alleles():
         for _ in range(RUNS):

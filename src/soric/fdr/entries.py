@@ -194,7 +194,9 @@ QVALUE = Procedure(
     assumptions=(
         Assumption("uniform_pvalues", "Null p-values are uniform."),
         Assumption(
-            "weak_dependence", "The tests are many, and independent or only weakly dependent."
+            "weak_dependence",
+            "The tests are many, and independent but for small blocks. No noise is shared by most "
+            "of them, as it is by the genes of one experiment.",
         ),
     ),
     source="Storey and Tibshirani 2003",
