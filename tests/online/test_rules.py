@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr, zeta
 
-from soric import Declined, audit
+from soric import Declined, Exact, audit
 from soric.online import ADDIS, ELOND, LOND, LORD, SAFFRON, AlphaInvesting
 from soric.online.checkpoint import Resumable
 from soric.online.payouts import Payouts
@@ -408,7 +408,20 @@ def test_a_failed_finish_leaves_the_test_open():
 
 def test_a_rounded_zero_in_a_batch_is_its_bound():
     found = LORD().test_many(np.append(stream(30, 0).round(3), 0))
-    assert (found.n_rejected, found.notes[0].key) == (0, "zeros")
+    assert (found.n_rejected, found.notes[0].key) == (0, "rounded")
+
+
+def test_shares_of_permutations_are_raised_in_a_batch():
+    rng = np.random.default_rng(0)
+    shares = rng.integers(501, size=(600, 25)) / 500
+
+    def found(p):
+        return LOND(gamma=[1 / 25] * 25).test_many(p, check_order=False).rejected
+
+    # The standard errors are 0.009 and 0.012, around 0.049 and 0.095.
+    assert np.mean([found(p).any() for p in shares]) < 0.07
+    assert np.mean([found(Exact(p)).any() for p in shares]) > 0.07
+    assert found(np.r_[0, 0.002, shares[0, 2:]])[:2].all()
 
 
 @pytest.mark.parametrize("cutoff", [0.05, 0.1])

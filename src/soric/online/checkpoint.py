@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from soric.core.arrays import Floats
+from soric.core.rounding import Exact
 from soric.core.statements import InputError
 from soric.online.investing import Investing
 from soric.online.lond import CountingRule
@@ -41,11 +42,8 @@ class Resumable:
         self, values: list[float], scale: str, check_order: bool
     ) -> tuple[list[float], list[int]]:
         """The levels and decisions of the next tests."""
-        evidence, tolerance = self.rule._read(np.array(values), scale)
-        if scale == "p":  # A recorded 0 is exact, whatever the batch around it looks like.
-            evidence = np.array(values)
-        elif self.rule.default_scale == "p":
-            evidence = np.where(np.isinf(values), 0, evidence)
+        # A recorded value is exact, whatever the batch around it looks like.
+        evidence, tolerance, _ = self.rule._read(Exact(np.array(values)), scale)
         if check_order:
             refuse_sorted(evidence, self.rule.alpha, self.rule._trial)
         start = self.rule._extend(evidence, tolerance)

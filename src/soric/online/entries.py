@@ -76,6 +76,7 @@ LOND = Procedure(
         Audit("stream", {}, {"dependence": "any"}, min_power=0.1, n_reps=100),
         Audit("stream", {"m": 2, "signals": 0}, {"gamma": [0.5] * 2}, n_reps=100, twin=Twin()),
         Audit("overlapping_stream", min_power=0.25, n_reps=100),
+        Audit("stream_of_shares", {}, {"gamma": [0.02] * 50}, n_reps=0, ordinary=("ties",)),
     ),
 )
 LORD = Procedure(

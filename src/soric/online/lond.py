@@ -12,6 +12,7 @@ from soric.core.checks import check_choice
 from soric.core.docstrings import documented
 from soric.core.evalues import check_evalues
 from soric.core.guarantee import ANY_DEPENDENCE, VALID_PVALUES, Guarantee
+from soric.core.inputs import pvalues_of
 from soric.core.state import in_turn
 from soric.core.statements import InputError
 from soric.core.steps import harmonic
@@ -174,7 +175,7 @@ class ELOND(CountingRule):
     def __init__(self, *, alpha: float = 0.05, gamma: Gamma = "log"):
         super().__init__(alpha, gamma)
 
-    def _read(self, values: Data, scale: Any) -> tuple[Floats, float]:
-        e, tolerance = check_evalues(values, scale, "e-LOND")
+    def _read(self, values: Data, scale: Any) -> tuple[Floats, float, tuple[()]]:
+        e, tolerance = check_evalues(pvalues_of(values), scale, "e-LOND")
         with np.errstate(divide="ignore", over="ignore"):
-            return np.exp(-e) if scale == "log" else 1 / np.abs(e), tolerance
+            return np.exp(-e) if scale == "log" else 1 / np.abs(e), tolerance, ()

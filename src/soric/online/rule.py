@@ -16,7 +16,6 @@ from soric.core.family import check_family
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_numbers, pvalues_of
 from soric.core.labels import row_labels
-from soric.core.reporting import zero_note, zero_on
 from soric.core.results import result_type
 from soric.core.scales import to_log
 from soric.core.state import Stateful, in_turn
@@ -126,10 +125,11 @@ class OnlineRule(Stateful):
         """`_run` on an array."""
         self._run(_as_python_floats(evidence), len(evidence), slack)
 
-    def _read(self, values: Data, scale: str) -> tuple[Floats, float]:
-        """Checked evidence as plain p-values, and the tolerance due to its type."""
-        family = check_family(values, scale=scale, whole=True)  # type: ignore[arg-type]
-        return np.exp(family.values) if family.log else family.values, family.tolerance
+    def _read(self, values: Data, scale: Any) -> tuple[Floats, float, tuple[Note, ...]]:
+        """Checked evidence as plain p-values, the tolerance of its type, and notes on rounding."""
+        family = check_family(values, scale=scale)
+        evidence = np.exp(family.values) if family.log else family.values
+        return evidence, family.tolerance, family.rounding
 
     def _read_one(self, value: Any, scale: str | None) -> tuple[float, float]:
         scale = scale or self.default_scale
@@ -138,7 +138,7 @@ class OnlineRule(Stateful):
         value = pvalues_of(value)
         if np.ndim(value):
             raise InputError("value", "This takes one value; for several, use test_many.")
-        evidence, tolerance = self._read(np.reshape(value, 1), scale)
+        evidence, tolerance, _ = self._read(np.reshape(value, 1), scale)
         if np.isnan(evidence[0]):
             raise InputError("value", "The value is missing, so there is nothing to test.")
         return float(evidence[0]), tolerance
@@ -180,7 +180,7 @@ class OnlineRule(Stateful):
     ) -> OnlineDiscoveries:
         """Decide the next tests, exactly as `test` would one at a time. Bad input changes nothing.
 
-        But a p-value of 0 among rounded ones is read as the most that rounds to it.
+        But rounded p-values and shares of permutations are raised as in `soric.adjust`.
 
         Args:
             values: P-values, or e-values, in an order that does not depend on them.
@@ -189,11 +189,10 @@ class OnlineRule(Stateful):
             check_order: Raise `Declined` if the values are sorted, or nearly. Turn it off only
                 for an order that was fixed before the data.
         """
-        values, scale = pvalues_of(values), scale or self.default_scale
-        unit: Any = scale
-        if np.ndim(values) != 1:
+        bare, scale = pvalues_of(values), scale or self.default_scale
+        if np.ndim(bare) != 1:
             raise InputError("values", "test_many takes a list of values; for one, use test.")
-        evidence, tolerance = self._read(values, scale)
+        evidence, tolerance, rounding = self._read(values, scale)
         absent = np.isnan(evidence)
         if check_choice(missing, "missing", ("omit", "raise")) == "raise":
             refuse(absent, evidence, "values", f"{option('missing', 'raise')} allows none missing.")
@@ -206,13 +205,8 @@ class OnlineRule(Stateful):
         rejected[~absent] = np.frombuffer(self._rejected[start:], bool)
         whole = f"The guarantee is for the whole stream, with its {start:,} earlier tests."
         notes = [Note("earlier_tests", whole)] if start else []
-        given = as_numbers(values, "values")[0].copy()
-        if (
-            self.default_scale == "p"
-            and (raised := (given == zero_on(unit)) & (evidence > 0)).any()
-        ):
-            notes.append(zero_note(int(raised.sum()), float(evidence[raised][0])))
-        return self._describe(given, scale, levels, rejected, row_labels(values), notes)
+        given = as_numbers(bare, "values")[0].copy()
+        return self._describe(given, scale, levels, rejected, row_labels(bare), [*notes, *rounding])
 
     @in_turn
     def result(self, *, labels: Labels = None) -> OnlineDiscoveries:

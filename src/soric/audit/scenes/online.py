@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy.special import ndtr
 
 from soric.audit.definition import Sample, scenario
+from soric.audit.scenes.pvalues import permutation_shares
 from soric.audit.scenes.streams import stream
 from soric.core.arrays import Bools, Floats
 from soric.core.checks import check_count
@@ -76,3 +77,9 @@ def counted_stream(
     """Likelihood ratios in a stream, from which every set is picked at every time."""
     drawn = stream.draw(rng, m=m, signals=signals, shift=shift, rho=rho, evalues=True)
     return Sample(drawn.args[:1], drawn.truth)
+
+
+@scenario(apply=_in_one_batch)
+def stream_of_shares(rng: Generator, *, m: int = 50, draws: int = 1000) -> Sample:
+    """A batch of null tests, each given as the share k / `draws` of permutations."""
+    return permutation_shares.draw(rng, m=m, draws=draws)
