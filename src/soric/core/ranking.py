@@ -278,3 +278,14 @@ def count_below(ascending: Floats, limits: Floats, *, inclusive: bool) -> Ints:
         trial = np.minimum(counts + (1 << power), length)
         counts = np.where(below(np.take_along_axis(ascending, trial - 1, 1), limits), trial, counts)
     return counts
+
+
+def mid_ranks(values: Floats, quantile: Callable[[Floats], Floats] = np.asarray) -> Floats:
+    """Mid-ranks in (0, 1), and 1/2 where missing; or a law's `quantile` at each of those."""
+    order = np.argsort(values)  # Missing values come last.
+    known = values.take(order[: len(values) - np.count_nonzero(np.isnan(values))])
+    edges = np.flatnonzero(np.concatenate([[True], known[1:] != known[:-1], [len(known) > 0]]))
+    middles = (edges[1:] + edges[:-1]) / (2 * max(len(known), 1))
+    ranks = quantile(np.array([0.5])).repeat(len(values))
+    ranks[order[: len(known)]] = quantile(middles).repeat(edges[1:] - edges[:-1])
+    return ranks

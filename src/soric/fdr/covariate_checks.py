@@ -6,9 +6,10 @@ import numpy as np
 
 from soric.core.arrays import Array, Bools, Floats
 from soric.core.display import printable
+from soric.core.ranking import mid_ranks
 from soric.core.standard_errors import WHY_UNFIT
 from soric.core.statements import Note
-from soric.fdr.covariates import MOST_CATEGORIES, OTHER, Covariate, stratify, uniform_ranks
+from soric.fdr.covariates import MOST_CATEGORIES, OTHER, Covariate, stratify
 
 _CHECKED_SAMPLE = 20_000
 _FEWEST_CHECKED = 50
@@ -81,7 +82,7 @@ def _acts_as_standard_error(covariate: Covariate, p: Floats) -> bool:
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
     if middle**3 >= low * high**2:  # It crowds 0, as distances and frequencies do.
         return False
-    scores, squares = ndtri(uniform_ranks(values)), ndtri(p[large] / 2) ** 2 - _SMALL_SQUARE_MEAN
+    scores, squares = mid_ranks(values, ndtri), ndtri(p[large] / 2) ** 2 - _SMALL_SQUARE_MEAN
     if -scores[small].sum() <= 2 * math.sqrt(np.count_nonzero(small)):
         return False
     # Weak effects lie where the plain ones do, so measured from there they add no slope.
@@ -144,7 +145,7 @@ def _fades_below_noise(covariate: Covariate, p: Floats) -> bool:
     from scipy.special import ndtri
 
     known = ~np.isnan(covariate.values) & (p < 1)
-    scores = ndtri(uniform_ranks(covariate.values[known]))
+    scores = mid_ranks(covariate.values[known], ndtri)
     scores, p = scores[scores > 0], p[known][scores > 0]
     top = np.maximum(scores - ndtri(0.75), 0)
     large = p[(top > 0) & (p > 0.5)]

@@ -5,6 +5,7 @@ from soric.core.catalog import Audit, Procedure, Twin, Variant
 from soric.core.guarantee import INDEPENDENCE
 from soric.core.statements import Assumption
 from soric.fdr import references
+from soric.fdr.lfdr_entries import FEW_REPS
 
 VALID_GIVEN_COVARIATES = Assumption(
     "valid_given_covariates", "Each null p-value is valid given the covariates: P(p <= t | x) <= t."
@@ -32,9 +33,8 @@ MASKABLE = (
 )
 _INDEPENDENT = {"dependence": "independent"}
 _CROSS_WEIGHTED = "Ignatiadis and Huber 2021; Benjamini, Krieger and Yekutieli 2006"
-_FEW = 40  # Repetitions, where each fits a model.
 _ORDINARY_COVARIATES = (
-    Audit("fold_change", n_reps=_FEW),
+    Audit("fold_change", n_reps=FEW_REPS),
     Audit("leaky_covariate", {"m": 3000}, n_reps=0),
     Audit("standard_error", {"spread": 0.7}, n_reps=0, ordinary=("small n", "unequal spreads")),
     Audit("standard_error", {"n": 10, "signals": 0}, n_reps=0, ordinary=("small n",)),
@@ -71,7 +71,7 @@ COVARIATE_LFDR = Procedure(
     dependence="positive",
     needs=("covariate",),
     audits=(
-        Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
+        Audit("with_covariate", min_power=0.4, n_reps=FEW_REPS, twin=Twin()),
         Audit("with_covariate", {"signals": 0}, n_reps=0),
         Audit("with_covariate", {}, _INDEPENDENT, min_power=0.4, n_reps=0),
         Audit("with_covariate", {"signals": 0}, _INDEPENDENT, n_reps=0),
@@ -112,7 +112,7 @@ IHW = Procedure(
             "with_covariate", {"slope": 0, "signals": 0.02, "shift": 3.5}, min_power=0.4, n_reps=0
         ),
         Audit("with_covariate", {"categories": 8}, min_power=0.4, n_reps=0),
-        Audit("with_covariate", {}, {"censor": True}, min_power=0.35, n_reps=_FEW),
+        Audit("with_covariate", {}, {"censor": True}, min_power=0.35, n_reps=FEW_REPS),
         Audit("with_covariate", {"signals": 0}, {"censor": True}, n_reps=0),
         Audit("with_covariate", {}, {"correction": "by"}, min_power=0.1, n_reps=0),
         Audit("with_covariate", {}, {"correction": "bonferroni"}, min_power=0.08, n_reps=0),
@@ -146,7 +146,7 @@ ADAPT = Procedure(
     dependence="positive",
     needs=("covariate",),
     audits=(
-        Audit("with_covariate", min_power=0.4, n_reps=_FEW, twin=Twin()),
+        Audit("with_covariate", min_power=0.4, n_reps=FEW_REPS, twin=Twin()),
         Audit("with_covariate", {"signals": 0, "m": 100}, n_reps=0),
         Audit("with_covariate", {"m": 100}, min_power=0.2, n_reps=0),
         Audit("shared_noise", {"signals": 0.4}, min_power=0.7, n_reps=0, ordinary=("blocks",)),

@@ -12,6 +12,7 @@ from soric.core.checks import check_length
 from soric.core.family import Family, Missing, check_family
 from soric.core.inputs import as_floats, as_groups, is_missing
 from soric.core.labels import aligned, column_labels
+from soric.core.ranking import mid_ranks
 from soric.core.scales import Scale, to_log
 from soric.core.standard_errors import names_standard_error
 from soric.core.statements import InputError
@@ -172,17 +173,6 @@ def stratify(covariate: Covariate, count: int) -> Strata:
     return Strata(codes, labels + ["(missing)"] * bool(blank.any()), len(starts))
 
 
-def uniform_ranks(values: Floats) -> Floats:
-    """Mid-ranks in (0, 1), and 1/2 where missing."""
-    order = np.argsort(values)  # Missing values come last.
-    known = values.take(order[: len(values) - np.count_nonzero(np.isnan(values))])
-    edges = np.flatnonzero(np.r_[True, known[1:] != known[:-1], True][: len(known) + 1])
-    ranks = np.full(len(values), 0.5)
-    middles = (edges[1:] + edges[:-1]) / (2 * max(len(known), 1))
-    ranks[order[: len(known)]] = np.repeat(middles, np.diff(edges))
-    return ranks
-
-
 def _indicators(covariate: Covariate) -> list[Floats]:
     """A 0/1 column per category, or one for a numeric covariate's missing values."""
     if covariate.categories is not None:
@@ -204,7 +194,7 @@ def smooth_basis(covariates: list[Covariate]) -> tuple[Array, Floats]:
     for each in covariates:
         columns += [(column, 1.0) for column in _indicators(each)]
         if each.categories is None:
-            ranks = uniform_ranks(each.values)
+            ranks = mid_ranks(each.values)
             own = [(3 * (ranks - 0.5), 1.0)]
             angles = (np.pi * ranks).astype(np.float32)  # Its cosines are several times faster.
             own += [(np.cos(k * angles), k * k / 2) for k in range(2, waves + 1)]

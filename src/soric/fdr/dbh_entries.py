@@ -4,6 +4,7 @@ from soric.core.calls import call
 from soric.core.catalog import Audit, Procedure, Twin
 from soric.core.statements import Assumption
 from soric.fdr import references
+from soric.fdr.lfdr_entries import FEW_REPS
 
 JOINTLY_NORMAL = Assumption(
     "jointly_normal",
@@ -14,7 +15,6 @@ _KNOWN_CORRELATION = (
     JOINTLY_NORMAL,
     KNOWN_CORRELATION,
 )
-_FEW = 40  # Repetitions, where each fits a model.
 
 DBH = Procedure(
     name="fdr.dbh",
@@ -32,7 +32,7 @@ DBH = Procedure(
     audits=(
         Audit("known_correlation", min_power=0.5, n_reps=100),
         Audit("known_correlation", {"signals": 0}, n_reps=100),
-        Audit("known_correlation", {"df": 8}, min_power=0.3, n_reps=_FEW),
+        Audit("known_correlation", {"df": 8}, min_power=0.3, n_reps=FEW_REPS),
         Audit("known_correlation", {"df": 8, "signals": 0}, n_reps=0),
         Audit("known_correlation", {"signals": 0}, {"alternative": "greater"}, n_reps=0),
         Audit("known_correlation", {"rho": 0.9, "signals": 0}, {"alternative": "less"}, n_reps=0),
@@ -52,7 +52,7 @@ DBY = Procedure(
     evidence="z",
     dependence="known",
     audits=(
-        Audit("known_correlation", min_power=0.4, n_reps=_FEW),
+        Audit("known_correlation", min_power=0.4, n_reps=FEW_REPS),
         Audit("known_correlation", {"signals": 0}, n_reps=0),
         Audit("known_correlation", {"m": 2, "signals": 0}, n_reps=0, twin=Twin()),
     ),

@@ -12,7 +12,7 @@ _TWO_GROUPS = Assumption(
     "The tests are many, and drawn independently from one mixture of nulls and effects.",
 )
 _WEAK_EFFECTS = {"m": 10_000, "signals": 0.3, "shift": 1.5}
-_FEW = 40  # Repetitions, where each fits a model.
+FEW_REPS = 40  # Repetitions, where each fits a model.
 
 LOCAL_FDR = Procedure(
     name="fdr.local_fdr",
@@ -39,7 +39,9 @@ LOCAL_FDR = Procedure(
         Audit("two_groups", {"m": 200, "signals": 0}, n_reps=0),
         Audit("two_groups", {"as_p": True}, min_power=0.4, n_reps=100),
         Audit("two_groups", {"as_p": True, "m": 200, "signals": 0}, n_reps=0),
-        Audit("two_groups", {"mean": 0.3, "sd": 1.3}, {"null": "mle"}, min_power=0.3, n_reps=_FEW),
+        Audit(
+            "two_groups", {"mean": 0.3, "sd": 1.3}, {"null": "mle"}, min_power=0.3, n_reps=FEW_REPS
+        ),
         Audit("two_groups", {"signals": 0, "m": 5000}, {"null": "mle"}, n_reps=0),
         Audit("two_groups", {"signals": 0, "m": 1000}, {"null": "mle"}, n_reps=0),
         Audit("two_groups", {}, {"null": "central_matching"}, min_power=0.3, n_reps=0),
@@ -145,8 +147,8 @@ ORDERED_LFDR = Procedure(
     dependence="independent",
     needs=("order",),
     audits=(
-        Audit("runs", min_power=0.7, n_reps=_FEW, twin=Twin()),
-        Audit("runs", {"signals": 0}, n_reps=_FEW),
+        Audit("runs", min_power=0.7, n_reps=FEW_REPS, twin=Twin()),
+        Audit("runs", {"signals": 0}, n_reps=FEW_REPS),
         Audit("runs", {"length": 1, "shift": 3}, min_power=0.3, n_reps=0),
         Audit("runs", {"m": 200}, n_reps=0, ordinary=("small n",)),
         Audit("runs", {"rho": 0.5}, min_power=0.3, n_reps=0, ordinary=("blocks",)),

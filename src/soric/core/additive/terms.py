@@ -13,6 +13,7 @@ from soric.core.compiled import spans
 from soric.core.design import standardise
 from soric.core.progress import track
 from soric.core.randomness import stream
+from soric.core.ranking import mid_ranks
 
 _ATOM = 0.05  # A value in this share of the rows, such as 0 for "none", may mean something else.
 _FEW_VALUES = 5
@@ -23,12 +24,7 @@ _BATCH_ENTRIES = 2**23
 
 def normal_scores(values: Floats) -> Floats:
     """The normal quantile of each value's mid-rank."""
-    order, scores = np.argsort(values), np.empty(len(values))
-    ordered = values[order]
-    edges = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(values)]])
-    middles = (edges[1:] + edges[:-1]) / (2 * max(len(values), 1))
-    scores[order] = ndtri(middles).repeat(edges[1:] - edges[:-1])
-    return scores
+    return mid_ranks(values, ndtri)
 
 
 def curves(values: Floats) -> Floats:
