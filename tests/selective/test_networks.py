@@ -9,7 +9,7 @@ import soric
 from soric import selective
 from soric.audit.laws import noise
 from soric.audit.scenes.networks import trained
-from soric.selective.noise_laws import under_fitted_law
+from soric.selective.noise_laws import _MARGIN, under_fitted_law
 from soric.selective.separation import Separation
 
 REPS = [150, pytest.param(1000, marks=pytest.mark.long)]
@@ -70,7 +70,9 @@ def test_regions_of_an_mlp():
 @pytest.mark.parametrize("n_reps", REPS)
 def test_null_pvalues_of_an_mlp_are_uniform(n_reps):
     mapper, scorer = trained(8, "bright"), trained(8, "step")
-    naive = check_uniform(lambda x: selective.saliency(x, mapper, sigma=1, top=2), [8], n_reps)
+    naive = check_uniform(
+        lambda x: selective.saliency(x, mapper, sigma=1, top=2, robust=False), [8], n_reps
+    )
     assert naive < 1e-6
     check_uniform(
         lambda x: selective.network_change_points(x, scorer, window=8, sigma=1), [14], n_reps
@@ -142,7 +144,8 @@ def test_the_fitted_law_by_numerical_integration(sign):
     moved = x + np.outer(moves, gap.labels)
     density = truth.pdf(moved[:, None] - means[:, None]).prod(axis=2).sum(axis=1)
     assert law == f"log-normal({sign})"
-    assert np.exp(log_pvalue) == pytest.approx(density[moves > 0].sum() / density.sum(), rel=0.05)
+    tail = density[moves > 0].sum() / density.sum()
+    assert np.exp(log_pvalue) == pytest.approx(_MARGIN * tail, rel=0.05)
 
 
 def test_outliers_are_no_region():
@@ -152,3 +155,25 @@ def test_outliers_are_no_region():
         for r in (False, True)
     )
     assert robust <= 8 < plain
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("law", "n", "top"), [("laplace", 100, 10), ("logistic", 400, 20)])
+def test_the_brightest_entries_of_long_tailed_noise_are_no_region(law, n, top):
+    rng, labels = np.random.default_rng(0), 1 * (np.arange(n) >= n - top)
+
+    def rate(signals):
+        found = []
+        for x in np.sort(signals):
+            gap = Separation.between(x[:, None], labels, (1, 0))
+            least = gap.distance - (x[-top] - x[-top - 1])
+            tails = stats.norm.logsf([gap.distance, least], scale=gap.spread)
+            found.append(
+                tails[0] - tails[1] <= np.log(0.05)
+                and under_fitted_law(gap, np.array([[least, np.inf]]))[1] <= np.log(0.05)
+            )
+        return np.mean(found)
+
+    draws = getattr(rng, law)(size=(2000, n))
+    assert rate(draws / draws.std()) < 0.06  # Two Monte Carlo errors.
+    assert rate(rng.standard_normal((200, n)) + 5 * labels) > 0.85

@@ -7,7 +7,7 @@ them the distance has a density that the law fixes, once the common mean is inte
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from soric.core.arrays import Floats
 from soric.selective.separation import Separation
 
 _MOST_VALUES = 512  # A larger group is summarised by this many evenly spaced quantiles.
-_AS_GOOD = 1.0  # Laws within this of the best log-likelihood count too.
+_MARGIN = 2.5  # On the p-value, for laws that lie between these. Set by simulation.
+_NEGLIGIBLE = 8.0  # Laws this far below the best log-likelihood are left out.
 _COARSE = 0.2, 2.0  # Steps that matter, and that noise of variance 1 could still cross.
 _STEPS = np.geomspace(1e-4, 1e3, 120)  # From the observed distance, where the density is taken.
 
@@ -41,6 +42,15 @@ _LOG_DENSITIES: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
+@cache
+def _log_cdf(law: str, sign: float) -> Callable[[Floats], Floats]:
+    """That of the noise times `sign`."""
+    edges = np.sinh(np.linspace(-6, 6, 4001))
+    masses = _LOG_DENSITIES[law](sign * (edges[1:] + edges[:-1]) / 2) + np.log(np.diff(edges))
+    logs = np.logaddexp.accumulate(masses)
+    return partial(np.interp, xp=edges[1:], fp=logs - logs[-1])
+
+
 def _likelihood(values: Floats, law: str) -> Callable[[Floats], Floats]:
     """The log-likelihood of the values' residuals, as a function of their mean's error."""
     residuals, count = values - values.mean(), min(len(values), _MOST_VALUES)
@@ -59,13 +69,16 @@ def _rounding(first: Floats, second: Floats) -> float:
 
 
 def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
-    """Unless the normal fits best, the law with the largest log p-value of those that fit well."""
+    """The law that fits best and, unless it is the normal, a log p-value averaged over all laws."""
     small, large = sorted((gap.X[gap.labels == each, 0] for each in gap.pair), key=len)
+    sign = math.copysign(1, small.mean() - large.mean())
     errors = [np.linspace(-6, 6, 97) / math.sqrt(len(each)) for each in (small, large)]
+    # The larger group has lost its tail to the other, and would pass for short-tailed if taken whole.
+    cut = sign * max(np.min(sign * small), np.max(sign * large)) - large.mean() + errors[1]
 
     def fit(law: str) -> float:
-        parts = zip((small, large), errors, strict=True)
-        return sum(float(np.logaddexp.reduce(_likelihood(x, law)(at))) for x, at in parts)
+        rest = _likelihood(large, law)(errors[1]) - len(large) * _log_cdf(law, sign)(sign * cut)
+        return float(np.logaddexp.reduce([_likelihood(small, law)(errors[0]), rest], axis=1).sum())
 
     fits = {law: fit(law) for law in _LOG_DENSITIES}
     best, observed = max(fits.values()), gap.distance - _rounding(small, large)
@@ -79,7 +92,7 @@ def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
     middles, widths = middles[kept], np.diff(edges)[kept]
     if not kept.any():
         return "normal", 0.0
-    apart = errors[1] + np.copysign(middles, small.mean() - large.mean())[:, None]
+    apart = errors[1] + sign * middles[:, None]
     knots = np.sinh(np.linspace(math.asinh(apart.min()), math.asinh(apart.max()), 1000))
 
     def tail(law: str) -> float:
@@ -89,5 +102,7 @@ def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
         above = np.logaddexp.reduce(masses[middles > observed], initial=-math.inf)
         return float(above - np.logaddexp.reduce(masses))
 
-    log_pvalue, law = max((tail(law), law) for law in fits if fits[law] >= best - _AS_GOOD)
-    return law, log_pvalue
+    weights = {law: each - best for law, each in fits.items() if each > best - _NEGLIGIBLE}
+    tails = [weight + tail(law) for law, weight in weights.items()]
+    mean = np.logaddexp.reduce(tails) - np.logaddexp.reduce(list(weights.values()))
+    return max(fits, key=fits.__getitem__), min(float(mean) + math.log(_MARGIN), 0.0)
