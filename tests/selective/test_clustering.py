@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import linkage as scipy_linkage
 
 from soric import selective
 from soric.selective.cluster_events import Hierarchy, Lloyd
-from soric.selective.drift import drifting_se
+from soric.selective.drift import drift_log_pvalue
 from soric.selective.separation import Separation
 from soric.selective.valley import _rise
 from tests.support import floats, reference_cases
@@ -178,8 +178,10 @@ def test_the_rise_is_uniform_for_a_flat_density():
 
 
 def test_groups_that_go_by_order_need_no_valley():
-    x = np.random.default_rng(0).exponential(size=200) + np.repeat([0, 0.8], 100)
-    assert selective.groups(x, lambda w: np.arange(200) < 100, n_draws=100, rng=0).rejected
+    series = np.random.default_rng(0).exponential(size=(20, 200)) + np.repeat([0, 0.8], 100)
+    found = [selective.groups(x, lambda w: np.arange(200) < 100, n_draws=40, rng=0) for x in series]
+    assert sum(each.rejected for each in found) >= 14  # Two Monte Carlo errors below 85%.
+    assert not any(note.key == "no_valley" for each in found for note in each.notes)
 
 
 def test_an_outlier_or_a_wandering_series_is_no_change():
@@ -200,10 +202,10 @@ def test_the_halves_of_a_flat_population_are_no_clusters():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("n", [20, 40])
+@pytest.mark.parametrize("n", [16, 24, 32])
 def test_a_few_flat_values_are_no_clusters(n):
     samples = np.random.default_rng(0).random((2500, n))
-    assert np.mean([selective.clusters(x).rejected for x in samples]) < 0.059  # Two errors.
+    assert np.mean([selective.clusters(x).rejected for x in samples]) < 0.055  # One error.
 
 
 @pytest.mark.long
@@ -228,14 +230,26 @@ def test_a_drift_on_sixty_rows_is_no_change():
     assert found <= 16  # Two Monte Carlo errors above 5%.
 
 
-def test_the_error_under_drift_is_near_its_true_value():
-    n, rng = 2000, np.random.default_rng(0)
-    labels = (np.arange(n) >= 700).astype(int)
-    contrast = np.where(labels, -1 / 1300, 1 / 700)
-    covariance = 0.9 ** np.abs(np.subtract.outer(np.arange(n), np.arange(n))) + np.eye(n)
-    x = signal.lfilter([0.19**0.5], [1, -0.9], rng.standard_normal(n)) + rng.standard_normal(n)
-    residual = x - (np.bincount(labels, x) / np.bincount(labels))[labels]
-    expected = np.sqrt(contrast @ covariance @ contrast)
-    assert drifting_se(residual, labels, (0, 1)) == pytest.approx(expected, rel=0.25)
-    assert drifting_se(np.diff(rng.standard_normal(n + 1)), labels, (0, 1)) == 0
-    assert drifting_se(np.zeros(n), labels, (0, 1)) == 0
+def test_a_faint_random_walk_is_no_change_but_a_step_is():
+    drift, noise = np.random.default_rng(2).standard_normal((2, 100, 60))
+    walks, steps = 0.25 * drift.cumsum(axis=1) + noise, noise[:30] + np.repeat([0, 3], 30)
+    errors, found = (
+        [selective.change_points(x, n_draws=30, rng=0) for x in each] for each in (walks, steps)
+    )
+    assert sum(each.rejected for each in errors) <= 9  # Two Monte Carlo errors above 5%.
+    assert sum(note.key == "drift" for each in errors for note in each.notes) > 15
+    assert sum(each.rejected for each in found) >= 21  # Two below 85%.
+
+
+def test_the_drift_check_pools_features_and_ignores_copies_and_units():
+    labels, noise = np.repeat([0, 1], 30), np.random.default_rng(0).standard_normal((60, 30))
+
+    def check(rows):
+        return drift_log_pvalue(Separation.between(rows, labels, (0, 1)), 60)
+
+    one = noise[:, :1] + 3 * labels[:, None]
+    assert check(np.c_[one, -2 * one] * 1e-200) == pytest.approx(check(one))
+    faint = np.random.default_rng(1).standard_normal((20, 60, 30)) + 0.6 * labels[:, None]
+    assert sum(check(each) < math.log(0.05) for each in faint) >= 15
+    assert check(0.25 * noise.cumsum(axis=0) + noise[::-1]) > math.log(0.05)
+    assert check(1.0 * labels[:, None]) == -math.inf

@@ -150,6 +150,7 @@ _ORDINARY_SERIES: tuple[tuple[dict[str, Any], tuple[str, ...]], ...] = (
     ({"scale": 3.0, "share": 0.2}, ("unequal spreads", "unequal sizes")),
     ({"law": "poisson"}, ("ties",)),
     ({"rho": 0.6}, ("blocks",)),
+    ({"walk": 0.25}, ("blocks",)),
 )
 CHANGE_POINTS = (
     Audit("shifted_series", {}, {"n_draws": 100, **_SIGMA}, n_reps=80, twin=Twin()),
@@ -172,6 +173,7 @@ SALIENCY = (
     Audit("salient_signal", n_reps=40, twin=Twin(), ordinary=("small n", "unequal sizes")),
     Audit("salient_signal", {"gap": 6.0}, min_power=0.7, n_reps=20, ordinary=("nonlinearity",)),
     Audit("salient_signal", {"law": "log-normal"}, n_reps=0, ordinary=("skew",)),
+    Audit("salient_signal", {"law": "exponential"}, n_reps=0, ordinary=("skew", "small n")),
     Audit("salient_signal", {"law": "t3", "n": 16}, n_reps=0, ordinary=("heavy tails",)),
     Audit("salient_signal", {"law": "poisson"}, n_reps=0, ordinary=("ties",)),
     Audit("salient_signal", {"law": "log-normal"}, {"robust": False}, covered=False),

@@ -19,6 +19,7 @@ from soric.core.statements import InputError, Note, option
 from soric.core.units import common_unit
 from soric.selective import entries, line
 from soric.selective.cluster_events import Hierarchy, Lloyd, by_first_appearance
+from soric.selective.drift import drift_log_pvalue
 from soric.selective.inputs import check_robust
 from soric.selective.separation import Separation, SeparationTest, as_rows
 from soric.selective.valley import valley_log_pvalue
@@ -119,7 +120,7 @@ def clusters(
         )
     options["robust"] = is_robust(robust, sigma, covariance)
     if options["robust"]:
-        log_pvalue = _with_valley(log_pvalue, gap, alpha, notes)
+        log_pvalue = guarded(log_pvalue, gap, alpha, notes)
     return SeparationTest(
         procedure=entries.CLUSTERS,
         guarantee=guarantee,
@@ -314,19 +315,21 @@ def _simulate(
         raise InputError("select", "select gives different groups for the same data. Fix its seed.")
     sigma, covariance, robust = noise
     robust = is_robust(robust, sigma, covariance)
-    ordered = robust and (entry is entries.CHANGE_POINTS or _goes_by_order(select, rows, labels))
+    places = len(rows) if robust else 0
+    if robust and entry is entries.GROUPS:
+        places = _places_in_order(select, rows, labels)
     outcomes, notes = [], list[Note]()
     for task, pair in enumerate(pairs):
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, covariance, entry.guarantee(alpha))
-        if ordered:
+        if places:
             laws = gap.widened(laws, _NEAR)
         test = partial(gap.simulated_log_pvalue, estimated=guarantee.assumes(entries.TOTAL_SPREAD))
         log_pvalue, law = max(
             (test(each, keeps, n_draws, stream(seed, task)), each) for each in laws
         )
-        if robust and not ordered:
-            log_pvalue = _with_valley(log_pvalue, gap, alpha, notes)
+        if robust:
+            log_pvalue = guarded(log_pvalue, gap, alpha, notes, places)
         outcomes.append((gap.distance, log_pvalue, gap.pair, law.naive_pvalue(gap.distance), *law))
     fields = dict(zip(PER_PAIR, map(np.array, zip(*outcomes, strict=True)), strict=True))
     shared = {"procedure": entry, "guarantee": guarantee, "alpha": alpha, "seed": seed}
@@ -334,15 +337,20 @@ def _simulate(
     return {**fields, **shared, "clusters": labels, "options": options, "notes": tuple(notes)}
 
 
-def _goes_by_order(select: Callable[[Floats], Data], rows: Floats, labels: Ints) -> bool:
-    """Whether, in shuffled rows, the groups stay more with the positions than with the values."""
+def _places_in_order(select: Callable[[Floats], Data], rows: Floats, labels: Ints) -> int:
+    """How many places `select` tries along the rows; 0 if it goes by their values instead.
+
+    In shuffled rows, groups that go by order stay more with the positions than with the values.
+    """
     order = stream(0).permutation(len(rows))
     found, _ = as_groups(select(rows[order]), "the result of select")
 
     def pairs_together(old: Ints) -> int:
         return int(np.sum(np.unique(found * len(old) + old, return_counts=True)[1] ** 2))
 
-    return pairs_together(labels) > pairs_together(labels[order])
+    if pairs_together(labels) <= pairs_together(labels[order]):
+        return 0
+    return 1 if np.array_equal(by_first_appearance(found), labels) else len(rows)
 
 
 def is_robust(robust: bool | None, sigma: float | None, covariance: Data) -> bool:
@@ -350,20 +358,27 @@ def is_robust(robust: bool | None, sigma: float | None, covariance: Data) -> boo
     return check_robust(robust, sigma, None if isinstance(covariance, str) else covariance)
 
 
-def _with_valley(log_pvalue: float, gap: Separation, alpha: float, notes: list[Note]) -> float:
-    """The larger of this and the valley's log p-value, with a note if that changes the verdict."""
-    valley = valley_log_pvalue(gap)
-    if log_pvalue <= math.log(alpha) < valley:
+def guarded(
+    log_pvalue: float, gap: Separation, alpha: float, notes: list[Note], places: int = 0
+) -> float:
+    """The larger of this and the valley's log p-value, or the drift's if `places` were searched.
+
+    A note says if that changes the verdict.
+    """
+    guard = drift_log_pvalue(gap, places) if places else valley_log_pvalue(gap)
+    if log_pvalue <= math.log(alpha) < guard:
         sizes = np.bincount(gap.labels)[list(gap.pair)]
+        apart = f"The groups, of {sizes[0]:,} and {sizes[1]:,} rows, lie too far apart for "
         notes.append(
-            Note(
+            Note("drift", apart + "independent noise. But a slow drift could make such a step.")
+            if places
+            else Note(
                 "no_valley",
-                f"The groups, of {sizes[0]:,} and {sizes[1]:,} rows, lie too far apart for one "
-                "normal population. But the density shows no clear dip between them, so one may "
-                "be the other's tail.",
+                apart + "one normal population. But the density shows no clear dip between them, "
+                "so one may be the other's tail.",
             )
         )
-    return max(log_pvalue, valley)
+    return max(log_pvalue, guard)
 
 
 def one_pair(fields: dict[str, Any]) -> dict[str, Any]:

@@ -245,7 +245,9 @@ GROUPS = Procedure(
     audits=audits.GROUPS,
 )
 _SLOW_DRIFT = Assumption(
-    "slow_drift", "A drift too slow for the series to tell from a shift counts as part of the mean."
+    "slow_drift",
+    "Any drift in the noise is near an autoregression or a random walk. Under drift, the level "
+    "holds over the search, not given its result.",
 )
 CHANGE_POINTS = Procedure(
     name="selective.change_points",
@@ -293,7 +295,7 @@ NETWORK_CHANGES = replace(
 NORMAL_ENTRIES = Assumption("normal_entries", "The entries' noise is normal.")
 FITTED_NOISE = Assumption(
     "fitted_noise",
-    "The entries' noise is near a normal, Laplace, Student or log-normal law that fits them.",
+    "The entries' noise is near a normal, Laplace, Student or log-normal law.",
 )
 SALIENCY = replace(
     NETWORK_CHANGES,

@@ -15,7 +15,7 @@ from soric.core.inputs import as_floats
 from soric.core.progress import track
 from soric.core.statements import InputError, Note, option
 from soric.selective import entries, line
-from soric.selective.clustering import PER_PAIR, ChangeTest, is_robust, one_pair
+from soric.selective.clustering import PER_PAIR, ChangeTest, guarded, is_robust, one_pair
 from soric.selective.noise_laws import under_fitted_law
 from soric.selective.piecewise import as_network
 from soric.selective.separation import Separation, SeparationTest, as_rows
@@ -58,8 +58,8 @@ def saliency(
         threshold: The region is where the map exceeds this. A map of probabilities has the
             default 0.5.
         top: Instead, the region is this many entries with the highest saliency.
-        robust: Also test under the skewed or long-tailed noise law that the residuals fit best,
-            if that is not the normal one, so that outliers are no region.
+        robust: Also test under the skewed or long-tailed noise laws that fit the residuals,
+            unless the normal fits best, so that outliers are no region.
 
     Returns:
         The test. Its `clusters` are 1 in the region and 0 outside, in the order of `x.ravel()`.
@@ -203,9 +203,9 @@ def _tested(
 ) -> dict[str, Any]:
     """The fields of a `SeparationTest`, with an entry for each pair if there are several.
 
-    Unless `reach` is 0, the noise may be uneven, and that many rows each side chose a change.
+    Unless `reach` is 0, the noise may be uneven or drift, and that many rows each side chose a change.
     """
-    labels, outcomes, notes = select(np.array([rows, rows]), []), [], set[Note]()
+    labels, outcomes, notes = select(np.array([rows, rows]), []), [], list[Note]()
     for pair in pairs:
         gap = Separation.between(rows, labels, pair)
         laws, guarantee = gap.laws(sigma, None, promise)
@@ -214,18 +214,20 @@ def _tested(
         region, finished = _region(gap, select, scale, df)
         log_pvalue, law = 0.0, laws[0]
         if line.is_tied(region - gap.distance, scale):
-            notes.add(_TIED)
+            notes.append(_TIED)
         else:
             log_pvalue, law = max(
                 (truncated.chi_tails(gap.distance, region, each.df, each.scale)[1], each)
                 for each in laws
             )
+        if reach:
+            log_pvalue = guarded(log_pvalue, gap, promise.level, notes, len(rows))
         if not finished:
-            notes.add(_CUT_SHORT)
+            notes.append(_CUT_SHORT)
         outcomes.append((gap.distance, log_pvalue, pair, law.naive_pvalue(gap.distance), *law))
     fields = dict(zip(PER_PAIR, map(np.array, zip(*outcomes, strict=True)), strict=True))
     fields = one_pair(fields) | {"region": region} if len(pairs) == 1 else fields
-    return fields | {"guarantee": guarantee, "clusters": labels, "notes": tuple(sorted(notes))}
+    return fields | {"guarantee": guarantee, "clusters": labels, "notes": tuple(sorted({*notes}))}
 
 
 def _region(gap: Separation, select: _Select, scale: float, df: int) -> tuple[Floats, bool]:

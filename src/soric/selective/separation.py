@@ -20,7 +20,6 @@ from soric.core.statements import InputError
 from soric.core.tails import log_chi2_sf
 from soric.core.units import lengths
 from soric.selective import entries, inputs
-from soric.selective.drift import drifting_se
 
 _AXES = 3  # Chosen by simulation: with 1, a few equally long axes just exceed the level.
 _BELOW, _ABOVE = 10.0, 6.0  # How far the Monte Carlo draws reach, in units of the null's scale.
@@ -169,7 +168,7 @@ class Separation:
         return laws, guarantee.assuming(estimated, kind="asymptotic")
 
     def widened(self, laws: list[Law], reach: int) -> list[Law]:
-        """The null laws for segments of unequal spread, or serial correlation.
+        """The null laws for segments of unequal spread.
 
         A search is drawn to noisy stretches, so the spread within `reach` of the change counts too.
         """
@@ -185,8 +184,7 @@ class Separation:
         factor = max(float(np.sum(squares / sizes[pair] ** 2)) / self.spread**2, 1.0)
         cut = int(np.argmax(self.labels == max(pair)))
         factor *= max(float(np.mean(residual[max(cut - reach, 0) : cut + reach] ** 2)), 1.0)
-        serial = unit * drifting_se(residual, self.labels, self.pair)
-        return [Law(math.sqrt(factor) * max(scale, serial), df) for scale, df in laws]
+        return [Law(math.sqrt(factor) * scale, df) for scale, df in laws]
 
     def simulated_log_pvalue(
         self,

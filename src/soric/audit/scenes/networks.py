@@ -58,7 +58,10 @@ def scanned_series(
     rho: float = 0.0,
     law: str = "normal",
     scale: float = 1.0,
+    walk: float = 0.0,
 ) -> Sample:
     """As shifted_series, with a network that scores each window for a step."""
-    drawn = shifted_series.draw(rng, n=n, gap=gap, share=share, rho=rho, law=law, scale=scale)
+    drawn = shifted_series.draw(
+        rng, n=n, gap=gap, share=share, rho=rho, law=law, scale=scale, walk=walk
+    )
     return Sample((*drawn.args, trained(WINDOW, "step")), drawn.truth, {"window": WINDOW})

@@ -273,10 +273,16 @@ def shifted_series(
     rho: float = 0.0,
     law: str = "normal",
     scale: float = 1.0,
+    walk: float = 0.0,
 ) -> Sample:
-    """A series whose last `share` is `scale` times as noisy and, half the time, `gap` higher."""
+    """A series whose last `share` is `scale` times as noisy and, half the time, `gap` higher.
+
+    The noise holds a random walk with steps of `walk`.
+    """
     means, noise = _step(rng, n, gap, share), autoregressive_design(rng, 1, n, rho, law)[0]
     noise[n - round(share * n) :] *= scale
+    if walk:
+        noise += walk * rng.standard_normal(n).cumsum()
     return Sample((means + noise,), means.any())
 
 
