@@ -1,5 +1,7 @@
 """The less common methods, one row each, beside what a user would otherwise take."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from scipy import stats
@@ -147,15 +149,14 @@ def houses():
     ames = Houses()
     design, price = add_constant(ames.numbers), np.log(ames.table["Sale_Price"].to_numpy(float))
 
-    def batches(rng):
+    def batches(rng, horizon):
         train, *parts = np.split(rng.permutation(len(price)), range(530, len(price), 240))
         fitted, running = design @ np.linalg.lstsq(design[train], price[train])[0], []
-        promise = conformal.Anytime()
+        promise = conformal.Anytime(horizon=horizon)
         for rows in parts:
             new, old = rows[:1], rows[1:]
             held = conformal.IntervalCalibration(fitted[old], price[old])
             ours = promise.predict_interval(held, fitted[new])
-            promise.update(price[new])
             # The rank of split conformal at 0.01, among 239 residuals.
             reach = np.sort(np.abs(price - fitted)[old])[237]
             limits = [ours.lower, fitted[new] - reach], [ours.upper, fitted[new] + reach]
@@ -165,9 +166,10 @@ def houses():
         useful = (upper - lower < np.ptp(price)).mean(axis=0)  # Some widths are infinite.
         return missed[0], useful[0], missed[1], useful[1]
 
-    work = "10 batches of one house", "Split conformal at 0.1 / 10", "any miss", 0.1
-    narrow = "share narrower than the range of all prices"
-    yield job("conformal.Anytime", *work, batches, 1000, power_name=narrow)
+    narrow = {"power_name": "share narrower than the range of all prices"}
+    for horizon, told in ((None, "their number unknown"), (10, "`horizon=10`")):
+        work = f"10 batches of one house, {told}", "Split conformal at 0.1 / 10", "any miss", 0.1
+        yield job("conformal.Anytime", *work, partial(batches, horizon=horizon), 1000, **narrow)
 
     def streamed(rng):
         (X, y, coef), running = ames.draw(rng, len(price), 0.08), debiased.Streaming()

@@ -21,12 +21,12 @@ def literal_evalue(scores, score):
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
-@given(st.integers(0, 99), st.sampled_from([None, 0.3, 1]), st.integers(1, 3))
+@given(st.integers(0, 99), st.sampled_from([0.3, 1]), st.integers(1, 3))
 def test_a_limit_is_where_the_martingale_would_reach_one_over_alpha(seed, stake, points):
     rng, running, wealth = np.random.default_rng(seed), Anytime(stake=stake), 1.0
     for t in (1, 2, 3):
         errors, y = rng.uniform(t, 2 * t, 900), rng.uniform(t, 1.5 * t, points)
-        share = stake or 1 / (t + 1)
+        share = stake
         edge = running.predict_interval(held(errors), np.zeros(points)).upper[0]
         at_edge = wealth * (1 - share + share * literal_evalue(errors, edge) / points)
         assert at_edge == pytest.approx(10)
@@ -64,7 +64,7 @@ def test_scales_quantiles_groups_and_estimators_score_as_in_calibration():
 
 
 def test_a_calibration_that_repeats_the_last_is_declined():
-    errors, running = np.random.default_rng(0).standard_normal(400).round(1), Anytime()
+    errors, running = np.random.default_rng(0).standard_normal(400).round(1), Anytime(stake=0.5)
     running.predict_interval(held(errors[:200]), [0])
     running.update(1)
     for rows in (errors[:200], errors[:300], errors[50:250]):
@@ -85,4 +85,51 @@ def test_a_failed_step_changes_nothing_and_copies_share_nothing():
         running.predict_interval(held(np.ones(99)), new)
     assert copy.copy(running).update(None).evalue == 0.5
     assert pickle.loads(pickle.dumps(running)).update(new + 1).evalue == 1
-    assert (running.n_batches, running.evalue) == (0, 1)
+    assert (running.n_batches, running.evalue) == (1, 1)
+
+
+def test_a_horizon_gives_bonferroni_in_whole_ranks_and_nothing_is_overspent():
+    calibration, running = held(np.arange(1.0, 240)), Anytime(horizon=10)
+    uppers = [running.predict_interval(calibration, [0]).upper[0] for _ in range(12)]
+    assert uppers == [238] * 6 + [237] * 4 + [np.inf] * 2  # All 24 ranks of 240.
+    assert running.remaining == pytest.approx(0)
+    with pytest.raises(InputError, match="not both"):
+        Anytime(horizon=3, stake=1)
+
+
+def test_a_batch_that_excludes_nothing_spends_nothing():
+    running = Anytime()
+    assert np.isinf(running.predict_interval(held(np.arange(99.0)), np.zeros(6)).upper).all()
+    assert running.remaining == 0.1
+    grouped = held(np.arange(104.0), groups=[0] * 5 + [1] * 99)
+    found = running.predict_interval(grouped, [0, 0], groups=[0, 1])
+    assert found.upper.tolist() == [np.inf, 103]
+    assert running.remaining == pytest.approx(0.08)
+
+
+def test_one_calibration_serves_twenty_batches_at_the_level():
+    draws, missed = np.random.default_rng(0).standard_t(3, (150, 259)), 0
+    for errors in draws:
+        running, calibration = Anytime(), held(errors[20:], robust=False)
+        uppers = [running.predict_interval(calibration, [0]).upper[0] for _ in range(20)]
+        assert np.isfinite(uppers).all()
+        missed += (np.abs(errors[:20]) > uppers).any()
+    assert missed <= 22  # Two Monte Carlo errors above 10%.
+
+
+@pytest.mark.parametrize("options", [{}, {"by_class": True}, {"score": "aps"}])
+def test_sets_are_split_conformal_at_the_level_spent(options):
+    rng, running = np.random.default_rng(0), Anytime()
+    chances = rng.dirichlet([0.2] * 3, 602)
+    truth = (chances.cumsum(axis=1) < rng.random((602, 1))).sum(axis=1)
+    calibration = SetCalibration(chances[2:], truth[2:], **options)
+    found = running.predict_set(calibration, chances[:2], rng=0)
+    plain = calibration.predict_set(chances[:2], alpha=(0.1 - running.remaining) / 2, rng=0)
+    assert found.to_lists() == plain.to_lists()
+    assert found.options["level"] == pytest.approx(plain.alpha)
+    assert not found.members.all()
+
+
+def test_a_series_shows_in_the_headline():
+    errors = np.random.default_rng(0).standard_normal(1000).cumsum()
+    assert "drift term" in str(Anytime().predict_interval(held(errors), [0]).guarantee)

@@ -1,5 +1,6 @@
-"""Anytime-valid conformal e-prediction: one promise for every batch, however many come."""
+"""Anytime-valid conformal prediction: one promise for every batch, however many come."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,18 +19,34 @@ from soric.conformal.e_prediction import (
 )
 from soric.conformal.regression import IntervalCalibration
 from soric.conformal.results import PredictionIntervals, PredictionSets
+from soric.conformal.weighting import Batch, Strata
 from soric.core.arrays import Array, Data, Floats, Labels
-from soric.core.checks import check_alpha, check_length, check_number, refuse
+from soric.core.checks import (
+    TOLERANCE,
+    check_alpha,
+    check_count,
+    check_length,
+    check_number,
+    refuse,
+)
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_groups
 from soric.core.labels import aligned, row_labels, same_labels
 from soric.core.randomness import Seed
 from soric.core.state import Stateful, in_turn
-from soric.core.statements import Declined, InputError, Note
+from soric.core.statements import Declined, InputError, Note, option
 
 _Result = TypeVar("_Result", PredictionIntervals, PredictionSets)
+_LEAST = 1e-15  # A level that excludes nothing.
+_AHEAD = 10  # With no horizon, the first batch expects this many; each later one, one more.
 _SURPRISE = 18  # Nats in a run of scores that chance does not repeat.
+
+
+def _size(batch: Batch) -> int:
+    if not batch.size:
+        raise InputError("predictions", "A batch needs at least one new point.")
+    return batch.size
 
 
 def _signature(scores: Floats) -> bytes:
@@ -50,76 +67,105 @@ def _at_true_classes(table: Floats, classes: Array, y: Data) -> Floats:
 
 @documented(entries.ANYTIME)
 class Anytime(Stateful):
-    """Anytime-valid conformal e-prediction: intervals or sets that cover all batches together.
+    """Anytime-valid conformal prediction: intervals or sets that cover all batches together.
 
-    Each batch brings its own calibration rows, and may have its own model and distribution. The
-    e-values of the true outcomes multiply into a martingale, and a set holds the outcomes that
-    would keep it below 1 / `alpha`. So the chance of any miss, ever, is at most `alpha`.
+    Each batch may have its own calibration, model and distribution. Its split conformal sets spend
+    a part of `alpha`, in whole ranks, so the chance of any miss, ever, is at most `alpha`.
 
     Args:
         alpha: The chance that any new point of any batch is missed.
-        stake: The share of the martingale put on each batch; by default 1 / (t + 1) on batch t,
-            which keeps it above that. 1 is the published product, whose sets soon hold everything.
+        horizon: The number of batches expected, which share `alpha` evenly. Without it, and
+            beyond it, batch t spends 1 / (t + 9) of what is left.
+        stake: Use e-prediction instead, with this share of a martingale put on each batch; 1 is
+            the published product. Its sets are far larger, and need fresh calibration rows and
+            the outcomes of each batch.
 
     Attributes:
-        evalue: The martingale, after the outcomes given so far.
-        n_batches: How many batches have had their outcomes.
+        remaining: Without `stake`, the part of `alpha` that is not yet spent.
+        evalue: With `stake`, the martingale after the outcomes given so far.
+        n_batches: How many batches have been predicted.
 
     Examples:
         >>> from soric import conformal
-        >>> running = conformal.Anytime(alpha=0.1, stake=1)
-        >>> held = conformal.IntervalCalibration([0] * 99, [1] * 99)
-        >>> running.predict_interval(held, [5]).upper.round().tolist()
-        [16.0]
-        >>> running.update([6])
-        <Anytime: 1 batch, e-value 1>
+        >>> running = conformal.Anytime(alpha=0.1)
+        >>> held = conformal.IntervalCalibration([0] * 99, range(1, 100))
+        >>> running.predict_interval(held, [5]).upper.tolist()
+        [104.0]
+        >>> running
+        <Anytime: 1 batch, 0.09 of 0.1 left>
     """
 
-    def __init__(self, *, alpha: float = 0.1, stake: float | None = None) -> None:
-        self.alpha = check_alpha(alpha)
+    def __init__(
+        self, *, alpha: float = 0.1, horizon: int | None = None, stake: float | None = None
+    ) -> None:
+        self.alpha = self.remaining = check_alpha(alpha)
+        self.horizon = None if horizon is None else check_count(horizon, "horizon")
         self.stake = None if stake is None else check_number(stake, "stake", positive=True)
         if self.stake is not None and self.stake > 1:
             raise InputError("stake", f"stake is {stake!r}; it is a share, so at most 1.")
+        if self.stake and self.horizon:
+            raise InputError("stake", f"Give {option('horizon')} or {option('stake')}, not both.")
         self.evalue, self.n_batches, self._last = 1.0, 0, b""
         self._open: Callable[[Data], Floats] | None = None
         self._labels: Labels = None
 
-    def _stake(self) -> float:
-        return self.stake or 1 / (self.n_batches + 2)
+    def _allowance(self, batch: Batch, strata: list[Strata]) -> tuple[float, float]:
+        """Each new point's level, and what the batch then spends."""
+        ahead = (self.horizon or 0) - self.n_batches
+        share = 1 / (ahead if ahead > 0 else self.n_batches + _AHEAD)
+        each, level = self.remaining / _size(batch), 0.0
+        sizes = {len(one[label]) for one in strata for label in batch.rows if label in one}
+        # A level between two ranks buys no more than the lower. One rank is the least that excludes
+        # anything, and may take up to half of what is left. Smaller groups are served first.
+        for n in sorted(sizes - {0}):
+            ranks = each * (n + 1) * (1 + TOLERANCE)
+            if level := max(math.floor(share * ranks), ranks >= 2) / (n + 1):
+                break
+        return level or max(share * each, _LEAST), level * batch.size
 
-    def _level(self, scores: Floats, size: int) -> float:
-        """One over the e-value at which one of `size` points alone ends the promise."""
+    def _level(self, scores: Floats, batch: Batch, stake: float) -> float:
+        """One over the e-value at which one point of the batch alone ends the promise."""
         if self._open is not None:
             raise InputError("y", "The last batch has no outcomes yet. Give those to update first.")
-        if not size:
-            raise InputError("predictions", "A batch needs at least one new point.")
+        size = _size(batch)
         if self._last and self._last in scores.tobytes():
             raise Declined(
                 "reused_calibration",
-                "This calibration repeats rows of the last batch's. Each batch needs rows of its "
-                "own; with one calibration, give all the new points as one batch.",
+                f"This calibration repeats rows of the last batch's. With {option('stake')}, each "
+                "batch needs rows of its own; without it, one calibration may serve them all.",
             )
-        stake, share = self._stake(), min(self.alpha * self.evalue, 1.0)
+        share = min(self.alpha * self.evalue, 1.0)
         level = stake * share / (size * (1 - share + stake * share))
-        return min(max(level, 1e-15), self.alpha)  # A lower level only enlarges the sets.
+        return min(max(level, _LEAST), self.alpha)  # A lower level only enlarges the sets.
 
     def _opened(self, found: _Result, scores: Floats, judge: Callable[[Data], Floats]) -> _Result:
-        notes, guarantee = list(found.notes), entries.ANYTIME.guarantee(self.alpha)
+        self._open, self._last, self._labels = judge, _signature(scores), found.labels
         if self.alpha * self.evalue >= 1:
             text = (
                 "The outcomes so far lie further out than their calibrations allow, so the promise "
                 "is spent: by a chance of at most alpha, or because they are not exchangeable."
             )
-            notes.append(Note("spent", text))
-        own = (assumptions.UNIMODAL_SCORE, assumptions.LISTED_CLASSES)
-        self._open, self._last, self._labels = judge, _signature(scores), found.labels
+            found = replace(found, notes=(*found.notes, Note("spent", text)))
+        return self._promised(found, 0.0)
+
+    def _promised(self, found: _Result, spent: float) -> _Result:
+        """One batch's result, with the guarantee for all of them."""
+        own = (assumptions.UNIMODAL_SCORE, assumptions.LISTED_CLASSES, assumptions.SERIES)
+        guarantee = entries.ANYTIME.guarantee(self.alpha)
+        guarantee = guarantee.assuming(*filter(found.guarantee.assumes, own))
+        if self.stake:
+            guarantee = guarantee.assuming(assumptions.FRESH_CALIBRATION)
+        if guarantee.assumes(assumptions.SERIES):
+            guarantee = assumptions.with_drift_term(guarantee)
+        self.remaining, self.n_batches = max(self.remaining - spent, 0.0), self.n_batches + 1
+        options = {"stake": self.stake} if self.stake else {"level": found.alpha}
         return replace(
             found,
             procedure=entries.ANYTIME,
-            guarantee=guarantee.assuming(*filter(found.guarantee.assumes, own)),
+            guarantee=guarantee,
             alpha=self.alpha,
-            notes=tuple(notes),
-            options={**found.options, "batch": self.n_batches + 1, "stake": self._stake()},
+            options={**found.options, "batch": self.n_batches, **options},
+            outcome_at=None,
         )
 
     @in_turn
@@ -133,7 +179,10 @@ class Anytime(Stateful):
         labels = aligned(predictions=predictions, error_scale=error_scale, groups=groups)
         held, inputs, scale = unwrap(calibration, IntervalCalibration, predictions, error_scale)
         band, batch = held.read(inputs, scale, groups, None)
-        level = self._level(held.scores, batch.size)
+        if self.stake is None:
+            level, spent = self._allowance(batch, held.tails)
+            return self._promised(held.around(band, batch, level, False, None, labels), spent)
+        level = self._level(held.scores, batch, self.stake)
         found = e_intervals(held, inputs, alpha=level, error_scale=scale, groups=groups)
         judge = partial(response_evalues, held, band, batch)
         return self._opened(replace(found, labels=labels), held.scores, judge)
@@ -149,23 +198,32 @@ class Anytime(Stateful):
         labels = aligned(probabilities=probabilities, groups=groups)
         held, inputs, _ = unwrap(calibration, SetCalibration, probabilities, None)
         table, _, batch, seed = class_evalues(held, inputs, groups, rng)
-        level = self._level(held.scores, batch.size)
+        if self.stake is None:
+            level, spent = self._allowance(batch, [*map(held.strata, range(len(held.classes)))])
+            found = held.predict_set(inputs, alpha=level, groups=groups, rng=seed)
+            # A randomised set excludes something at any level.
+            spent = level * batch.size if held.randomize else spent
+            return self._promised(replace(found, labels=labels), spent)
+        level = self._level(held.scores, batch, self.stake)
         found = e_sets(held, inputs, alpha=level, groups=groups, rng=seed)
         judge = partial(_at_true_classes, table, held.classes)
         return self._opened(replace(found, labels=labels), held.scores, judge)
 
     @in_turn
     def update(self, y: Data) -> Self:
-        """Take the true outcomes `y` of the open batch; None if they will never be known."""
+        """Take the open batch's true outcomes `y`, or None if unknown. Only `stake` needs them."""
+        if self.stake is None:
+            return self
         if self._open is None:
             raise InputError("y", "No batch is open. Call predict_interval or predict_set first.")
         same_labels(predictions=self._labels, y=row_labels(y))
         # An unknown e-value counts as 0, the least that it could be.
         mean = 0.0 if y is None else float(self._open(y if np.ndim(y) else [y]).mean())
-        self.evalue *= 1 + self._stake() * (mean - 1)
-        self._open, self.n_batches = None, self.n_batches + 1
+        self.evalue *= 1 + self.stake * (mean - 1)
+        self._open = None
         return self
 
     def __repr__(self) -> str:
         batches = counted(self.n_batches, "batch", "batches")
-        return f"<Anytime: {batches}, e-value {self.evalue:.3g}>"
+        left = f"{self.remaining:.3g} of {self.alpha:g} left"
+        return f"<Anytime: {batches}, {f'e-value {self.evalue:.3g}' if self.stake else left}>"

@@ -1,5 +1,8 @@
 """What the conformal guarantees assume."""
 
+from dataclasses import replace
+
+from soric.core.guarantee import Guarantee
 from soric.core.statements import Assumption
 
 EXCHANGEABLE = Assumption(
@@ -78,3 +81,11 @@ INDEPENDENT_CANDIDATES = Assumption(
     "The calibration points and the candidates are independent draws from one distribution.",
 )
 BINARY_LOSS = Assumption("binary_loss", "A loss with binomial p-values can only be 0 or its bound.")
+FRESH_CALIBRATION = Assumption(
+    "fresh_calibration", "That holds given all earlier batches, so no two share calibration rows."
+)
+
+
+def with_drift_term(guarantee: Guarantee) -> Guarantee:
+    """`guarantee`, with a headline that says that drift can lower the coverage."""
+    return replace(guarantee, error_rate=f"unknown drift term + {guarantee.error_rate}")

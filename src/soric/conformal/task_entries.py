@@ -232,18 +232,18 @@ EXCHANGEABILITY = Procedure(
 )
 ANYTIME = Procedure(
     name="conformal.Anytime",
-    title="anytime-valid conformal e-prediction",
+    title="anytime-valid conformal prediction",
     purpose="Intervals or sets for batch after batch, with a bound on the chance of any miss.",
     error_rate="simultaneous coverage",
     assumptions=(
         Assumption(
             "exchangeable_batches",
-            "Given all earlier batches, each new point is exchangeable with its own batch's "
-            "calibration points, which no other batch uses.",
+            "Each new point is exchangeable with its own batch's calibration points, whose scores "
+            "did not decide the batches' sizes.",
         ),
         HELD_OUT,
     ),
-    source="Gauthier, Bach and Jordan 2025",
+    source="alpha spending; Gauthier, Bach and Jordan 2025",
     references=(sources.E_PREDICTION,),
     call=call().then("predict_interval", "calibration", "predictions"),
     rank="narrow",
@@ -252,7 +252,8 @@ ANYTIME = Procedure(
     dependence="exchangeable",
     over_time=True,
     audits=(
-        audit("rare_errors_in_batches", 0.3, {"rate": 0.08}, 40),
+        audit("rare_errors_in_batches", 0.9, {"rate": 0.08}, 40),
+        audit("messy_batches", 0.9, {"batches": 10, "n": 99}, 0, horizon=10),
         audit("rare_errors_in_batches", 0.1, {"rate": 0.08}, 0, stake=1),
         audit("rare_errors_in_batches", 0.3, {"rate": 0.03, "points": 2, "n": 499}, 0),
         sharp("rare_errors_in_batches", {"batches": 8, "rate": 0.27}, stake=0.3),

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -201,7 +201,7 @@ class Design:
         if batch.series:
             found = found.replacing(assumptions.EXCHANGEABLE, assumptions.SERIES)
         if self.weighting == "drift" or batch.series:
-            found = replace(found, error_rate="unknown drift term + coverage")
+            found = assumptions.with_drift_term(found)
         if batch.estimated:
             return found.assuming(assumptions.ESTIMATED_RATIO, kind="model-based")
         return found
