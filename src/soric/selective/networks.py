@@ -203,7 +203,7 @@ def _tested(
 ) -> dict[str, Any]:
     """The fields of a `SeparationTest`, with an entry for each pair if there are several.
 
-    Unless `reach` is 0, the noise may be uneven or drift, and that many rows each side chose a change.
+    Unless `reach` is 0, the noise may vary or drift, and that many rows each side chose a change.
     """
     labels, outcomes, notes = select(np.array([rows, rows]), []), [], list[Note]()
     for pair in pairs:

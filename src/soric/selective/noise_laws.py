@@ -73,7 +73,7 @@ def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
     small, large = sorted((gap.X[gap.labels == each, 0] for each in gap.pair), key=len)
     sign = math.copysign(1, small.mean() - large.mean())
     errors = [np.linspace(-6, 6, 97) / math.sqrt(len(each)) for each in (small, large)]
-    # The larger group has lost its tail to the other, and would pass for short-tailed if taken whole.
+    # The larger group has lost its tail to the other. Taken as whole, it would look short-tailed.
     cut = sign * max(np.min(sign * small), np.max(sign * large)) - large.mean() + errors[1]
 
     def fit(law: str) -> float:
