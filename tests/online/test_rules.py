@@ -408,7 +408,20 @@ def test_a_failed_finish_leaves_the_test_open():
 
 def test_a_rounded_zero_in_a_batch_is_its_bound():
     found = LORD().test_many(np.append(stream(30, 0).round(3), 0))
-    assert (found.n_rejected, found.notes[0].key) == (0, "rounded")
+    assert (found.n_rejected, found.notes[0].key) == (0, "zeros")
+
+
+def test_addis_declines_a_batch_in_which_only_some_tests_are_censored():
+    rng, real = np.random.default_rng(0), np.arange(400) % 10 == 0
+    p = ndtr(-rng.standard_normal((40, 400)) - 3 * real)
+    mixed = np.where((p > 0.05) & (rng.random(p.shape) < 0.8), 1, p)
+    for row in mixed[:5]:
+        with pytest.raises(Declined, match="SAFFRON"):
+            ADDIS().test_many(row)
+    found = np.array([SAFFRON().test_many(row).rejected for row in mixed])
+    # Unchecked, ADDIS's FDR is 0.17. The standard errors are under 0.01 and 0.02.
+    assert np.mean(found[:, ~real].sum(axis=1) / found.sum(axis=1)) < 0.05
+    assert found[:, real].mean() > 0.25
 
 
 def test_shares_of_permutations_are_raised_in_a_batch():

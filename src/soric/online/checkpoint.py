@@ -10,7 +10,6 @@ from soric.core.rounding import Exact
 from soric.core.statements import InputError
 from soric.online.investing import Investing
 from soric.online.lond import CountingRule
-from soric.online.order import refuse_sorted
 from soric.online.rule import OnlineRule
 
 
@@ -45,7 +44,7 @@ class Resumable:
         # A recorded value is exact, whatever the batch around it looks like.
         evidence, tolerance, _ = self.rule._read(Exact(np.array(values)), scale)
         if check_order:
-            refuse_sorted(evidence, self.rule.alpha, self.rule._trial)
+            self.rule._check_batch(evidence)
         start = self.rule._extend(evidence, tolerance)
         return self.rule._levels[start:].tolist(), self.rule._rejected[start:].tolist()
 

@@ -29,6 +29,7 @@ _INDEPENDENT = (
     Audit("roughly_sorted_stream", {"m": 30}, n_reps=0, ordinary=("small n",)),
     Audit("roughly_sorted_stream", {"signals": 0.01, "noise": 0, "moved": 10}, n_reps=30),
     Audit("censored_stream", n_reps=100),
+    Audit("censored_stream", {"signals": 0.1, "exact": 5}, n_reps=0, ordinary=("ties",)),
 )
 # All wealth is staked at once, so that the bound is nearly met.
 _ALL_IN = Audit(

@@ -13,13 +13,14 @@ from soric.core.arrays import Floats
 from soric.core.checks import check_alpha, check_choice, check_number
 from soric.core.docstrings import documented
 from soric.core.state import in_turn
-from soric.core.statements import InputError
+from soric.core.statements import Declined, InputError, option
 from soric.online import entries
 from soric.online.gamma import SHARED, Gamma
 from soric.online.payouts import NEAR, Payouts
 from soric.online.rule import OnlineRule
 
 _MOST_CREDIT = 8.0  # So that a stream which turns discrete soon pays again.
+_FEWEST_PILED, _MOST_UNPAID = 5, 0.4
 _FEWEST_SKIMMED = 200
 _MOST_SKIMMED = 1 << 15
 
@@ -268,6 +269,34 @@ class ADDIS(Investing):
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that make this rule afresh."""
         return {**super().settings, "lambda_": self._cap, "tau": self._up_to, "ties": self._ties}
+
+    def _check_batch(self, evidence: Floats) -> None:
+        super()._check_batch(evidence)
+        if self._ties == "nearest" and _hides_censored(evidence, self._cap, self._up_to):
+            raise Declined(
+                "censored",
+                "Many tests share the largest p-value while others spread below it, as when only "
+                "some report results that are not significant. ADDIS would not pay for those. Use "
+                "SAFFRON. If they could never have been small, give "
+                f"{option('check_order', False)}.",
+            )
+
+
+def _hides_censored(p: Floats, lambda_: float, tau: float) -> bool:
+    """Whether a lone pile at the largest value may stand for many unpaid tests in (lambda, tau]."""
+    top = p.max(initial=0)
+    pile = np.count_nonzero(p == top)
+    if top <= tau or pile < _FEWEST_PILED:
+        return False
+    rest = p[(p > tau) & (p < top)]
+    nearest = np.count_nonzero(rest == rest.min(initial=1))
+    if nearest >= max(3, len(rest) / 3) or (rest == rest.round(1)).all():
+        return False  # These are steps, whose ties are charged.
+    rise = np.sign(rest - (tau + top) / 2).sum()
+    if rise > 2 * math.sqrt(len(rest)):  # Conservative tests lead up to their pile.
+        return False
+    paid = np.count_nonzero((p > lambda_) & (p <= tau))
+    return bool(pile * (tau - lambda_) / (top - lambda_) > _MOST_UNPAID * paid)
 
 
 @documented(entries.ALPHA_INVESTING, SHARED)

@@ -127,7 +127,8 @@ class OnlineRule(Stateful):
 
     def _read(self, values: Data, scale: Any) -> tuple[Floats, float, tuple[Note, ...]]:
         """Checked evidence as plain p-values, the tolerance of its type, and notes on rounding."""
-        family = check_family(values, scale=scale)
+        # The named sequences spend little at levels near a grid's step, so only zeros need raising.
+        family = check_family(values, scale=scale, lift=not isinstance(self._gamma.setting, str))
         evidence = np.exp(family.values) if family.log else family.values
         return evidence, family.tolerance, family.rounding
 
@@ -169,6 +170,10 @@ class OnlineRule(Stateful):
         start = twin._extend(evidence, TOLERANCE)
         return np.frombuffer(twin._rejected[start:], bool)
 
+    def _check_batch(self, evidence: Floats) -> None:
+        """Decline next tests that show an assumption to be broken."""
+        refuse_sorted(evidence, self.alpha, self._trial)
+
     @in_turn
     def test_many(
         self,
@@ -180,14 +185,15 @@ class OnlineRule(Stateful):
     ) -> OnlineDiscoveries:
         """Decide the next tests, exactly as `test` would one at a time. Bad input changes nothing.
 
-        But rounded p-values and shares of permutations are raised as in `soric.adjust`.
+        But a 0 among rounded p-values is read as the most that rounds to it, and with a `gamma` of
+        your own they are all raised, as in `soric.adjust`.
 
         Args:
             values: P-values, or e-values, in an order that does not depend on them.
             scale: As for `test`.
             missing: "omit" keeps a missing value's row and gives it no turn; "raise" refuses it.
-            check_order: Raise `Declined` if the values are sorted, or nearly. Turn it off only
-                for an order that was fixed before the data.
+            check_order: Raise `Declined` if the values are sorted, or nearly, or for ADDIS partly
+                censored. Turn it off only for an order that was fixed before the data.
         """
         bare, scale = pvalues_of(values), scale or self.default_scale
         if np.ndim(bare) != 1:
@@ -198,7 +204,7 @@ class OnlineRule(Stateful):
             refuse(absent, evidence, "values", f"{option('missing', 'raise')} allows none missing.")
         present = evidence[~absent]
         if check_order:
-            refuse_sorted(present, self.alpha, self._trial)
+            self._check_batch(present)
         start = self._extend(present, tolerance)
         levels, rejected = np.full(len(evidence), np.nan), np.zeros(len(evidence), dtype=bool)
         levels[~absent] = np.frombuffer(self._levels[start:])

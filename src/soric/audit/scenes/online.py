@@ -39,12 +39,23 @@ def roughly_sorted_stream(
 
 @scenario(apply=_in_one_batch)
 def censored_stream(
-    rng: Generator, *, m: int = 300, signals: float = 0, steps: Sequence[float] = (0.1, 1)
+    rng: Generator,
+    *,
+    m: int = 300,
+    signals: float = 0,
+    steps: Sequence[float] = (0.1, 1),
+    exact: int = 0,
 ) -> Sample:
-    """P-values that are exact up to the first of `steps`, and beyond it rounded up to the next."""
+    """P-values that are exact up to the first of `steps`, and beyond it rounded up to the next.
+
+    Every `exact`-th test is reported as it is.
+    """
     z, real = _z_scores(rng, m, signals)
     p = ndtr(-z)
-    return Sample((np.where(p > steps[0], np.take(steps, np.searchsorted(steps, p)), p),), real)
+    shown = np.where(p > steps[0], np.take(steps, np.searchsorted(steps, p)), p)
+    if check_count(exact, "exact", least=0):
+        shown[::exact] = p[::exact]
+    return Sample((shown,), real)
 
 
 @scenario(apply=_in_one_batch)
