@@ -13,9 +13,14 @@ from soric import audit, fwer, global_tests
 def test_against_every_arrangement_and_scikit_learns_lasso():
     scene = audit.scenarios["two_samples"].using(sizes=(4, 6), m=5, shift=1)
     X, groups = scene.sample(np.random.default_rng(0)).args
-    Z, lasso = stats.zscore(X), Lasso(np.sqrt(np.log(6) / 10), tol=1e-10)
-    rest = [np.delete(Z, j, axis=1) for j in range(5)]
-    both = np.c_[Z, Z - np.array([lasso.fit(A, Z[:, j]).predict(A) for j, A in enumerate(rest)]).T]
+    X[0] *= 4
+    Z, lasso = X - np.median(X, axis=0), Lasso(np.sqrt(np.log(6) / 10), tol=1e-10)
+    core = np.sign(Z) * np.minimum(abs(Z), 2.5 * abs(Z).mean(axis=0))
+    Z, core = Z / core.std(axis=0), stats.zscore(core)
+    fits = [
+        lasso.fit(np.delete(core, j, 1), core[:, j]).predict(np.delete(Z, j, 1)) for j in range(5)
+    ]
+    both = np.c_[Z, Z - np.transpose(fits)]
     largest = np.array(
         [
             max(stats.ttest_ind(both[[*c]], np.delete(both, c, 0), equal_var=False).statistic ** 2)
@@ -34,6 +39,18 @@ def test_it_beats_the_plain_maximum_under_correlation():
     ours = sum(global_tests.two_sample_maximum(*each, **options).rejected for each in samples)
     plain = sum(fwer.westfall_young(*each, **options).rejected.any() for each in samples)
     assert ours >= plain + 10
+
+
+@pytest.mark.long
+def test_the_fit_does_not_absorb_the_outliers_of_a_wide_group():
+    scene = audit.scenarios["two_samples"].using(law="log-normal", spread=2)
+    runs = [
+        global_tests.two_sample_maximum(
+            *scene.sample(np.random.default_rng(k)).args, n_permutations=199, rng=k
+        )
+        for k in range(1500)
+    ]
+    assert np.mean([run.rejected for run in runs]) < 0.056  # The level and one standard error.
 
 
 def test_awkward_samples():

@@ -16,12 +16,15 @@ from soric.global_tests import entries
 from soric.global_tests.driver import GlobalTest
 
 MOST_FEATURES = 10_000
+_REACH = 2.5  # In mean absolute deviations: two standard deviations of a normal law.
 
 
 def _with_residuals(X: Floats) -> Floats:
     """The standardised columns, then what the nodewise lasso leaves of those that it changes.
 
-    Up to scale a residual is a column of X G, for the estimated precision matrix G.
+    Up to scale a residual is a column of X G, for the estimated precision matrix G. That is
+    fitted to winsorised values: a fit that absorbed the outliers would hide them from the
+    residuals' variances, but not from the error of their means.
     """
     from soric.core.lasso import solve
 
@@ -31,9 +34,14 @@ def _with_residuals(X: Floats) -> Floats:
     if not varying.any():
         return Z
     Z = Z[:, varying] / np.abs(Z[:, varying]).max(axis=0)
-    Z /= Z.std(axis=0)
-    n, m = Z.shape
-    corr, penalty, columns = Z.T @ Z / n, math.sqrt(math.log(m + 1) / n), [Z]
+    core = Z - np.median(Z, axis=0)
+    reach = _REACH * np.abs(core).mean(axis=0)
+    core = core.clip(-reach, reach)
+    core -= core.mean(axis=0)
+    scale, (n, m) = core.std(axis=0), Z.shape
+    Z /= scale
+    core /= scale
+    corr, penalty, columns = core.T @ core / n, math.sqrt(math.log(m + 1) / n), [Z]
     for node in range(m):
         coef = solve(corr, corr[node], penalty, leave_out=node, tol=1e-5)
         if (used := np.flatnonzero(coef)).size:
