@@ -25,8 +25,9 @@ def test_inflation_by_definition():
     found, weights = SerialNoise.of(rows[:, 0], rows[:, :0]), rows[:, 1:]
     window, scores = toeplitz(found.window[:200]), found.scores
     lagged = toeplitz(np.correlate(scores, scores, "full")[199:] / 200)
+    margin = 1 + 2.5 * np.sum(found.window**2) / 200
     expected = [
-        max(w @ (window * lagged) @ w / (w @ w), u @ window @ u / (u @ u), 1)
+        max(w @ (window * lagged) @ w / (w @ w), margin * u @ window @ u / (u @ u), 1)
         for w, u in zip(weights.T, weights.T * scores, strict=True)
     ]
     flat = found.spectrum._replace(levels=0 * found.spectrum.levels)

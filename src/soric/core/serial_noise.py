@@ -61,11 +61,12 @@ class SerialNoise(NamedTuple):
 
         It is the largest of three. The spectrum's allows for what the fit hid. That from the
         residuals' correlations follows any shape, such as a season. The sandwich's (Newey and West
-        1987) is noisier, but needs no stationarity.
+        1987) needs no stationarity. It rests on few stretches of rows, so it has a margin like t's.
         """
         spectra = np.fft.rfft([self.correlations * self.window, self.window]).real
         stationary = _weighed(weights, spectra[0])
         sandwich = _weighed(weights * self.scores[:, None], spectra[1])
+        sandwich *= 1 + 2.5 * (self.window @ self.window) / len(weights)
         modelled = self.spectrum.inflation(standardise(weights, centre=False))
         return np.asarray(np.max([modelled, stationary, sandwich], axis=0).clip(1))
 

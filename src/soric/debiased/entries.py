@@ -35,10 +35,12 @@ def _ordinary(options: dict[str, Any], p: int = 150) -> tuple[Audit, ...]:
         ("blocks",): {"rho": 0.9, "signals": 6, "alternate": True, "effect": 1.0},
         ("nonlinearity",): {"curve": 0.5},
     }
+    series: list[dict[str, Any]] = [{"p": 10, "run": 5}, {"n": 300, "p": 10, "memory": 0.95}]
+    listed = [*cases.items(), *((("blocks",), case) for case in series)]
     scenario, sizes = "ordinary_coefficients", {"p": p, "signals": 3}
     return tuple(
         Audit(scenario, sizes | case, options, n_reps=0 if number else 30, ordinary=features)
-        for number, (features, case) in enumerate(cases.items())
+        for number, (features, case) in enumerate(listed)
     )
 
 
@@ -179,6 +181,8 @@ STREAMING = Procedure(
                 ({"n": 30, "law": "t3"}, ("heavy tails", "small n")),
                 ({"columns": "blocks", "rho": 0.8, "law": "rounded"}, ("ties", "blocks")),
                 ({"curve": 0.5}, ("nonlinearity",)),
+                ({"memory": 0.95}, ("blocks",)),
+                ({"run": 5}, ("blocks",)),
                 ({"family": "binomial", "effect": 1.0}, ()),
                 ({"family": "poisson", "size": 1.0}, ()),
                 ({"n": 5000, "p": 5, "spread": "column", "ordered": 1.0}, ("unequal spreads",)),

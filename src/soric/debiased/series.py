@@ -64,4 +64,4 @@ class Series(NamedTuple):
         errors = (ratios - 1) * math.sqrt(df / 2)
         # Where most estimates show dependence, a low one is more likely chance than an exception.
         suspect = (errors > _CLEAR) | (errors.mean() > _SUSPECT)
-        return np.maximum(suspect * ratios * (1 + 2.6 / df), self.least)
+        return np.asarray(np.maximum(suspect * ratios * (1 + 2.6 / df), self.least))

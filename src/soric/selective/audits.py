@@ -20,6 +20,8 @@ def _ordinary(scenario: str, options: dict[str, Any], p: int = 10) -> tuple[Audi
         ("heavy tails", "small n"): {"n": 30, "law": "t3"},
         ("ties", "blocks"): {"columns": "blocks", "rho": 0.7, "law": "rounded"},
         ("nonlinearity",): {"curve": 0.5, "watched": 1},
+        ("blocks", "small n"): {"run": 5},
+        ("blocks",): {"n": 300, "memory": 0.95},
     }
     return tuple(
         Audit(scenario, {"p": p, **case}, options, n_reps=0 if number else 40, ordinary=features)
@@ -114,6 +116,12 @@ LASSO = (
         "ordinary_selection",
         {"n": 200, "family": "poisson", "effect": 0.3, "size": 1.0},
         n_reps=0,
+    ),
+    Audit(
+        "ordinary_selection",
+        {"n": 300, "family": "binomial", "memory": 0.8},
+        n_reps=0,
+        ordinary=("blocks",),
     ),
     *_ordinary("ordinary_selection", {}),
     *_ordinary("ordinary_selection", {"penalty": 0.15}),

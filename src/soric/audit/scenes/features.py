@@ -355,7 +355,14 @@ def summed_features(
 
 @scenario()
 def serial_features(
-    rng: Generator, *, n: int = 300, p: int = 8, signals: int = 2, rho: float = 0.8, run: int = 0
+    rng: Generator,
+    *,
+    n: int = 300,
+    p: int = 8,
+    signals: int = 2,
+    rho: float = 0.8,
+    run: int = 0,
+    binary: bool = False,
 ) -> Sample:
     """Columns and noise that are autoregressive along the rows, or shared by each `run` of rows."""
     series, real = rng.standard_normal((n, p + 1)), _real(rng, p, signals)
@@ -363,7 +370,8 @@ def serial_features(
         series = 0.7 * (series + rng.standard_normal((n, p + 1))[np.arange(n) // run])
     for row in range(1, 1 if run else n):
         series[row] = rho * series[row - 1] + (1 - rho**2) ** 0.5 * series[row]
-    return Sample((series[:, :p], 0.6 * series[:, :p] @ real + series[:, p]), real)
+    y = 0.6 * series[:, :p] @ real + series[:, p]
+    return Sample((series[:, :p], 1.0 * (y > 0) if binary else y), real)
 
 
 @scenario()

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from soric.audit import laws
 from soric.audit.definition import Sample, Scenario
@@ -33,6 +34,15 @@ def _design(rng: np.random.Generator, n: int, p: int, rho: float, columns: str) 
     return np.exp(X) / math.sqrt(math.e**2 - math.e) if columns == "log-normal" else X
 
 
+def _linked(rng: np.random.Generator, rows: Floats, memory: float, run: int) -> Floats:
+    """Independent rows made autoregressive, or made to share half their variance in each run."""
+    if run:
+        rows = math.sqrt(0.5) * (rows + rng.permutation(rows)[np.arange(len(rows)) // run])
+    for row in range(1, len(rows) if memory else 1):
+        rows[row] = memory * rows[row - 1] + math.sqrt(1 - memory**2) * rows[row]
+    return rows
+
+
 def _draw(
     rng: np.random.Generator,
     *,
@@ -50,14 +60,17 @@ def _draw(
     size: float | None = None,
     watched: int | None = None,
     ordered: float = 0.0,
+    memory: float = 0.0,
+    run: int = 0,
 ) -> Sample:
     """A regression with ordinary faults. Only the `watched` first columns count, if given.
 
     `spread` is "even", or follows "column" 0 or the "mean". `curve` adds a square of column 0.
     `size` makes Poisson counts negative binomial. The rows are sorted by a score that has
-    correlation `ordered` with y.
+    correlation `ordered` with y. Columns and noise are autoregressive along the rows with
+    correlation `memory`, or alike within each `run` of rows.
     """
-    X = _design(rng, n, p, rho, columns)
+    X = _linked(rng, _design(rng, n, p, rho, columns), memory, run)
     coef = effect * (np.arange(p) < signals) * (-1.0 if alternate else 1.0) ** np.arange(p)
     mean = mean_response(X @ coef + curve * (X[:, 0] ** 2 - 1), family)
     y: Any
@@ -67,7 +80,10 @@ def _draw(
             "column": 0.3 + np.abs(X[:, 0]),
             "mean": np.exp(standardise(mean) / 2),
         }
-        y = mean + spreads[check_choice(spread, "spread", spreads)] * laws.noise(rng, law, n)
+        noise = _linked(rng, laws.noise(rng, law, n), memory, run)
+        y = mean + spreads[check_choice(spread, "spread", spreads)] * noise
+    elif family == "binomial" and (memory or run):
+        y = (ndtr(_linked(rng, rng.standard_normal(n), memory, run)) < mean).astype(np.intp)
     elif family == "binomial":
         y = rng.binomial(1, mean)
     else:

@@ -20,7 +20,9 @@ _MOST_ROWS = 15_000
 _MOST_MAIN = 1_000
 _MOST_STEPS = 150
 _INTERACTING = 8
-_LEAST_WEIGHT = 0.1  # Of the mean. Without it, one surprising row would decide a test.
+# Of the mean. Without it, one surprising row would decide a test. For two classes, the rows where
+# an effect is strongest would also weigh least in its own test (Hauck and Donner 1977).
+_LEAST_WEIGHT = {"poisson": 0.1, "binomial": 0.5}
 _LEAST_DISPERSION = 0.5  # Of two classes; 1 in theory.
 _LEAST_VARIANCE = 1 / 30  # Of the median.
 
@@ -232,7 +234,7 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
         if family != "gaussian":
             mean = mean_response(linear, family)
             variance = _variance(mean, family)
-            variance = np.maximum(variance, _LEAST_WEIGHT * variance.mean())
+            variance = np.maximum(variance, _LEAST_WEIGHT[family] * variance.mean())
         response = linear + (y - mean) / variance
         index, extras = _extras(columns[:, own] * coef[1:][own], terms.owner[used[chosen[own]]])
         residuals = (y - mean) / np.sqrt(variance)
