@@ -68,7 +68,7 @@ def test_model_region_is_where_the_lasso_keeps_the_model(seed, sizes):
     check_regions(found, X, y, reselect)
 
 
-@pytest.mark.parametrize("condition", ["order", "signs"])
+@pytest.mark.parametrize("condition", ["model", "order", "signs"])
 @pytest.mark.parametrize("seed", range(3))
 def test_stepwise_region_is_where_the_steps_repeat(seed, condition):
     X, y, _ = data(seed, 20, 5)
@@ -79,11 +79,26 @@ def test_stepwise_region_is_where_the_steps_repeat(seed, condition):
             fits = {j: np.linalg.lstsq(X[:, [*order, j]], values) for j in {*range(5)} - {*order}}
             order.append(min(fits, key=lambda j: fits[j][1][0]))
             signs.append(fits[order[-1]][0][-1] > 0)
-        return order, signs * (condition == "signs")
+        return sorted(order) if condition == "model" else order, signs * (condition == "signs")
 
     found = selective.forward_stepwise(X, y, n_steps=3, sigma=1, condition=condition)
-    assert found.indices.tolist() == reselect(y)[0]
+    chosen = found.indices.tolist()
+    assert (sorted(chosen) if condition == "model" else chosen) == reselect(y)[0]
     check_regions(found, X, y, reselect)
+
+
+def test_forgetting_the_order_of_entry_finds_more_and_still_covers():
+    scene = audit.scenarios["ordinary_selection"].using(signals=4, effect=0.5)
+    model, order = (
+        audit.simulate("selective.forward_stepwise", scene, n_reps=40, rng=0, condition=condition)
+        for condition in ("model", "order")
+    )
+    assert model.error < 0.09 and model.power > order.power + 0.1  # Errors of 0.02 and 0.04.
+
+
+def test_a_large_model_is_conditioned_on_its_order():
+    X, y, _ = data(0, 60, 25)
+    assert selective.forward_stepwise(X, y, n_steps=22).options["condition"] == "order"
 
 
 def test_the_model_alone_gives_shorter_intervals():

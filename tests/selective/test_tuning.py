@@ -80,6 +80,17 @@ def test_null_pivots_after_cross_validation_are_uniform():
     assert stats.kstest(exact, "uniform").pvalue > 1e-3 > stats.kstest(naive, "uniform").pvalue
 
 
+@pytest.mark.long
+def test_cross_validation_on_few_rows_allows_for_the_error_in_sigma():
+    def run(n_reps, **case):
+        scene = audit.scenarios["ordinary_selection"].using(n=15, p=4, **case)
+        options = {"penalty": LassoCV(alphas=14, eps=0.01), "holdout": "none"}
+        return audit.simulate("selective.lasso", scene, n_reps=n_reps, rng=1, **options)
+
+    assert run(2500, signals=0).error < 0.062  # An error of 0.006. Unpadded, it is 0.07.
+    assert run(100, effect=1.5).power > 0.5
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -117,9 +128,11 @@ def test_the_region_is_where_the_criterion_stops_alike(stop, price, seed):
                 return order
             order = best
 
-    found = selective.forward_stepwise(X, y, stop=stop)
+    found = selective.forward_stepwise(X, y, stop=stop, condition="order")
     assert found.indices.tolist() == reselect(y) != []
     check_regions(found, X, y, reselect)
+    found = selective.forward_stepwise(X, y, stop=stop)
+    check_regions(found, X, y, lambda values: sorted(reselect(values)))
     assert len(selective.forward_stepwise(X, y, stop=stop, n_steps=1).indices) == 1
 
 

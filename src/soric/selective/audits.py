@@ -114,6 +114,13 @@ LASSO = (
     Audit("selected_model", {"n": 30, "p": 5, **_NULL}, {"holdout": "none"}, n_reps=0),
     Audit(
         "ordinary_selection",
+        {"n": 30, "p": 5, "law": "log-normal"},
+        {"holdout": "none"},
+        n_reps=0,
+        ordinary=("skew", "small n"),
+    ),
+    Audit(
+        "ordinary_selection",
         {"n": 200, "family": "poisson", "effect": 0.3, "size": 1.0},
         n_reps=0,
     ),
@@ -130,6 +137,7 @@ FORWARD_STEPWISE = (
     Audit("selected_model", {}, {"n_steps": 2, **_SIGMA}, min_power=0.4, n_reps=60),
     Audit("selected_model", _NULL, {"n_steps": 2, "condition": "signs"}, n_reps=60, twin=Twin()),
     Audit("selected_model", _NULL, {"stop": "aic"}, n_reps=0),
+    Audit("ordinary_selection", {"n": 15, "p": 4, **_NULL}, {"stop": "bic"}, n_reps=0),
     Audit("selected_model", {}, {"stop": "bic"}, min_power=0.4, n_reps=30),
     *_ordinary("ordinary_selection", {"n_steps": 2}),
 )

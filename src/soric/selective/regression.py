@@ -146,6 +146,8 @@ def lasso(
             model = penalty if estimator else None
             plan = cross_validated.plan_of(model, len(y0), intercept, x_unit * y_unit, seed or 0)
             found, rule = cross_validated.select(X0, y0, plan, intercept, sd)
+            # The event follows the residuals' length, which the truncated t takes as free.
+            sd *= noise.padding(alpha)
         else:
             found = fixed_lasso.select(X0, y0, rule, family, intercept, condition)
         serial, notes = inputs.serial_widening(X0, y0, found.active, intercept, robust, family)

@@ -12,8 +12,11 @@ from soric.core.docstrings import documented
 from soric.core.progress import track
 from soric.core.statements import InputError
 from soric.core.units import column_units, common_unit
-from soric.selective import entries, inputs, line
+from soric.selective import entries, inputs, line, stepwise_event
 from soric.selective.conditional import ConditionalIntervals, condition_on, rescaled
+
+_MOST_WORK = 200_000  # About half a second.
+_REACH = 1000.0  # Standard errors past zero. The event is taken to stay as it is from there on.
 
 
 @documented(entries.FORWARD_STEPWISE)
@@ -24,12 +27,12 @@ def forward_stepwise(
     n_steps: int | None = None,
     stop: Literal["aic", "bic"] | None = None,
     sigma: float | None = None,
-    condition: Literal["order", "signs"] = "order",
+    condition: Literal["model", "order", "signs"] = "model",
     robust: bool | None = None,
     intercept: bool = True,
     alpha: float = 0.05,
 ) -> ConditionalIntervals:
-    """Selective inference for forward stepwise: intervals that cover, given the steps taken.
+    """Selective inference for forward stepwise: intervals that cover, given the selection.
 
     Each step adds the column that lowers the residual sum of squares most.
 
@@ -41,7 +44,9 @@ def forward_stepwise(
         stop: End before the first step that does not lower "aic" or "bic", as R's `step` does.
             With no `n_steps` the default is "bic".
         sigma: The noise level, if known.
-        condition: Condition on the "order" of entry, or also on the "signs" at entry.
+        condition: Condition on the selected "model"; or also on the "order" of entry, or on that
+            and the "signs" at entry, which give longer intervals. A model of k among p columns
+            takes "order" once k^3 (k + p / 20) exceeds 200,000, as for 20 among 100.
         robust: As in `lasso`.
         intercept: Whether the model has an intercept.
         alpha: One minus the coverage of each interval.
@@ -57,7 +62,7 @@ def forward_stepwise(
         ['bmi', 's5', 'bp']
     """
     alpha = check_alpha(alpha)
-    check_choice(condition, "condition", ("order", "signs"))
+    check_choice(condition, "condition", ("model", "order", "signs"))
     design, response = (centred(each, intercept) for each in as_regression(X, y))
     (n, p), robust = design.shape, inputs.check_robust(robust, sigma)
     check_choice(stop, "stop", (None, "aic", "bic"))
@@ -67,7 +72,7 @@ def forward_stepwise(
     guarantee = entries.FORWARD_STEPWISE.guarantee(alpha)
     if stop:
         guarantee = guarantee.replacing(entries.FIXED_STEPS, entries.FIXED_STOP)
-    if stop and sigma is None:  # The rule reads the residuals' length, which t takes as free.
+    if stop and sigma is None:
         guarantee = guarantee.assuming(entries.CLOSE_SIGMA, kind="asymptotic")
     noise = inputs.regression_noise(design, response, sigma, intercept, guarantee)
     units, y_unit = column_units(design), common_unit(response)
@@ -86,6 +91,12 @@ def forward_stepwise(
     contrasts = np.linalg.inv(np.triu(loadings[:, order]))
     variance = np.sum(contrasts**2, axis=1)
 
+    estimate, paths = contrasts @ along, contrasts / variance[:, None]
+    # The rule's threshold follows the residuals' length, which the truncated t takes as free.
+    se = noise.sigma / y_unit * np.sqrt(variance) * (noise.padding(alpha) if stop else 1)
+    if condition == "model" and (k := len(order)) ** 3 * (k + p / 20) > _MOST_WORK:
+        condition = "order"
+
     def from_each_step(terms: Floats) -> Floats:
         return np.cumsum(terms[::-1], axis=0)[::-1]
 
@@ -96,20 +107,23 @@ def forward_stepwise(
     # The step that the rule refused involves the residual alone, which does not move.
     rest = float(np.sum((response - basis @ along) ** 2))
     scores, moves = step_scores(along) + response @ left / lengths, []
-    for path in track(contrasts / variance[:, None], "Conditioning", len(order)):
-        breaks = _overtaken(scores, step_scores(path), order, condition)
-        if stop:
-            gains = np.array([path**2, 2 * path * along, along**2]).T
-            margins = gains - needed * (from_each_step(gains) + np.array([0, 0, rest]))
-            breaks.append(line.broken(*margins.T))
-        moves.append(line.surviving(breaks))
-    se = noise.sigma / y_unit * np.sqrt(variance)
+    if condition == "model":
+        reach = _REACH * se + np.abs(estimate)
+        moves = stepwise_event.model_regions(
+            loadings, left, response, along, paths, order, needed, reach
+        )
+    else:
+        for path in track(paths, "Conditioning", len(order)):
+            breaks = _overtaken(scores, step_scores(path), order, condition)
+            if stop:
+                gains = np.array([path**2, 2 * path * along, along**2]).T
+                margins = gains - needed * (from_each_step(gains) + np.array([0, 0, rest]))
+                breaks.append(line.broken(*margins.T))
+            moves.append(line.surviving(breaks))
     serial, notes = inputs.serial_widening(design, response, order, intercept, robust)
     wider = inputs.model_widening(design[:, order], response, intercept) ** robust * serial
     notes += noise.notes
-    fields = condition_on(
-        contrasts @ along, se, moves, alpha, df=noise.df, wider=wider, notes=notes
-    )
+    fields = condition_on(estimate, se, moves, alpha, df=noise.df, wider=wider, notes=notes)
     options = {"n_steps": n_steps, "stop": stop, "condition": condition, "robust": robust}
     return ConditionalIntervals(
         procedure=entries.FORWARD_STEPWISE,
