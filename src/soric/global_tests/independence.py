@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import bdtrc, chdtr, ndtri_exp
+from scipy.special import bdtrc, chdtr, ndtri
 
 from soric.core import combiners
 from soric.core.arrays import Floats
@@ -12,9 +12,10 @@ from soric.global_tests.evidence import Evidence
 
 _COMBINED_TAILS = (0.2, 0.05, 0.005)
 _SINGLE_TAILS = np.array([0.5, 0.1, 0.01, 0.001])
-_CROWDED, _TOO_ALIKE = 0.03, 0.001  # The chances of two signs that must both show.
-_NARROW = 0.97  # Slightly conservative tests narrow the scores by less.
-_EVIDENT = 0.1
+_CROWDED, _TOO_ALIKE = 0.01, 0.02  # The chances of two signs that must both show.
+_NARROW = 0.95  # Slightly conservative tests narrow the scores by less.
+_CUTS = (0, 0.1)  # Effects in single tests add variance, and few of them lie above the second.
+_DEVIATIONS = 2.5
 _MOST_SCORE = 8
 _CHECKED_SAMPLE = 200_000
 
@@ -30,31 +31,37 @@ def _crowd_one(combined: Floats) -> bool:
     )
 
 
-def _conservative(blocks: list[Floats]) -> bool:
+def _conservative(blocks: list[Floats], judges: list[Floats], level: float) -> bool:
     """Whether single p-values crowd 1 as well, as those of discrete tests or contrary effects do.
 
-    Dependence leaves each of them uniform. Simes' test, which bears it, counts the null families.
+    Dependence leaves each of them uniform. Effects would hide the crowd, so the tests whose log
+    p-value in `judges` is below `level` are left out, and the rest allowed what that may add.
     """
-    null = np.hstack([combiners.simes(each)[1] > math.log(_EVIDENT) for each in blocks])
-    cuts = np.log1p(-_SINGLE_TAILS)
-    shares = np.hstack([[(each > cut).mean(axis=1) for cut in cuts] for each in blocks])
-    excess = shares - np.outer(_SINGLE_TAILS, null / (1 - _EVIDENT))
+    parts = []
+    for each, judge in zip(blocks, judges, strict=True):
+        kept = judge > math.log(level)
+        shares = [((each > math.log1p(-tail)) & kept).mean(axis=1) for tail in _SINGLE_TAILS]
+        parts.append(np.array(shares) - np.outer(_SINGLE_TAILS / (1 - level), kept.mean(axis=1)))
+    excess = np.hstack(parts)
     variance = np.minimum(excess.var(axis=1), _SINGLE_TAILS * (1 - _SINGLE_TAILS))
-    return bool((excess.mean(axis=1) > 2 * np.sqrt(variance / len(null))).any())
+    return bool((excess.mean(axis=1) > _DEVIATIONS * np.sqrt(variance / excess.shape[1])).any())
 
 
-def _agree_too_well(blocks: list[Floats]) -> bool:
-    """Whether normal scores vary too little inside the families that show no effect.
+def _agree_too_well(blocks: list[Floats], cut: float) -> bool:
+    """Whether the p-values above `cut` vary too little inside the families that show no effect.
 
-    Among independent ones that variance has nothing to do with their mean.
+    Among independent normal scores that variance has nothing to do with their mean.
     """
     squares = df = 0.0
     for each in blocks:
-        scores = np.clip(ndtri_exp(each), -_MOST_SCORE, _MOST_SCORE)
-        quiet = scores[scores.mean(axis=1) > 0]
-        squares += quiet.var(axis=1).sum() * each.shape[1]
-        df += quiet.size - len(quiet)
-    return bool(squares < _NARROW * df and chdtr(df, squares) < _TOO_ALIKE)
+        shares = (np.exp(each) - cut) / (1 - cut)
+        kept = shares > 0
+        scores = np.clip(ndtri(np.where(kept, shares, 0.5)), -_MOST_SCORE, _MOST_SCORE)
+        totals = scores.sum(axis=1)
+        sizes = kept[quiet := totals > 0].sum(axis=1)
+        squares += (scores[quiet] ** 2).sum() - (totals[quiet] ** 2 / sizes).sum()
+        df += (sizes - 1).sum()
+    return bool(df and squares < _NARROW * df and chdtr(df, max(squares, 0)) < _TOO_ALIKE)
 
 
 def refuse_dependent(combined: Floats, evidence: Evidence) -> None:
@@ -66,7 +73,10 @@ def refuse_dependent(combined: Floats, evidence: Evidence) -> None:
         return
     step = 1 + evidence.held.size // _CHECKED_SAMPLE
     blocks = [block.values[::step] for block in evidence.blocks()]
-    if _agree_too_well(blocks) and not _conservative(blocks):
+    if not any(_agree_too_well(blocks, cut) for cut in _CUTS):
+        return
+    by_family = [combiners.simes(each)[1][:, None] for each in blocks]
+    if not (_conservative(blocks, blocks, 0.2) or _conservative(blocks, by_family, 0.02)):
         raise Declined(
             "dependent",
             "The tests inside the families look correlated, as when studies share subjects, which "

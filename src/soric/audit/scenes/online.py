@@ -93,4 +93,5 @@ def counted_stream(
 @scenario(apply=_in_one_batch)
 def stream_of_shares(rng: Generator, *, m: int = 50, draws: int = 1000) -> Sample:
     """A batch of null tests, each given as the share k / `draws` of permutations."""
-    return permutation_shares.draw(rng, m=m, draws=draws)
+    drawn: Sample = permutation_shares.draw(rng, m=m, draws=draws)
+    return drawn
