@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import audit, conformal
 from soric.conformal.serial import is_series
@@ -32,6 +33,37 @@ def test_a_series_is_calibrated_at_half_the_level(options):
     assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
     assert str(plain.guarantee).startswith("coverage >= 0.95")
     assert [note.key for note in found.notes] == ["series"]
+
+
+X = np.random.default_rng(1).standard_normal((len(ERRORS), 1))
+SIDES = {"features": X > 0, "test_features": X[:2] > 0}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda **o: (
+            conformal.FullRegressor(Ridge()).fit(X, ERRORS).predict_interval(X[:2] + 1, **o)
+        ),
+        lambda **o: conformal.CVPlus(Ridge()).fit(X, ERRORS).predict_interval(X[:2] + 1, **o),
+        lambda **o: conformal.boxes(ZERO[:, None], ERRORS[:, None], [[0]], **o),
+        lambda **o: conformal.conditional_intervals(ZERO, ERRORS, [0, 0], **SIDES, **o),
+    ],
+)
+def test_the_other_intervals_allow_for_a_series_too(call):
+    found, plain = call(), call(alpha=0.05, robust=False)
+    np.testing.assert_array_equal(found.upper, plain.upper)
+    assert "drift term" in str(found.guarantee)
+    assert "drift term" not in str(plain.guarantee)
+
+
+def test_cross_conformal_sets_allow_for_a_series_too():
+    labels = X[:, 0] > 0
+    inputs = np.sign(X) * (2 - np.abs(ERRORS)[:, None]).clip(-2)
+    model = conformal.CVPlusClassifier(LogisticRegression()).fit(inputs, labels)
+    found, plain = model.predict_set(X), model.predict_set(X, alpha=0.05, robust=False)
+    np.testing.assert_array_equal(found.members, plain.members)
+    assert found.notes[0].key == "series"
 
 
 def test_half_the_level_does_not_make_an_interval_infinite():

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from soric.conformal import assumptions, entries
+from soric.conformal import assumptions, entries, serial
 from soric.conformal.classification import SetCalibration
 from soric.conformal.e_prediction import (
     class_evalues,
@@ -150,13 +150,13 @@ class Anytime(Stateful):
 
     def _promised(self, found: _Result, spent: float) -> _Result:
         """One batch's result, with the guarantee for all of them."""
-        own = (assumptions.UNIMODAL_SCORE, assumptions.LISTED_CLASSES, assumptions.SERIES)
+        own = (assumptions.UNIMODAL_SCORE, assumptions.LISTED_CLASSES)
         guarantee = entries.ANYTIME.guarantee(self.alpha)
         guarantee = guarantee.assuming(*filter(found.guarantee.assumes, own))
         if self.stake:
             guarantee = guarantee.assuming(assumptions.FRESH_CALIBRATION)
-        if guarantee.assumes(assumptions.SERIES):
-            guarantee = assumptions.with_drift_term(guarantee)
+        if found.guarantee.assumes(assumptions.SERIES):
+            guarantee = serial.guarantee(guarantee)
         self.remaining, self.n_batches = max(self.remaining - spent, 0.0), self.n_batches + 1
         options = {"stake": self.stake} if self.stake else {"level": found.alpha}
         return replace(

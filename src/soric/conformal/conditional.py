@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from soric.conformal import entries
+from soric.conformal import entries, serial
 from soric.conformal.class_scores import like_calibration
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
@@ -122,6 +122,7 @@ def conditional_intervals(
     features: Data,
     test_features: Data,
     alpha: float = 0.1,
+    robust: bool = True,
 ) -> PredictionIntervals:
     """Conformal intervals with conditional guarantees: coverage in each of overlapping groups.
 
@@ -131,6 +132,7 @@ def conditional_intervals(
     Args:
         predictions: The model's predictions for rows it was not fitted on.
         test_predictions: The predictions for the new points.
+        robust: As in `intervals`.
 
     Returns:
         An interval for each new point.
@@ -147,14 +149,17 @@ def conditional_intervals(
     held, truth = as_column(predictions, "predictions"), as_column(y, "y")
     check_length(held, "predictions", len(truth), "y")
     new, alpha = as_column(test_predictions, "test_predictions").copy(), check_alpha(alpha)
-    reach = conditional_quantile(distance(truth, held), features, test_features, alpha=alpha)
+    scores = distance(truth, held)
+    series = serial.wanted(robust) and serial.is_series(scores)
+    level = serial.level(alpha, len(scores), series)
+    reach = conditional_quantile(scores, features, test_features, alpha=level)
     check_length(reach, "test_features", len(new), "test_predictions")
     lower, upper = new - reach, new + reach
     notes = mend_empty(lower, upper)
     if n_open := int(np.isinf(reach).sum()):
         few = f"For {counted(n_open, 'new point')} too few calibration rows have like features."
         notes.append(Note("too_few_points", f"{few} Nothing is excluded."))
-    return PredictionIntervals(
+    found = PredictionIntervals(
         procedure=entries.CONDITIONAL,
         guarantee=entries.CONDITIONAL.guarantee(alpha),
         alpha=alpha,
@@ -165,3 +170,4 @@ def conditional_intervals(
         estimate=new,
         n_calibration=len(truth),
     )
+    return serial.marked(found, series)

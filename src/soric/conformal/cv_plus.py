@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from soric.conformal import entries
+from soric.conformal import entries, serial
 from soric.conformal.folds import CACHED_CELLS, FOLD_OPTIONS, MODEL_CELLS, Folds, plus_limits
 from soric.conformal.linear import HeldOutFits, closed_form, refuse_frozen
 from soric.conformal.ranks import rank
@@ -48,6 +48,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def _keep(self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats) -> Self:
         self._copied = copied_rows(X, y) if folds.groups is None else None
+        self._series = folds.groups is None and serial.is_series(residuals)
         self._models, self._folds = models, folds
         self.folds_, self.seed_, self.residuals_ = folds.of_rows, folds.seed, residuals
         return self
@@ -75,12 +76,18 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         """Rows of the lower limits, the upper limits and the point predictions."""
         return np.vstack([plus_limits(self._centres(X), residuals, folds, k), self._predict(X)])
 
-    def predict_interval(self, X: Data, *, alpha: float = 0.1) -> PredictionIntervals:
-        """Intervals for `X` that aim at 1 - `alpha`. The guarantee is the lower, proven bound."""
+    def predict_interval(
+        self, X: Data, *, alpha: float = 0.1, robust: bool = True
+    ) -> PredictionIntervals:
+        """Intervals for `X` that aim at 1 - `alpha`. The guarantee is the lower, proven bound.
+
+        `robust` is as for `intervals`, on the training rows' errors.
+        """
         alpha, labels, X = check_alpha(alpha), row_labels(X), self._checked(X)
         check_copies(self._copied, X)
         n, n_folds = len(self.folds_), self._folds.count
-        k, order = rank(n, alpha=alpha), np.argsort(self.residuals_)
+        series = serial.wanted(robust) and self._series
+        k, order = rank(n, alpha=serial.level(alpha, n, series)), np.argsort(self.residuals_)
         limits = np.repeat([[-np.inf], [np.inf], [0]], n_rows(X), axis=1)
         if k > n or not n_rows(X):
             limits[2] = self._predict(X)
@@ -92,7 +99,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
                     block = take(X, rows) if self._linear is None else X[rows]
                     limits[:, rows] = self._limits(block, ascending, folds, k)
         guarantee, note = self._folds.promise(self._procedure, alpha)
-        return PredictionIntervals(
+        found = PredictionIntervals(
             procedure=self._procedure,
             guarantee=guarantee,
             alpha=alpha,
@@ -105,6 +112,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
             estimate=limits[2],
             n_calibration=n,
         )
+        return serial.marked(found, series)
 
 
 @documented(entries.JACKKNIFE_PLUS, FOLD_OPTIONS)

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from soric.conformal import entries
+from soric.conformal import entries, serial
 from soric.conformal.class_scores import SCORES, SET_OPTIONS, ClassScore, class_scores
 from soric.conformal.folds import FOLD_OPTIONS, Folds
 from soric.conformal.linear import refuse_frozen
@@ -102,6 +102,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         )
         scores = scorer(held_out, draws=stream(seed, 1).random(len(codes)))
         self._copied = copied_rows(X, codes) if groups is None else None
+        self._series = groups is None and serial.is_series(scores[np.arange(len(codes)), codes])
         self._models, self._folds, self._scorer = models, folds, scorer
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
@@ -120,8 +121,13 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    def predict_set(self, X: Data, *, alpha: float = 0.1, rng: Seed = None) -> PredictionSets:
-        """Sets for `X` that aim at 1 - `alpha`. `rng` seeds the draws of APS and RAPS."""
+    def predict_set(
+        self, X: Data, *, alpha: float = 0.1, robust: bool = True, rng: Seed = None
+    ) -> PredictionSets:
+        """Sets for `X` that aim at 1 - `alpha`. `rng` seeds the draws of APS and RAPS.
+
+        `robust` is as for `intervals`, on the training rows' errors.
+        """
         alpha, seed, draws = check_alpha(alpha), None, None
         milder: Any = 0  # For each class, the training rows with a smaller score.
         for fold, chances in enumerate(self._each_fold(X)):
@@ -132,8 +138,9 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             milder += np.searchsorted(held_out, self._scorer(chances, draws=draws))
         check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
-        score = self._scorer.keywords["score"]
-        return PredictionSets(
+        score, n = self._scorer.keywords["score"], len(self.scores_)
+        series = serial.wanted(robust) and self._series
+        found = PredictionSets(
             procedure=entries.CV_PLUS_CLASSIFIER,
             guarantee=guarantee,
             alpha=alpha,
@@ -141,7 +148,8 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             seed=self.seed_ if seed is None else seed,
             options={"score": "custom" if callable(score) else score, "folds": self._folds.count},
             labels=row_labels(X),
-            members=milder < rank(len(self.scores_), alpha=alpha),
+            members=milder < rank(n, alpha=serial.level(alpha, n, series)),
             classes=self.classes_.copy(),
-            n_calibration=len(self.scores_),
+            n_calibration=n,
         )
+        return serial.marked(found, series)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from soric.conformal import entries
+from soric.conformal import entries, serial
 from soric.conformal.grid import Cells, adaptive_cells, fixed_cells
 from soric.conformal.linear import LinearFit, closed_form
 from soric.conformal.ranks import quantile, rank, too_few_note
@@ -151,6 +151,8 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
                 self._cells = fixed_cells(grid)
             self._whole, self._template = refit(self.estimator, X, truth), clone(self.estimator)
             self._X = copy.deepcopy(X)
+        errors = truth - predictions(self._whole, X) if linear is None else linear.residuals
+        self._series = serial.is_series(np.abs(errors))
         self._linear, self.y_, self._copied = linear, truth.copy(), copied_rows(X, truth)
         return self
 
@@ -162,11 +164,18 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             return predictions(self._whole, X)
         return self._linear.predict(validate_data(self, X, reset=False, dtype=np.float64))
 
-    def predict_interval(self, X: Data, *, alpha: float = 0.1) -> PredictionIntervals:
-        """Intervals for `X` that cover with probability at least 1 - `alpha`."""
+    def predict_interval(
+        self, X: Data, *, alpha: float = 0.1, robust: bool = True
+    ) -> PredictionIntervals:
+        """Intervals for `X` that cover with probability at least 1 - `alpha`.
+
+        `robust` is as for `intervals`, on the training rows' errors.
+        """
         alpha, estimate, n = check_alpha(alpha), self.predict(X), len(self.y_)
         check_copies(self._copied, indexable(X))
-        k, notes, options = rank(n, alpha=alpha), [], {}
+        series = serial.wanted(robust) and self._series
+        level = serial.level(alpha, n, series)
+        k, notes, options = rank(n, alpha=level), [], {}
         limits = np.repeat([[-np.inf], [np.inf]], len(estimate), axis=1)
         if k > n:
             notes.append(too_few_note(n, alpha))
@@ -190,12 +199,12 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
                 )
             )
         else:
-            work = partial(_grid_limits, self._template, self._X, self.y_, self._cells, alpha)
+            work = partial(_grid_limits, self._template, self._X, self.y_, self._cells, level)
             source, options = indexable(X), {"cells": len(self._cells.members)}
             new_rows = [take(source, [row]) for row in range(n_rows(X))]
             limits = np.array(list(run_tasks(work, new_rows, "Refitting", self.n_jobs))).T
             limits = np.where(np.isnan(limits), estimate, limits)
-        return PredictionIntervals(
+        found = PredictionIntervals(
             procedure=entries.FULL_REGRESSOR,
             guarantee=entries.FULL_REGRESSOR.guarantee(alpha),
             alpha=alpha,
@@ -207,3 +216,4 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             estimate=estimate,
             n_calibration=n,
         )
+        return serial.marked(found, series)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from soric.conformal import entries
+from soric.conformal import entries, serial
 from soric.conformal.class_scores import label_array, like_calibration
 from soric.conformal.ranks import fewest_points, quantile, too_few_note
 from soric.conformal.residuals import distance
@@ -48,6 +48,7 @@ def boxes(
     alpha: float = 0.1,
     error_scale: Data = None,
     test_error_scale: Data = None,
+    robust: bool = True,
 ) -> PredictionIntervals:
     """Conformal boxes, which hold all the responses of a new point at once.
 
@@ -86,10 +87,12 @@ def boxes(
     errors = distance(truth, held) / units(error_scale, "error_scale", truth, "y")
     totals = errors.sum(axis=0)
     # The new point's error belongs in each total. Leaving it out only raises the other scores.
-    share = quantile((errors / np.where(totals > 0, totals, 1)).max(axis=1), alpha=alpha)
+    scores = (errors / np.where(totals > 0, totals, 1)).max(axis=1)
+    series = serial.wanted(robust) and serial.is_series(scores)
+    share = quantile(scores, alpha=serial.level(alpha, len(scores), series))
     reach = totals * share / (1 - share) if share < 1 else np.full(len(totals), np.inf)
     reach = reach * units(test_error_scale, "test_error_scale", new, "test_predictions")
-    return PredictionIntervals(
+    found = PredictionIntervals(
         procedure=entries.BOXES,
         guarantee=entries.BOXES.guarantee(alpha),
         alpha=alpha,
@@ -101,6 +104,7 @@ def boxes(
         outputs=tuple(range(len(totals)) if named is None else column_labels(named).tolist()),
         n_calibration=len(truth),
     )
+    return serial.marked(found, series)
 
 
 def _label_scores(data: Data) -> Data:

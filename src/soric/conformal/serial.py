@@ -5,16 +5,58 @@ Rows in small groups are unrelated to those further off. A series fails on both 
 """
 
 import math
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from soric.conformal import assumptions
 from soric.core.arrays import Floats
+from soric.core.checks import check_choice
+from soric.core.guarantee import Guarantee
+from soric.core.results import Result
+from soric.core.statements import Note, option
+
+_Found = TypeVar("_Found", bound=Result)
 
 _FEWEST_ROWS, _MOST_ROWS = 60, 4096
 _NEAR, _FAR = (2, 3, 4), range(14, 29)  # Lags. The far ones take in whole weeks and days.
 _CLEAR = 2.3  # For each of two z-scores, which exchangeable scores pass independently.
 _SMALL_GROUP = 6  # Groups with more rows on average have some that reach the far lags.
 _WALK = 1.4  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
+
+
+def wanted(robust: bool) -> bool:
+    """The checked `robust` option."""
+    return bool(check_choice(robust, "robust", (False, True)))
+
+
+def level(alpha: float, n: int, series: bool) -> float:
+    """Half the level allows for errors that become twice as common (Cauchois et al. 2024)."""
+    return max(alpha / 2, min(alpha, 1 / (n + 1))) if series else alpha
+
+
+def guarantee(base: Guarantee) -> Guarantee:
+    """`base`, a guarantee under exchangeability, for a series."""
+    base = base.replacing(assumptions.ALL_EXCHANGEABLE).replacing(assumptions.EXCHANGEABLE)
+    return assumptions.with_drift_term(base.assuming(assumptions.SERIES))
+
+
+def note() -> Note:
+    """What was done about a series, and the ways on."""
+    return Note(
+        "series",
+        "The calibration errors behave as a time series, so half of alpha is kept for "
+        f"drift. conformal.adaptive, or {option('adaptive', True)}, follows a series. "
+        f"If the rows' order means nothing, give {option('robust', False)}.",
+    )
+
+
+def marked(found: _Found, series: bool) -> _Found:
+    """`found`, with the guarantee and the note for a `series`."""
+    if not series:
+        return found
+    return replace(found, guarantee=guarantee(found.guarantee), notes=(note(), *found.notes))
 
 
 def is_series(scores: Floats) -> bool:

@@ -7,9 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from soric.conformal import assumptions
+from soric.conformal import assumptions, serial
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
-from soric.conformal.serial import is_series
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
@@ -98,10 +97,6 @@ class Batch:
     estimated: bool
     series: bool = False
 
-    def _level(self, alpha: float, ranked: RankedScores) -> float:
-        """Half the level allows for errors that become twice as common (Cauchois et al. 2024)."""
-        return max(alpha / 2, min(alpha, 1 / (len(ranked) + 1))) if self.series else alpha
-
     def thresholds(
         self, strata: Strata, alpha: float, share: Floats | None = None, column: int = 0
     ) -> Any:
@@ -110,13 +105,17 @@ class Batch:
         if weights is not None and weights.ndim == 2:
             weights = weights[:, column]
         if None in self.rows:
-            return strata[None].threshold(self._level(alpha, strata[None]), weights, share)
+            return strata[None].threshold(
+                serial.level(alpha, len(strata[None]), self.series), weights, share
+            )
         found = np.empty(self.size)
         for label, rows in self.rows.items():
             own = None if weights is None else weights[rows]
             drawn = None if share is None else share[rows]
             ranked = strata.get(label, _NO_SCORES)
-            found[rows] = ranked.threshold(self._level(alpha, ranked), own, drawn)
+            found[rows] = ranked.threshold(
+                serial.level(alpha, len(ranked), self.series), own, drawn
+            )
         return found
 
 
@@ -155,8 +154,9 @@ class Design:
 
     def check_order(self, scores: Floats, robust: bool) -> None:
         """See if the largest group's `scores` are a series, unless weights say how rows differ."""
-        if check_choice(robust, "robust", (False, True)) and self.weights is None:
-            self.series = is_series(max((scores[rows] for rows in self.rows.values()), key=len))
+        if serial.wanted(robust) and self.weights is None:
+            largest = max((scores[rows] for rows in self.rows.values()), key=len)
+            self.series = serial.is_series(largest)
 
     @property
     def shifted(self) -> bool:
@@ -199,8 +199,8 @@ class Design:
         if self.grouped:
             found = found.replacing(assumptions.MARGINAL, assumptions.WITHIN_GROUPS)
         if batch.series:
-            found = found.replacing(assumptions.EXCHANGEABLE, assumptions.SERIES)
-        if self.weighting == "drift" or batch.series:
+            found = serial.guarantee(found)
+        if self.weighting == "drift":
             found = assumptions.with_drift_term(found)
         if batch.estimated:
             return found.assuming(assumptions.ESTIMATED_RATIO, kind="model-based")
@@ -208,16 +208,7 @@ class Design:
 
     def notes(self, batch: Batch, alpha: float, n_open: int, tails: int = 1) -> list[Note]:
         """What the weights are worth, and why `n_open` answers exclude nothing."""
-        notes = []
-        if batch.series:
-            notes.append(
-                Note(
-                    "series",
-                    "The calibration errors behave as a time series, so half of alpha is kept for "
-                    f"drift. conformal.adaptive, or {option('adaptive', True)}, follows a series. "
-                    f"If the rows' order means nothing, give {option('robust', False)}.",
-                )
-            )
+        notes = [serial.note()] if batch.series else []
         if self.effective_size is not None:
             notes.append(
                 Note(
