@@ -64,6 +64,11 @@ def is_series(scores: Floats) -> bool:
     n = min(len(scores), _MOST_ROWS)
     if n < _FEWEST_ROWS:
         return False
+    # Most calls end here, unranked: neighbours share a side of the median no more than by chance.
+    high = scores[-n:] > np.partition(scores[-n:], n // 2)[n // 2]
+    share = np.count_nonzero(high) / n
+    if np.count_nonzero(high[1:] != high[:-1]) > 2 * share * (1 - share) * (n - math.sqrt(n)):
+        return False
     _, places, counts = np.unique(scores[-n:], return_inverse=True, return_counts=True)
     ranks = (counts.cumsum() - (counts + n) / 2)[places]
     moves = {lag: ranks[lag:] - ranks[:-lag] for lag in (1, *_NEAR)}

@@ -98,7 +98,8 @@ def under_fitted_law(gap: Separation, region: Floats) -> tuple[str, float]:
     def tail(law: str) -> float:
         joint = np.interp(apart, knots, _likelihood(small, law)(knots))
         joint += _likelihood(large, law)(errors[1])
-        masses = np.logaddexp.reduce(joint, axis=1) + np.log(widths)
+        peaks = joint.max(axis=1)
+        masses = peaks + np.log(np.exp(joint - peaks[:, None]).sum(axis=1) * widths)
         above = np.logaddexp.reduce(masses[middles > observed], initial=-math.inf)
         return float(above - np.logaddexp.reduce(masses))
 
