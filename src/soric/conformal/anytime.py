@@ -181,7 +181,8 @@ class Anytime(Stateful):
         band, batch = held.read(inputs, scale, groups, None)
         if self.stake is None:
             level, spent = self._allowance(batch, held.tails)
-            return self._promised(held.around(band, batch, level, False, None, labels), spent)
+            found: PredictionIntervals = held.around(band, batch, level, False, None, labels)
+            return self._promised(found, spent)
         level = self._level(held.scores, batch, self.stake)
         found = e_intervals(held, inputs, alpha=level, error_scale=scale, groups=groups)
         judge = partial(response_evalues, held, band, batch)
@@ -200,7 +201,7 @@ class Anytime(Stateful):
         table, _, batch, seed = class_evalues(held, inputs, groups, rng)
         if self.stake is None:
             level, spent = self._allowance(batch, [*map(held.strata, range(len(held.classes)))])
-            found = held.predict_set(inputs, alpha=level, groups=groups, rng=seed)
+            found: PredictionSets = held.predict_set(inputs, alpha=level, groups=groups, rng=seed)
             # A randomised set excludes something at any level.
             spent = level * batch.size if held.randomize else spent
             return self._promised(replace(found, labels=labels), spent)

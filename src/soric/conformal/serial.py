@@ -84,8 +84,10 @@ def is_series(scores: Floats) -> bool:
         bends = {lag: each[lag:] - each[:-lag] for lag, each in moves.items()}
         return _walks(moves) and _walks(bends)
 
+    total = float(ranks @ ranks)
+
     def correlations(lags: range) -> Floats:
-        return np.array([ranks[lag:] @ ranks[:-lag] for lag in lags]) / float(ranks @ ranks)
+        return np.array([ranks[lag:] @ ranks[:-lag] / total for lag in lags])
 
     # Bartlett's standard error, if the dependence ended after the near lags.
     se = (1 + 2 * correlations(range(1, _NEAR[-1] + 1)).clip(0).sum()) / math.sqrt(n * len(_FAR))

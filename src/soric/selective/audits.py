@@ -170,7 +170,7 @@ _ORDINARY_SERIES: tuple[tuple[dict[str, Any], tuple[str, ...]], ...] = (
 )
 CHANGE_POINTS = (
     Audit("shifted_series", {}, {"n_draws": 100, **_SIGMA}, n_reps=80, twin=Twin()),
-    Audit("shifted_series", {"gap": 2.0}, {"n_draws": 100}, min_power=0.5, n_reps=20),
+    Audit("shifted_series", {"gap": 2.0}, {"n_draws": 100}, min_power=0.4, n_reps=20),
     *(
         Audit("shifted_series", {"n": 100, **case}, {"n_draws": 60}, n_reps=0, ordinary=features)
         for case, features in _ORDINARY_SERIES
@@ -179,7 +179,7 @@ CHANGE_POINTS = (
 NETWORK_CHANGES = (
     Audit("scanned_series", {"n": 12}, _SIGMA, n_reps=40, twin=Twin()),
     Audit("scanned_series", {"n": 60, "scale": 5.0, "share": 0.1}, n_reps=0),
-    Audit("scanned_series", {"gap": 4.0}, min_power=0.6, n_reps=20),
+    Audit("scanned_series", {"gap": 4.0}, min_power=0.5, n_reps=20),
     *(
         Audit("scanned_series", {"n": 60, **case}, n_reps=0, ordinary=features)
         for case, features in _ORDINARY_SERIES

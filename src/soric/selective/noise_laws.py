@@ -48,7 +48,7 @@ def _log_cdf(law: str, sign: float) -> Callable[[Floats], Floats]:
     edges = np.sinh(np.linspace(-6, 6, 4001))
     masses = _LOG_DENSITIES[law](sign * (edges[1:] + edges[:-1]) / 2) + np.log(np.diff(edges))
     logs = np.logaddexp.accumulate(masses)
-    return partial(np.interp, xp=edges[1:], fp=logs - logs[-1])
+    return lambda z: np.interp(z, edges[1:], logs - logs[-1])
 
 
 def _likelihood(values: Floats, law: str) -> Callable[[Floats], Floats]:
