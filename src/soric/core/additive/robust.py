@@ -49,6 +49,10 @@ class Noise:
         ratios, axes = np.linalg.eigh((directions.T * self.variances) @ directions)
         fourth = np.square(np.square(directions @ axes)).sum(axis=0)
         ratios[ratios < 1 + (not self.pilot.uneven) * _MARGIN * np.sqrt(2 * fourth)] = 1
+        if (chances := self.pilot.chances) is not None:
+            # Rows whose weights were raised have less noise than the rest, and lower the average.
+            spreads = chances * (1 - chances) / self.pilot.weights
+            ratios = np.maximum(ratios, spreads @ np.square(directions @ axes) / spreads.mean())
         if self.pilot.serial:
             ratios *= self.pilot.serial.inflation(directions @ axes)
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
