@@ -44,6 +44,33 @@ def test_all_copies_are_exchangeable(sampler, n, margin, codes):
     assert np.diag(gap).min() > 0.1
 
 
+@pytest.mark.parametrize(
+    ("n", "p", "options", "copies"),
+    [
+        (100, 5, {}, 5),
+        (25, 5, {}, 2),
+        (100, 25, {}, 1),
+        (400, 60, {}, 1),
+        (450, 60, {}, 2),
+        (100, 5, {"sampler": FixedX()}, 1),
+        (100, 5, {"offset": 0}, 1),
+    ],
+)
+def test_the_default_number_of_copies_follows_the_shape(n, p, options, copies):
+    rows = np.random.default_rng(0).standard_normal((n, p + 1))
+    assert select(rows[:, 1:], rows[:, 0], rng=0, **options).options.get("n_copies", 1) == copies
+
+
+def test_the_default_finds_a_few_features():
+    found = []
+    for seed in range(30):
+        rows = np.random.default_rng(seed).standard_normal((120, 11))
+        found.append(select(rows[:, :10], rows[:, :3].sum(axis=1) + rows[:, 10], rng=seed).rejected)
+    found = np.array(found)
+    assert found[:, :3].mean() > 0.9  # One copy could select only all ten.
+    assert np.mean(found[:, 3:].sum(axis=1) / found.sum(axis=1).clip(1)) < 0.15  # Error: 0.025.
+
+
 @pytest.mark.parametrize("method", ["mvr", "maxent"])
 def test_s_is_best_for_the_joint_matrix(method):
     def loss(s):
@@ -74,7 +101,7 @@ def test_copies_lower_the_floor(options):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 10))
     y = X[:, :3].sum(axis=1) + rng.standard_normal(200)
-    assert not select(X, y, rng=0, **options).n_rejected
+    assert not select(X, y, n_copies=1, rng=0, **options).n_rejected
     found = select(X, y, n_copies=8, rng=0, **options)
     assert found.rejected[:3].all() and found.guarantee.kind == "finite-sample"
     assert found.adjusted is None or (found.rejected == (found.adjusted <= 0.1)).all()

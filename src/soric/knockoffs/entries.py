@@ -57,7 +57,8 @@ SHARED = {
     "covariance": "The features' known covariance; short for `sampler=Gaussian(covariance)`.",
     "groups": "A label for each feature. Whole groups are then tested and counted.",
     "n_copies": "The knockoffs of each feature (Gimenez and Zou 2019). With more, as few as\n"
-    "1 / (alpha n_copies) features can be selected, and the seed matters less.",
+    "1 / (alpha n_copies) features can be selected, and the seed matters less. By\n"
+    "default it is 1, or up to 5 where the data choose fixed-X knockoffs and have the rows.",
     "layers": "For each layer, a label per feature, or None for the features themselves:\n"
     "`[None, genes]`. The layers need not be nested.",
     "c": "Each layer is filtered at alpha / c. Below 1.93, the guarantee is 1.93 alpha / c.",
@@ -97,6 +98,8 @@ SELECT = Procedure(
         Audit("gaussian_features", {"signals": 3, "p": 20}, {"n_copies": 5}, 0.8, n_reps=40),
         Audit("gaussian_features", {**_ESTIMATED, "signals": 3, "p": 12}, {"n_copies": 5}, 0.8, 0),
         Audit("gaussian_features", {"signals": 0, "p": 10}, {"n_copies": 10}, n_reps=0),
+        Audit("sized_features", {"p": 10, "signals": 2}, {}, 0.8, 0, ordinary=("unequal spreads",)),
+        Audit("coarse_features", {"p": 10, "signals": 0}, n_reps=0, ordinary=("heavy tails",)),
         Audit("sized_features", min_power=0.7, n_reps=15, ordinary=("unequal spreads", "skew")),
         Audit("curved_features", min_power=0.5, n_reps=15, ordinary=("nonlinearity", "blocks")),
         Audit(
@@ -107,6 +110,7 @@ SELECT = Procedure(
         ),
         Audit("coarse_features", {"n": 50, "effect": 1}, n_reps=0, ordinary=("small n",)),
         Audit("coarse_features", {"response": "binary", "n": 600}, min_power=0.3, n_reps=0),
+        Audit("serial_features", {"n": 100, "p": 50, "signals": 0}, n_reps=0, ordinary=("blocks",)),
         Audit("sized_features", {"n": 120}, n_reps=0),
         Audit("curved_features", {"n": 90}, n_reps=0),
         Audit("twinned_features", min_power=0.1, n_reps=0),

@@ -32,6 +32,9 @@ from soric.knockoffs.statistics import STATISTICS, Statistic, check_statistic
 
 # Fixed-X knockoffs exist from 2 rows a feature, but there find little over half as much.
 _SPARE_ROWS = 0.5
+# Copies lower the least selection, but crowd the design and blur the statistic. That floor binds
+# less among many features, which therefore get fewer copies, and only from more rows.
+_MOST_COPIES, _COPIED_COLUMNS, _WIDEST_COPIED = 5, 100, 200
 _MEASURED = 10  # A response with fewer distinct values is not taken for a Gaussian one.
 
 
@@ -46,6 +49,7 @@ class Setup:
     codes: Ints
     seed: int
     first: tuple[Floats, Generator]  # Draw 0, which was made to be checked, and its stream.
+    n_copies: int
 
     def statistics(self, draw: int) -> Floats:
         """W for the draw of this number."""
@@ -74,12 +78,16 @@ class Setup:
 
 @dataclass(frozen=True)
 class Problem:
-    """The data and the options that all samplers share."""
+    """The data and the options that all samplers share.
+
+    With `more_copies`, fixed-X knockoffs that are chosen by default choose their number too.
+    """
 
     features: Features
     y: Floats
     statistic: Any
     n_copies: int = 1
+    more_copies: bool = False
 
     def set_up(self, sampler: Sampler | None, codes: Ints | None, seed: int) -> Setup:
         """Check the statistic, do the sampler's shared work, and check its first draw."""
@@ -100,7 +108,8 @@ class Problem:
             prepared = replace(prepared, basis=basis)
         if not prepared.fixed and self._in_series:
             prepared = replace(prepared, basis=voided_by_series(prepared.basis))
-        return Setup(sampler, prepared, statistic, self.y, codes, seed, (knockoffs, rng))
+        first = knockoffs, rng
+        return Setup(sampler, prepared, statistic, self.y, codes, seed, first, self.n_copies)
 
     @cached_property
     def _in_series(self) -> bool:
@@ -114,6 +123,15 @@ class Problem:
         if self.statistic is not None and not (named and named.sufficient):
             return "the statistic is not sufficient"
         return None
+
+    def _copied(self) -> "Problem":
+        """This problem with the number of fixed-X copies that suits its shape."""
+        n, p = self.features.values.shape
+        if not self.more_copies or p > _WIDEST_COPIED:
+            return self
+        wanted = min(max(round(_COPIED_COLUMNS / p), 2), _MOST_COPIES)
+        rows_each = 1.5 if 2 * p <= _COPIED_COLUMNS else 2.5  # Per column, feature or copy.
+        return replace(self, n_copies=max(min(wanted, int(n / (rows_each * p)) - 1), 1))
 
     def _by_default(self, codes: Ints | None, seed: int) -> Setup:
         """The first kind of knockoff whose model the data do not contradict."""
@@ -144,11 +162,13 @@ class Problem:
             "some effects are curved": analysis.curved,
             "the noise's scale varies": analysis.pilot.uneven,
         }
+        # A curve that is slightly off lets a null feature or two win, which a short list shows.
+        problem = self if analysis.curved else self._copied()
         if found := " and ".join(fault for fault, present in faults.items() if present):
-            return self.set_up(WeightedFixedX(analysis), codes, seed).noting(
+            return problem.set_up(WeightedFixedX(analysis), codes, seed).noting(
                 f"Fixed-X knockoffs were built for a weighted additive model, because {found}."
             )
-        return self.set_up(FixedX(), codes, seed).noting(
+        return problem.set_up(FixedX(), codes, seed).noting(
             "Fixed-X knockoffs were chosen. They test the linear model's coefficients."
         )
 

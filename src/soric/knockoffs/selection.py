@@ -95,7 +95,7 @@ def select(
     sampler: Any = None,
     statistic: Any = None,
     groups: Data = None,
-    n_copies: int = 1,
+    n_copies: int | None = None,
     n_draws: int = 1,
     draw_alpha: float | None = None,
     offset: int = 1,
@@ -144,7 +144,8 @@ def select(
             f"{option('offset', 0)} is for a single draw, and {option('draw_alpha')} for several.",
         )
     draw_alpha = None if draw_alpha is None else check_alpha(draw_alpha, "draw_alpha")
-    n_copies, features = check_count(n_copies, "n_copies", most=MOST_COPIES), check_features(X)
+    more_copies, features = n_copies is None and bool(offset), check_features(X)
+    n_copies = 1 if n_copies is None else check_count(n_copies, "n_copies", most=MOST_COPIES)
     response = check_response(y, X, len(features.values))
     codes, labels = features.grouped(groups)
     given, seed = knockoff_sampler(covariance, sampler), resolve_seed(rng)
@@ -153,7 +154,9 @@ def select(
             "n_draws", "One knockoff matrix is one draw. For more, give a function (X, rng)."
         )
     with one_blas_thread(features.values.size < _THREADED_FROM):
-        setup = Problem(features, response, statistic, n_copies).set_up(given, codes, seed)
+        problem = Problem(features, response, statistic, n_copies, more_copies)
+        setup = problem.set_up(given, codes, seed)
+        n_copies = setup.n_copies
         tasks = run_tasks(setup.statistics, range(n_draws), "Drawing knockoffs", n_jobs)
         draws = np.array(list(tasks))
 
