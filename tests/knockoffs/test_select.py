@@ -183,7 +183,8 @@ def test_empty_selections_are_explained():
     narrow = select(*data(50, 6, 3), n_copies=1, rng=0)
     assert "at least 10 features, and X has only 6" in narrow.notes[-1]
     assert "nothing or at least 5" in select(*data(100, 20, 2), rng=0).notes[-1]
-    assert "at least 20, and 0 of 3" in select(*data(100, 15), n_draws=3, rng=0).notes[-1]
+    drawn = select(*data(100, 15), n_copies=1, n_draws=3, rng=0)
+    assert "at least 20, and 0 of 3" in drawn.notes[-1]
 
 
 def test_offset_zero_changes_the_error_rate():
