@@ -241,6 +241,20 @@ def test_few_log_normal_features_hold_the_level(sizes, spreads):
     assert np.mean([run.n_rejected > 0 for run in runs]) < 0.053  # One family of both tails: 0.06.
 
 
+@pytest.mark.long
+def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_power():
+    def rate(runs, **settings):
+        scene, rng = (
+            audit.scenarios["unequal_groups"].using(m=1, **settings),
+            np.random.default_rng(5),
+        )
+        studies = (scene.sample(rng).args for _ in range(runs))
+        return np.mean([westfall_young(*s, n_permutations=399, rng=rng).rejected for s in studies])
+
+    assert rate(2000, law="log-normal", spreads=(1, 3)) < 0.06  # Two standard errors.
+    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.72  # Student's 0.79, less three.
+
+
 def test_effects_on_the_short_side_of_a_skew_do_not_pay_for_the_long_side():
     scene = audit.scenarios["unequal_groups"].using(
         law="log-normal", m=3, sizes=(20,), spreads=(1,), signals=1, shift=0.6

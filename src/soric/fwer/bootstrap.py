@@ -30,6 +30,7 @@ _LEVEL_FOR_SMALL_GROUP = 0.15
 _STRONG_SKEW = 0.2  # An L-skewness. The exponential law's is 1/3.
 _MILD_SKEW, _HINT = 0.15, 1.2  # An L-skewness, and a number of its standard errors.
 _FEW_VALUES = 100  # With fewer, a long tail gets half the level in a one-sided test too.
+_FEW_FEATURES = 3  # Fewer cannot show which of two groups is the wider, if it missed its tail.
 _BLURRED = 0.08  # With this standard error of a log spread, the check can miss a harmful gap.
 _RATIO_FEATURES = 128  # So many set the shared ratio of spreads.
 _HALF_TRUSTED = 10  # With so many, its logarithm is halved.
@@ -72,29 +73,39 @@ def _by_group(design: Design, data: Floats) -> list[Floats]:
     return [data[:, codes == group] for group in range(codes.max() + 1)]
 
 
+def _hints(ratios: Floats, noise: float, side: float) -> bool:
+    """Whether these L-skewnesses lean to that side.
+
+    A sample that errs has missed its long tail, and with it most of the skew. So a hint is enough.
+    """
+    return bool(side * ratios.mean() > max(_MILD_SKEW, _HINT * (noise / len(ratios)) ** 0.5))
+
+
 def _is_skewed(groups: list[Floats]) -> bool:
-    """Whether the features' L-skewness within groups, of either sign, is both clear and strong."""
+    """Whether the features' L-skewness within groups, of either sign, is both clear and strong.
+
+    For two groups and few features, a hint will do.
+    """
     found = [(each.shape[1] - 2, *l_skewness(each)) for each in groups if each.shape[1] > 2]
     if not found:
         return False
     total = sum(weight for weight, _, _ in found)
     ratios = np.sum([weight / total * ratio for weight, ratio, _ in found], axis=0)
     noise = sum((weight / total) ** 2 * variance for weight, _, variance in found)
+    few = len(groups) == 2 and len(ratios) < _FEW_FEATURES
+    if few and _hints(ratios, noise, np.sign(ratios.mean())):
+        return True
     excess = np.mean(ratios**2) - noise
     return bool(excess > max(_STRONG_SKEW**2, 2 * noise * (2 / len(ratios)) ** 0.5))
 
 
 def _leans_against(differences: Floats, signed: bool) -> bool:
-    """Whether the features hint at a shared skew, with the leading mean on the side it inflates.
-
-    A sample that errs has missed its long tail, and with it most of the skew. So a hint is enough.
-    """
+    """Whether the features hint at a shared skew that inflates the leading mean."""
     if differences.shape[1] < 3:
         return False
-    ratios, noise = l_skewness(differences)
     means = differences.mean(axis=1)
     side = 1 if signed else np.sign(means[np.abs(means).argmax()])
-    return bool(-side * ratios.mean() > max(_MILD_SKEW, _HINT * (noise / len(ratios)) ** 0.5))
+    return _hints(*l_skewness(differences), -side)
 
 
 def _decline_rare_tails(groups: list[Floats]) -> None:
@@ -353,6 +364,6 @@ def tails(design: Design, shape: Shape) -> tuple[list[Design], int]:
         return [design], 1
     if design.signed:
         return [design], 2 if design.data.size < _FEW_VALUES else 1
-    if groups == 2 and len(design.data) < 3:  # So few features cannot show which tail is long.
-        return [design], 1
+    if groups == 2 and len(design.data) < _FEW_FEATURES:  # Either tail may be the long one.
+        return [design], 2 if design.data.size < _FEW_VALUES / 2 else 1
     return [replace(design, data=side * design.data, signed=True) for side in (1, -1)], 2

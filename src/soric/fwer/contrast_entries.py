@@ -140,6 +140,7 @@ WESTFALL_YOUNG = Procedure(
         _ordinary("skew", law="log-normal", sizes=(30, 60)),
         _ordinary("skew", law="exponential", sizes=(20,), spreads=(1,)),
         _ordinary("skew", "small n", law="log-normal", m=3, n_reps=100),
+        _ordinary("skew", "small n", law="log-normal", m=1, spreads=(3, 1), n_reps=0),
         _ordinary("skew", "small n", law="log-normal", m=3, sizes=(10,), spreads=(1,), n_reps=0),
         _ordinary("skew", law="exponential", m=5, sizes=(8, 12), spreads=(4, 1), n_reps=0),
         _ordinary("skew", "ties", law="revenue", sizes=(30, 60), n_reps=10),
