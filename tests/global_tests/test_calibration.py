@@ -192,7 +192,8 @@ def test_brown_covariances():
 
 def test_simulation_catches_ignored_dependence():
     scene = audit.scenarios["global_batch"].using(rho=0.5)
-    assert not audit.simulate(gt.fisher, scene, n_reps=50, confidence=CONFIDENCE, rng=1).holds
+    options = {"n_reps": 50, "confidence": CONFIDENCE, "rng": 1}
+    assert not audit.simulate(gt.fisher, scene, dependence="independent", **options).holds
 
 
 def test_zscore_tests_against_their_definitions():

@@ -1,4 +1,4 @@
-"""Sums of evidence decline many families whose tests are correlated."""
+"""Tests that need independence decline many families whose tests are correlated."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy.special import ndtr
 from soric import Declined, audit
 from soric import global_tests as gt
 
-pytestmark = pytest.mark.parametrize("method", [gt.fisher, gt.stouffer, gt.pearson])
+sums = pytest.mark.parametrize("method", [gt.fisher, gt.stouffer, gt.pearson])
 REAL = np.arange(1000) < 200
 
 
@@ -24,6 +24,7 @@ def declined(method, p, **layout):
     return False
 
 
+@sums
 def test_studies_that_share_subjects_are_declined(method):
     lists = [ndtr(-scores(seed, 0.3)) for seed in range(10)]
     lists += [2 * ndtr(-np.abs(scores(seed, 0.6))) for seed in range(10)]
@@ -33,26 +34,52 @@ def test_studies_that_share_subjects_are_declined(method):
     assert vouched.rejected[~REAL].mean() > 0.08  # 0.11 or more, with a standard error of 0.011.
 
 
+@sums
 def test_effects_in_single_tests_do_not_hide_the_correlation(method):
     scenario = audit.scenarios["global_batch"].using(rho=0.3, m=4, families=1000)
     lists = [scenario.sample(np.random.default_rng(seed)).args[0] for seed in range(20)]
     assert sum(declined(method, p) for p in lists) >= 16
 
 
+@sums
 def test_a_given_correlation_is_the_way_on(method):
     corr = np.where(np.eye(6), 1, 0.3)
     found = method(ndtr(-scores(0, 0.3)), axis=1, corr=corr, alternative="greater", rng=0)
     assert found.rejected[~REAL].mean() < 0.075 and found.rejected[REAL].mean() > 0.9
 
 
+@sums
 def test_independent_tests_pass_even_if_they_are_conservative(method):
     contrary = np.arange(1000)[:, None] >= 900
     kinds = (
         lambda z: ndtr(-z),
         lambda z: ndtr(contrary - z),
-        lambda z: 2 * ndtr(-0.85 * np.abs(z)),
         lambda z: np.ceil(5 * ndtr(-z)) / 5,
     )
-    alarms = [sum(declined(method, kind(scores(seed))) for seed in range(20)) for kind in kinds]
-    # Deflated scores beside effects are nearly the law of shared noise, and can be taken for it.
-    assert alarms[2] <= 5 and sum(alarms) - alarms[2] <= 1
+    assert not any(declined(method, kind(scores(seed))) for kind in kinds for seed in range(10))
+
+
+@sums
+def test_deflated_scores_beside_effects_are_seldom_taken_for_shared_noise(method):
+    lists = (2 * ndtr(-0.85 * np.abs(scores(seed))) for seed in range(80))
+    # Up to 0.13 of them are, and the standard error is 0.04.
+    assert np.mean([declined(method, p) for p in lists]) < 0.25
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ks",
+        "cramer_von_mises",
+        "anderson_darling",
+        "higher_criticism",
+        "berk_jones",
+        "average_likelihood_ratio",
+    ],
+)
+def test_tests_of_fit_decline_correlated_families_too(name):
+    method, shared, p = getattr(gt, name), ndtr(-scores(0, 0.3)), ndtr(-scores(0))
+    assert declined(method, shared)
+    assert method(shared, axis=1, dependence="independent", rng=0).rejected[REAL].mean() > 0.9
+    found = method(p, axis=1, rng=0).rejected
+    assert found[~REAL].mean() < 0.075 and found[REAL].mean() > 0.95  # 3 standard errors of 0.008.

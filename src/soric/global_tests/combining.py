@@ -18,15 +18,9 @@ from soric.core.tails import log_normal_sf
 from soric.global_tests import entries
 from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
-from soric.global_tests.independence import refuse_dependent
+from soric.global_tests.independence import POOLED, Independent, refuse_dependent
 
 Dependence: TypeAlias = Literal["positive", "independent"]
-Independent: TypeAlias = Literal["independent"] | None
-
-_POOLED = SHARED | {
-    "dependence": '"independent" vouches for that. By default, many families are declined if they\n'
-    "show that the tests inside them are correlated."
-}
 
 
 def _check_ones(evidence: Evidence, *, refuse_with_zero: bool = True) -> tuple[Note, ...]:
@@ -79,11 +73,8 @@ def _pooled(
     notes: tuple[Note, ...] = (),
 ) -> GlobalTest:
     """A test that sums the evidence of independent tests."""
-    if dependence is not None:
-        check_choice(dependence, "dependence", ("independent",))
     result = run_test(entry, method, evidence, how, alpha, notes=notes)
-    if dependence is None and not how.is_given:
-        refuse_dependent(np.ravel(result.log_pvalue), evidence)
+    refuse_dependent(evidence, how, dependence, np.ravel(result.log_pvalue))
     return result
 
 
@@ -187,7 +178,7 @@ def simes(
     return run_test(entries.SIMES, combiners.simes, evidence, how, alpha)
 
 
-@documented(entries.FISHER, _POOLED)
+@documented(entries.FISHER, POOLED)
 def fisher(
     p: Data, *, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
@@ -213,7 +204,7 @@ def fisher(
     return _pooled(entries.FISHER, combiners.fisher, evidence, how, alpha, dependence)
 
 
-@documented(entries.PEARSON, _POOLED)
+@documented(entries.PEARSON, POOLED)
 def pearson(
     p: Data, *, against: Literal["small", "large"] = "small", dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
@@ -259,7 +250,7 @@ def pearson(
     )
 
 
-@documented(entries.STOUFFER, _POOLED)
+@documented(entries.STOUFFER, POOLED)
 def stouffer(
     p: Data, *, weights: Data = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",

@@ -42,10 +42,10 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
 
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
-_BREAKS = _audit({"rho": 0.5}, covered=False)
 # Many families show their correlation, and are declined. A lone one cannot.
+_DECLINED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
 _POOLED = (
-    Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10),
+    _DECLINED,
     Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
     _audit({"rho": 0.5}, covered=False, dependence="independent"),
 )
@@ -246,7 +246,7 @@ KS = _test(
     "the Kolmogorov-Smirnov test",
     "Detect a broad excess of smallish p-values.",
     "Smirnov 1944; Birnbaum and Tingey 1951",
-    (*_independent(0.25), _DISCRETE, _BREAKS, _audit({}, 0.1, one_sided=False)),
+    (*_independent(0.25), _DISCRETE, *_POOLED, _audit({}, 0.1, one_sided=False)),
     aliases=("kolmogorov_smirnov",),
 )
 _QUADRATIC = (
@@ -256,6 +256,7 @@ _QUADRATIC = (
     _audit({}, 0.25, one_sided=True, **_SIMULATED),
     _audit({"steps": 5}, **_SIMULATED),
     _audit({"steps": 5}, covered=False, one_sided=False),
+    _DECLINED,
 )
 CRAMER_VON_MISES = _test(
     "cramer_von_mises",
@@ -282,7 +283,13 @@ HIGHER_CRITICISM = _test(
     "higher criticism",
     "Detect rare, weak effects without knowing how rare.",
     "Donoho and Jin 2004",
-    (*_independent(0.5), _DISCRETE, _CALIBRATED, _audit({"m": 100, "rho": 0.3}, covered=False)),
+    (
+        *_independent(0.5),
+        _DISCRETE,
+        _CALIBRATED,
+        _DECLINED,
+        _audit({"m": 100, "rho": 0.3}, covered=False, dependence="independent"),
+    ),
     aliases=("hc",),
 )
 BERK_JONES = _test(
@@ -290,7 +297,7 @@ BERK_JONES = _test(
     "the Berk-Jones test",
     "Detect rare or moderately common effects, with even attention to all ranks.",
     "Berk and Jones 1979",
-    (*_independent(0.6), _DISCRETE, _CALIBRATED, _BREAKS),
+    (*_independent(0.6), _DISCRETE, _CALIBRATED, *_POOLED),
     aliases=("bj",),
 )
 AVERAGE_LIKELIHOOD_RATIO = _test(
@@ -298,7 +305,7 @@ AVERAGE_LIKELIHOOD_RATIO = _test(
     "the average likelihood ratio test",
     "Detect effects of unknown sparsity by averaging over the ranks.",
     "Walther 2013",
-    (*_independent(0.6, **_SIMULATED), _audit({"steps": 5}, n_reps=0)),
+    (*_independent(0.6, **_SIMULATED), _audit({"steps": 5}, n_reps=0), _DECLINED),
     sharp=Audit("global_batch", {"m": 4}, _SIMULATED, n_reps=0, twin=Twin()),
     aliases=("alr",),
 )

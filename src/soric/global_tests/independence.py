@@ -1,21 +1,31 @@
 """Refusing to pool tests as independent where many families show that they are not."""
 
 import math
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.special import bdtrc, chdtr, ndtri
 
 from soric.core import combiners
 from soric.core.arrays import Floats
+from soric.core.checks import check_choice
 from soric.core.statements import Declined, option
+from soric.global_tests.driver import SHARED, Calibration
 from soric.global_tests.evidence import Evidence
+
+Independent: TypeAlias = Literal["independent"] | None
+
+POOLED = SHARED | {
+    "dependence": '"independent" vouches for the tests. By default, many families are declined\n'
+    "if they show that the tests inside them are correlated."
+}
 
 _COMBINED_TAILS = (0.2, 0.05, 0.005)
 _SINGLE_TAILS = np.array([0.5, 0.1, 0.01, 0.001])
 _CROWDED, _TOO_ALIKE = 0.01, 0.02  # The chances of two signs that must both show.
 _NARROW = 0.95  # Slightly conservative tests narrow the scores by less.
 _CUTS = (0, 0.1)  # Effects in single tests add variance, and few of them lie above the second.
-_DEVIATIONS = 2.5
+_DEVIATIONS = 2  # With more, a fifth of lists with deflated scores beside effects are declined.
 _MOST_SCORE = 8
 _CHECKED_SAMPLE = 200_000
 
@@ -64,15 +74,24 @@ def _agree_too_well(blocks: list[Floats], cut: float) -> bool:
     return bool(df and squares < _NARROW * df and chdtr(df, max(squares, 0)) < _TOO_ALIKE)
 
 
-def refuse_dependent(combined: Floats, evidence: Evidence) -> None:
+def refuse_dependent(
+    evidence: Evidence, how: Calibration, dependence: Independent, combined: Floats | None = None
+) -> None:
     """Decline families whose `combined` log p-values spread both ways, as shared noise makes them.
 
     One family cannot show that: its shared noise looks like an effect that its tests share.
+    A test that is no sum says little near 1, so it gives no `combined`, and Fisher's are used.
     """
-    if len(combined) < 2 or not _crowd_one(combined):
+    if dependence is not None:
+        check_choice(dependence, "dependence", ("independent",))
+    if dependence or how.is_given or evidence.family.sizes.size < 2:
+        return
+    if combined is not None and not _crowd_one(combined):
         return
     step = 1 + evidence.held.size // _CHECKED_SAMPLE
     blocks = [block.values[::step] for block in evidence.blocks()]
+    if combined is None and not _crowd_one(np.hstack([combiners.fisher(x)[1] for x in blocks])):
+        return
     if not any(_agree_too_well(blocks, cut) for cut in _CUTS):
         return
     by_family = [combiners.simes(each)[1][:, None] for each in blocks]

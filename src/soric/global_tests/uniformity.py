@@ -14,8 +14,9 @@ from soric.core.randomness import Seed
 from soric.core.scales import Scale
 from soric.core.statements import InputError, Note, option
 from soric.global_tests import ecdf, entries
-from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
+from soric.global_tests.driver import Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
+from soric.global_tests.independence import POOLED, Independent, refuse_dependent
 
 _LOG_FLOOR = -4.6  # Ties below 0.01 are effects at a floor, such as 1 / draws.
 _HARMLESS_TIES = 0.001  # Such ties add about a third of this to the Cramér-von Mises statistic.
@@ -121,9 +122,9 @@ def scan(
     return result
 
 
-@documented(entries.KS, SHARED)
+@documented(entries.KS, POOLED)
 def ks(
-    p: Data, *, one_sided: bool = True,
+    p: Data, *, one_sided: bool = True, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -146,15 +147,16 @@ def ks(
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     if check_choice(one_sided, "one_sided", (True, False)):
         return run_test(entries.KS, ecdf.ks, evidence, how, alpha)
     result = _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, False, evidence, how, alpha)
     return replace(result, options={"one_sided": False, **result.options})
 
 
-@documented(entries.CRAMER_VON_MISES, SHARED)
+@documented(entries.CRAMER_VON_MISES, POOLED)
 def cramer_von_mises(
-    p: Data, *, one_sided: bool | None = None,
+    p: Data, *, one_sided: bool | None = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -178,12 +180,13 @@ def cramer_von_mises(
     methods = ecdf.cramer_von_mises, ecdf.cramer_von_mises_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     return _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
 
 
-@documented(entries.ANDERSON_DARLING, SHARED)
+@documented(entries.ANDERSON_DARLING, POOLED)
 def anderson_darling(
-    p: Data, *, one_sided: bool | None = None,
+    p: Data, *, one_sided: bool | None = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -207,12 +210,13 @@ def anderson_darling(
     methods = ecdf.anderson_darling, ecdf.anderson_darling_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     return _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
 
 
-@documented(entries.HIGHER_CRITICISM, SHARED)
+@documented(entries.HIGHER_CRITICISM, POOLED)
 def higher_criticism(
-    p: Data, *, min_rank: int = 1, max_rank: int | None = None,
+    p: Data, *, min_rank: int = 1, max_rank: int | None = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -236,12 +240,13 @@ def higher_criticism(
     entry = entries.HIGHER_CRITICISM
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     return scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
 
 
-@documented(entries.BERK_JONES, SHARED)
+@documented(entries.BERK_JONES, POOLED)
 def berk_jones(
-    p: Data, *, min_rank: int = 1, max_rank: int | None = None,
+    p: Data, *, min_rank: int = 1, max_rank: int | None = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -263,12 +268,13 @@ def berk_jones(
     entry = entries.BERK_JONES
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     return scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
 
 
-@documented(entries.AVERAGE_LIKELIHOOD_RATIO, SHARED)
+@documented(entries.AVERAGE_LIKELIHOOD_RATIO, POOLED)
 def average_likelihood_ratio(
-    p: Data, *, min_rank: int = 1, max_rank: int | None = None,
+    p: Data, *, min_rank: int = 1, max_rank: int | None = None, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -291,4 +297,5 @@ def average_likelihood_ratio(
     entry = entries.AVERAGE_LIKELIHOOD_RATIO
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    refuse_dependent(evidence, how, dependence)
     return scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)
