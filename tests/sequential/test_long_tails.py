@@ -172,3 +172,11 @@ def test_a_jump_in_exposure_is_no_burst():
     counts = np.random.default_rng(0).poisson(50 * exposure)
     test = PoissonRate(null=60).update(counts, exposure)
     assert test.rejected
+
+
+def test_few_claims_outlast_bursts_of_moderate_size():
+    rng = np.random.default_rng(0)
+    quarters = rng.poisson(np.where(rng.random((300, 90)) < 0.05, 50, 10))
+    assert np.mean([PoissonRate(null=12).update(x).rejected for x in quarters]) < 0.05  # 0.02.
+    months = rng.poisson(10, (100, 30))
+    assert np.mean([PoissonRate(null=12.5).update(x).rejected for x in months]) > 0.72  # 0.83.

@@ -25,7 +25,7 @@ from soric.sequential.process import (
     contenders,
     observations,
 )
-from soric.sequential.withdrawal import overturns, withdrawal_notes, withdrawn
+from soric.sequential.withdrawal import HUGE_BURST, overturns, withdrawal_notes, withdrawn
 
 _SHIFTS = np.geomspace(1e-4, 4, 64)  # Logarithms of the true rate over the null's.
 _USUAL_SHIFT = 0.2
@@ -318,7 +318,7 @@ def _last_burst(before: Floats, sums: Floats, null: float) -> int | None:
     with np.errstate(divide="ignore", invalid="ignore"):
         information, squares = both[3] ** 2 / (rate * both[7]), np.maximum(pearson, 1) * df
         now = rate[1:], information[1:], squares[1:], df[1:]
-        turns = np.flatnonzero(overturns((rate[:-1], squares[:-1], df[:-1]), now, null))
+        turns = np.flatnonzero(overturns((rate[:-1], squares[:-1], df[:-1]), now, null, HUGE_BURST))
     return int(turns[-1]) if len(turns) else None
 
 

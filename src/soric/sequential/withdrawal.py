@@ -10,7 +10,8 @@ from typing import Any
 from soric.core.monitoring import OUTLIERS_REACH
 from soric.core.statements import Note
 
-_HUGE = 10.0  # In standard deviations of the values before it.
+# In standard deviations of the values before it. A burst raises the rate, and so looks smaller.
+HUGE_VALUE, HUGE_BURST = 10.0, 7.0
 _WITHDRAWN = Note(
     "withdrawn",
     "An earlier rejection was withdrawn: a huge value showed that the looks before it had missed "
@@ -18,15 +19,17 @@ _WITHDRAWN = Note(
 )
 
 
-def overturns(before: tuple[Any, ...], now: tuple[Any, ...], null: float) -> Any:
+def overturns(
+    before: tuple[Any, ...], now: tuple[Any, ...], null: float, size: float = HUGE_VALUE
+) -> Any:
     """Whether a look shows that the earlier ones had missed a long tail, and undoes their lead.
 
     `before` is the previous look's estimate, squares and degrees of freedom, and `now` starts as a
-    `Contrast` does. The new values must be huge, double the variance, pull towards the null and
-    leave no plain effect.
+    `Contrast` does. The new values must reach `size`, double the variance, pull towards the null
+    and leave no plain effect.
     """
     (old, old_squares, old_df), (estimate, information, squares, df) = before, now[:4]
-    huge = (squares - old_squares) * old_df > _HUGE**2 * old_squares
+    huge = (squares - old_squares) * old_df > size**2 * old_squares
     doubled = (squares * old_df > 2 * old_squares * df) & (old_squares > 0)
     pulled = (estimate - old) * (old - null) < 0
     distance = estimate - null
