@@ -255,6 +255,26 @@ def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_
     assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.72  # Student's 0.79, less three.
 
 
+@pytest.mark.parametrize(
+    ("shape", "spread", "skewed"), [(6, 3, True), (6, 1, False), (1e6, 3, False)]
+)
+def test_a_mild_shared_skew_counts_only_between_unequal_spreads(shape, spread, skewed):
+    X, groups = np.random.default_rng(0).gamma(shape, 1, (30, 30)) - shape, np.repeat([0, 1], 15)
+    X[:15] *= spread
+    assert bootstrap.examine(designs.build(X, groups, "welch", 0)[0]).skewed == skewed
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("shift", "low", "high"), [(0, 0, 0.055), (3, 0.5, 1)])
+def test_mildly_skewed_features_between_unequal_spreads(shift, low, high):
+    scene = audit.scenarios["two_samples"].using(
+        law="exponential", sizes=(15, 15), spread=3, shift=shift
+    )
+    rng = np.random.default_rng(3)
+    runs = [westfall_young(*scene.sample(rng).args, n_permutations=199, rng=k) for k in range(1500)]
+    assert low <= np.mean([run.n_rejected > 0 for run in runs]) <= high  # 0.055: one error above.
+
+
 def test_effects_on_the_short_side_of_a_skew_do_not_pay_for_the_long_side():
     scene = audit.scenarios["unequal_groups"].using(
         law="log-normal", m=3, sizes=(20,), spreads=(1,), signals=1, shift=0.6

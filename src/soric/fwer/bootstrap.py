@@ -29,6 +29,7 @@ _LEVEL = 0.02
 _LEVEL_FOR_SMALL_GROUP = 0.15
 _STRONG_SKEW = 0.2  # An L-skewness. The exponential law's is 1/3.
 _MILD_SKEW, _HINT = 0.15, 1.2  # An L-skewness, and a number of its standard errors.
+_SHARED_SKEW = 0.08  # Between unequal spreads skews do not cancel, and so little does harm.
 _FEW_VALUES = 100  # With fewer, a long tail gets half the level in a one-sided test too.
 _FEW_FEATURES = 3  # Fewer cannot show which of two groups is the wider, if it missed its tail.
 _BLURRED = 0.08  # With this standard error of a log spread, the check can miss a harmful gap.
@@ -81,10 +82,10 @@ def _hints(ratios: Floats, noise: float, side: float) -> bool:
     return bool(side * ratios.mean() > max(_MILD_SKEW, _HINT * (noise / len(ratios)) ** 0.5))
 
 
-def _is_skewed(groups: list[Floats]) -> bool:
+def _is_skewed(groups: list[Floats], unequal: bool) -> bool:
     """Whether the features' L-skewness within groups, of either sign, is both clear and strong.
 
-    For two groups and few features, a hint will do.
+    For two groups and few features, a hint will do; between `unequal` spreads, a mild shared skew.
     """
     found = [(each.shape[1] - 2, *l_skewness(each)) for each in groups if each.shape[1] > 2]
     if not found:
@@ -94,6 +95,8 @@ def _is_skewed(groups: list[Floats]) -> bool:
     noise = sum((weight / total) ** 2 * variance for weight, _, variance in found)
     few = len(groups) == 2 and len(ratios) < _FEW_FEATURES
     if few and _hints(ratios, noise, np.sign(ratios.mean())):
+        return True
+    if unequal and abs(ratios.mean()) > max(_SHARED_SKEW, 2 * (noise / len(ratios)) ** 0.5):
         return True
     excess = np.mean(ratios**2) - noise
     return bool(excess > max(_STRONG_SKEW**2, 2 * noise * (2 / len(ratios)) ** 0.5))
@@ -130,7 +133,7 @@ class Shape:
 
     Attributes:
         unequal: Whether the groups differ in spread, or the differences are skewed.
-        skewed: Whether the features are strongly skewed.
+        skewed: Whether the features are skewed enough to matter.
         blur: For skewed groups, the standard error of a group's log variance over all features.
     """
 
@@ -151,7 +154,7 @@ def examine(design: Design) -> Shape:
         return Shape()
     groups = _by_group(design, design.data[varying[:: -(-len(varying) // _CHECK_FEATURES)]])
     _decline_rare_tails(groups)
-    skewed, unequal = _is_skewed(groups), False
+    unequal = False
     # A real shift widens the spread of rearranged groups, and would pass for a difference in it.
     pooled = replace(design, squares=None, signed=False)
     scores = pooled.scores(slice(None), pooled.contrasts(pooled.observed()))[:, 0]
@@ -172,6 +175,7 @@ def examine(design: Design) -> Shape:
                 smallness = 1 / sizes - np.mean(1 / sizes)
                 tests.append((smallness @ sums, _LEVEL_FOR_SMALL_GROUP))
         unequal |= any(np.mean(found >= found[0] - 1e-9) <= level for found, level in tests)
+    skewed = _is_skewed(groups, unequal and not flips)
     if flips:
         skewed |= _leans_against(groups[0], design.signed)
         return Shape(unequal or skewed, skewed)

@@ -400,6 +400,7 @@ TWO_SAMPLE_MAXIMUM = Procedure(
         Audit("two_samples", {"m": 3}, _QUICK, n_reps=0, twin=Twin()),
         _ordinary("unequal spreads", "unequal sizes", sizes=(10, 40), spread=2, n_reps=30),
         _ordinary("skew", law="log-normal", spread=2),
+        _ordinary("skew", "small n", law="exponential", sizes=(15, 15), spread=3),
         _ordinary("heavy tails", "small n", law="t3", sizes=(6, 6), spread=2),
         _ordinary("ties", law="rounded", rho=0),
         _ordinary("blocks", rho=0.95, sizes=(10, 30), spread=1.5),
