@@ -66,6 +66,51 @@ def test_cross_conformal_sets_allow_for_a_series_too():
     assert found.notes[0].key == "series"
 
 
+MARGINS = np.geomspace(1, 100, 40)
+LOSSES = np.abs(ERRORS)[:, None] > MARGINS
+
+
+def test_risk_control_holds_on_daily_losses_only_by_default():
+    found, plain = (
+        audit.simulate("conformal.risk_control", "daily_losses", alpha=0.1, n_reps=60, rng=0, **o)
+        for o in ({}, {"robust": False})
+    )
+    assert found.holds
+    assert not plain.holds
+    assert found.power > 0.6  # Half the allowance, and what the growth adds.
+
+
+@pytest.mark.parametrize("share", [0, 0.03, 0.4])
+def test_exchangeable_sparse_losses_are_no_series(share):
+    losses = np.random.default_rng(0).random((500, 200)) < share
+    assert sum(is_series(1.0 * each, sparse=True) for each in losses) <= 2
+
+
+def test_losses_count_double_only_in_the_order_of_a_series():
+    found = conformal.risk_control(LOSSES)
+    np.testing.assert_allclose(found.adjusted_risks, (2 * LOSSES.sum(axis=0) + 1) / 1001)
+    assert str(found.guarantee).startswith("expected loss - unknown drift term <= 0.1")
+    shuffled = conformal.risk_control(np.random.default_rng(0).permutation(LOSSES))
+    assert shuffled.index == conformal.risk_control(LOSSES, robust=False).index < found.index
+
+
+def test_a_series_of_losses_must_meet_half_the_target():
+    found = conformal.learn_then_test(LOSSES, MARGINS, target=0.1)
+    plain = conformal.learn_then_test(LOSSES, MARGINS, target=0.05, robust=False)
+    assert found.certified.tolist() == plain.certified.tolist() != []
+    assert found.targets == {"loss": 0.1}
+    assert "drift term" in found.claim()
+    assert "drift term" not in plain.claim()
+
+
+def test_multilabel_sets_allow_for_a_series_too():
+    scores, y = -np.abs(ERRORS)[:, None], np.ones((len(ERRORS), 1))
+    found = conformal.multilabel_sets(scores, y, scores)
+    plain = conformal.multilabel_sets(scores, y, scores, alpha=0.05, robust=False)
+    np.testing.assert_array_equal(found.members, plain.members)
+    assert [note.key for note in found.notes] == ["series"]
+
+
 def test_half_the_level_does_not_make_an_interval_infinite():
     assert conformal.intervals(ZERO, ERRORS, [0], alpha=0.001).upper[0] == np.abs(ERRORS).max()
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from soric.core.guarantee import Guarantee
+from soric.core.guarantee import Guarantee, is_coverage
 from soric.core.statements import Assumption
 
 EXCHANGEABLE = Assumption(
@@ -80,6 +80,10 @@ INDEPENDENT_CANDIDATES = Assumption(
     "independent_candidates",
     "The calibration points and the candidates are independent draws from one distribution.",
 )
+INDEPENDENT_CALIBRATION = Assumption(
+    "independent_calibration",
+    "The calibration points are independent draws from the population of use.",
+)
 BINARY_LOSS = Assumption("binary_loss", "A loss with binomial p-values can only be 0 or its bound.")
 FRESH_CALIBRATION = Assumption(
     "fresh_calibration", "That holds given all earlier batches, so no two share calibration rows."
@@ -87,5 +91,7 @@ FRESH_CALIBRATION = Assumption(
 
 
 def with_drift_term(guarantee: Guarantee) -> Guarantee:
-    """`guarantee`, with a headline that says that drift can lower the coverage."""
+    """`guarantee`, with a headline that says that drift can lower coverage, or raise errors."""
+    if not is_coverage(guarantee.error_rate):
+        return replace(guarantee, error_rate=f"{guarantee.error_rate} - unknown drift term")
     return replace(guarantee, error_rate=f"unknown drift term + {guarantee.error_rate}")

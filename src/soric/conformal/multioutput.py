@@ -117,7 +117,12 @@ def _label_scores(data: Data) -> Data:
 
 @documented(entries.MULTILABEL)
 def multilabel_sets(
-    probabilities: Data, y: Data, test_probabilities: Data, *, alpha: float = 0.1
+    probabilities: Data,
+    y: Data,
+    test_probabilities: Data,
+    *,
+    alpha: float = 0.1,
+    robust: bool = True,
 ) -> PredictionSets:
     """Multilabel sets by conformal risk control, which bounds the false negative rate.
 
@@ -130,6 +135,7 @@ def multilabel_sets(
         y: The same shape: 1 where the row has the label, else 0.
         test_probabilities: The same for the new points.
         alpha: The limit on the expected share missed: 1 - recall.
+        robust: As in `risk_control`.
 
     Returns:
         A set of labels for each new point. `options["threshold"]` is the threshold.
@@ -149,11 +155,14 @@ def multilabel_sets(
     n, (rows, columns) = len(_same_rows(held, "probabilities", truth, "y")), np.nonzero(truth)
     scores = held[rows, columns]
     order = np.argsort(scores)
-    missed = np.cumsum(1 / truth.sum(axis=1)[rows[order]])
+    counts = truth.sum(axis=1)
+    means = np.bincount(rows, scores, n)[counts > 0] / counts[counts > 0]
+    weight = serial.loss_weight(means[:, None], robust)
+    missed = np.cumsum(weight / counts[rows[order]])
     # The new point counts as one more row, with all its labels missed.
     allowed = np.searchsorted(np.append(0, missed) + 1, alpha * (n + 1) * (1 + TOLERANCE), "right")
     threshold = float(np.concatenate([[-np.inf], scores[order], [np.inf]])[allowed])
-    return PredictionSets(
+    found = PredictionSets(
         procedure=entries.MULTILABEL,
         guarantee=entries.MULTILABEL.guarantee(alpha),
         alpha=alpha,
@@ -166,3 +175,4 @@ def multilabel_sets(
         else label_array(column_labels(named).tolist()),
         n_calibration=n,
     )
+    return serial.marked(found, weight > 1, losses=True)

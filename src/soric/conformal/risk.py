@@ -8,7 +8,7 @@ from typing import Any, ClassVar, get_args
 
 import numpy as np
 
-from soric.conformal import assumptions, entries
+from soric.conformal import assumptions, entries, serial
 from soric.conformal.class_scores import label_array
 from soric.conformal.risk_pvalues import Tail, betting_pvalues, tail_pvalues
 from soric.core.arrays import Array, Data, Floats, Ints
@@ -102,7 +102,8 @@ class RiskControl(Result):
         index: Its position, or None if no setting qualifies.
         settings: All the settings.
         risks: Each one's mean loss.
-        adjusted_risks: The same, with one more point whose loss is the bound.
+        adjusted_risks: The same, with one more point whose loss is the bound. The losses of a
+            time series count double.
 
     Examples:
         >>> from soric import conformal
@@ -146,7 +147,12 @@ class RiskControl(Result):
 
 @documented(entries.RISK_CONTROL)
 def risk_control(
-    losses: Data, settings: Data = None, *, alpha: float = 0.1, bound: float = 1.0
+    losses: Data,
+    settings: Data = None,
+    *,
+    alpha: float = 0.1,
+    bound: float = 1.0,
+    robust: bool = True,
 ) -> RiskControl:
     """Conformal risk control: a setting whose expected loss on a new point is at most `alpha`.
 
@@ -158,6 +164,7 @@ def risk_control(
         settings: The candidates, from least to most cautious. By default 0, 1, ...
         alpha: The limit on the expected loss of a new point.
         bound: The largest loss that is possible, not the largest that was seen.
+        robust: Count each loss double if the rows behave as a time series, to allow for drift.
 
     Returns:
         The chosen `setting`, None if none qualifies, and every setting's risk.
@@ -183,7 +190,8 @@ def risk_control(
             "takes any bounded loss.",
         )
     n, totals = len(table), table.sum(axis=0)
-    adjusted = (totals + bound) / (n + 1)
+    weight = serial.loss_weight(table, robust)
+    adjusted = (weight * totals + bound) / (n + 1)
     index, notes = _first_within(adjusted, alpha), []
     if index is None:
         needed = math.ceil(bound / alpha * (1 - TOLERANCE)) - 1
@@ -195,7 +203,7 @@ def risk_control(
                 else f"The most cautious setting reaches only {adjusted[-1]:.4g}; add safer ones.",
             )
         )
-    return RiskControl(
+    found = RiskControl(
         procedure=entries.RISK_CONTROL,
         guarantee=entries.RISK_CONTROL.guarantee(alpha),
         alpha=alpha,
@@ -206,6 +214,7 @@ def risk_control(
         risks=totals / n,
         adjusted_risks=adjusted,
     )
+    return serial.marked(found, weight > 1, losses=True)
 
 
 @result_type
@@ -231,21 +240,26 @@ class CertifiedSettings(Discoveries):
     plots: ClassVar[tuple[str, ...]] = ("conformal.certified", *Discoveries.plots)
 
     @property
+    def _certifies(self) -> bool:
+        return self.guarantee.error_rate.startswith("FWER")
+
+    @property
     def certified(self) -> Array:
         """The settings from which any one may be picked. Empty under BH, which certifies none."""
-        return self.settings[self.rejected & (self.guarantee.error_rate == "FWER")]
+        return self.settings[self.rejected & self._certifies]
 
     def claim(self) -> str:
         passed = f"{self.n_rejected:,} of {counted(self.m, 'setting')}"
-        if self.guarantee.error_rate != "FWER":
+        if not self._certifies:
             return f"BH selects {passed}, and certifies none."
+        drift = ", plus an unknown drift term" * self.guarantee.assumes(assumptions.SERIES)
         return (
             f"{passed} certified: the chance that any of them exceeds a risk target is at most "
-            f"{self.alpha:g}."
+            f"{self.alpha:g}{drift}."
         )
 
     def at_level(self, alpha: float) -> str | None:
-        if self.adjusted is None or self.guarantee.error_rate != "FWER":
+        if self.adjusted is None or not self._certifies:
             return None
         return f"{np.count_nonzero(self.adjusted <= alpha * (1 + TOLERANCE)):,} certified"
 
@@ -311,6 +325,7 @@ def learn_then_test(
     bound: Any = 1.0,
     pvalue: Any = "hoeffding-bentkus",
     correction: Any = "holm",
+    robust: bool = True,
     rng: Seed = 0,
 ) -> CertifiedSettings:
     """Learn-then-Test: certify the settings whose expected loss is at most `target`.
@@ -328,6 +343,7 @@ def learn_then_test(
             0 or `bound`, or "betting", which is sharper for a loss that varies little.
         correction: "holm", "bonferroni", "fixed_sequence" (in the order given, stopping at the
             first failure) or a `fwer.Graph` with a node per setting. "bh" gives no certificate.
+        robust: Count each loss double if the rows behave as a time series, to allow for drift.
         rng: The seed of the order in which "betting" reads the rows.
 
     Returns:
@@ -349,7 +365,7 @@ def learn_then_test(
     targets, bounds = _per_risk(target, names, "target"), _per_risk(bound, names, "bound")
     tails = _per_risk(pvalue, names, "pvalue")
     seed = resolve_seed(rng) if "betting" in tails else None
-    risks, limits, each_p = {}, {}, []
+    risks, limits, each_p, series = {}, {}, [], False
     for name, limit, top, tail in zip(names, targets, bounds, tails, strict=True):
         top = check_number(top, "bound", positive=True)
         limits[str(name)] = limit = _target(limit, "target", top)
@@ -361,6 +377,8 @@ def learn_then_test(
             refuse((table != 0) & (table != top), table, where, rule)
         totals = table.sum(axis=0)
         risks[str(name)] = totals / len(table)
+        weight = serial.loss_weight(table, robust)
+        limit, series = limit / weight, series or weight > 1
         if tail == "betting":
             # Rows may come sorted by their losses, which would void the bets.
             shuffled = table[stream(seed or 0).permutation(len(table))] / top
@@ -396,4 +414,5 @@ def learn_then_test(
     }
     shared |= {"procedure": entries.LEARN_THEN_TEST, "guarantee": guarantee, "labels": None}
     shared |= {"seed": seed, "notes": tuple(notes), "options": options | {"target": target}}
-    return CertifiedSettings(**shared, settings=named, risks=risks, targets=limits)
+    tested = CertifiedSettings(**shared, settings=named, risks=risks, targets=limits)
+    return serial.marked(tested, series, losses=True)

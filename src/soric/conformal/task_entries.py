@@ -5,6 +5,7 @@ from soric.conformal.assumptions import (
     BOUNDED,
     EXCHANGEABLE,
     HELD_OUT,
+    INDEPENDENT_CALIBRATION,
     INDEPENDENT_CANDIDATES,
 )
 from soric.conformal.declaring import (
@@ -73,6 +74,8 @@ RISK_CONTROL = Procedure(
         audit("missed_positives", 0.7, {"parts": 1}),
         sharp("missed_positives"),
         *ordinary("messy_losses", 0.5),
+        Audit("daily_losses", {}, {"alpha": 0.1}, n_reps=0, ordinary=("blocks",)),
+        failure("daily_losses", robust=False),
     ),
 )
 LEARN_THEN_TEST = Procedure(
@@ -81,10 +84,7 @@ LEARN_THEN_TEST = Procedure(
     purpose="Certify settings whose risk is below a target, for any bounded loss.",
     error_rate="FWER",
     assumptions=(
-        Assumption(
-            "independent_calibration",
-            "The calibration points are independent draws from the population of use.",
-        ),
+        INDEPENDENT_CALIBRATION,
         BOUNDED,
     ),
     source="Angelopoulos, Bates, Candès, Jordan and Lei 2025",

@@ -215,7 +215,7 @@ def risk(result: RiskControl, *, ax: Axes | None = None) -> Figure:
 def certified(result: CertifiedSettings) -> Figure:
     """Each setting's mean loss against its target, with one panel per risk."""
     figure, axes = panels(rows=len(result.risks), size=(6.4, 1.4 + 2.4 * len(result.risks)))
-    passed = "Certified" if result.guarantee.error_rate == "FWER" else "Selected, not certified"
+    passed = "Certified" if "FWER" in result.guarantee.error_rate else "Selected, not certified"
     for ax, (name, means) in zip(axes, result.risks.items(), strict=True):
         at, kept = _setting_axis(ax, result.settings), result.rejected
         ax.plot(at[~kept], means[~kept], ".", color=MUTED, label="Not shown to be safe")

@@ -313,6 +313,14 @@ def messy_losses(rng: Generator, *, n: int = 99, law: str = "normal") -> Sample:
     return Sample((losses,), risks)
 
 
+@scenario(score=_true_risk, power_name="share of the allowance used")
+def daily_losses(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """Whether the errors of daily_errors exceed each of 100 margins."""
+    drawn, margins = daily_errors.draw(rng, n=n, growth=growth), np.geomspace(1, 100, 100)
+    past, future = (np.abs(each)[:, None] > margins for each in (drawn.args[1], drawn.truth))
+    return Sample((past, margins), future.mean(axis=0))
+
+
 @scenario(score=_any_bad_setting)
 def messy_settings(rng: Generator, *, n: int = 99, law: str = "normal") -> Sample:
     """The losses of `messy_losses`, against a target of 0.2."""
