@@ -143,3 +143,12 @@ def test_a_total_takes_no_credit_for_a_curve_of_its_parts(monkeypatch):
     assert sum(select(*each).rejected[2] for each in samples) <= 2
     monkeypatch.setattr(least_squares.Model, "_link", lambda _: np.empty((400, 0)))
     assert sum(select(*each).rejected[2] for each in samples) >= 6
+
+
+@pytest.mark.parametrize("mean", [0.0, 1.0, 3.0])
+def test_a_column_near_a_product_does_not_take_its_credit(mean):
+    scene = audit.scenarios["multiplied_features"].using(mean=mean, p=4)
+    samples = [scene.sample(np.random.default_rng(seed)) for seed in range(10)]
+    found = np.array([select(*each.args).rejected for each in samples])
+    assert found[:, 2].sum() <= 2  # Without the search for products, it is nearly always selected.
+    assert not mean or found[:, :2].all()

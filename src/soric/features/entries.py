@@ -46,6 +46,8 @@ SELECT = Procedure(
         Audit("curved_features", min_power=0.7, n_reps=20, ordinary=("nonlinearity", "blocks")),
         Audit("summed_features", min_power=0.9, n_reps=0, ordinary=("nonlinearity", "skew")),
         Audit("summed_features", {"link": "tanh"}, n_reps=0, ordinary=("nonlinearity",)),
+        Audit("multiplied_features", min_power=0.9, n_reps=0, ordinary=("nonlinearity",)),
+        Audit("multiplied_features", {"mean": 0.0}, n_reps=0, ordinary=("nonlinearity",)),
         Audit("serial_features", min_power=0.9, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 400, "run": 10}, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 100, "run": 5}, n_reps=0, ordinary=("blocks", "small n")),

@@ -354,6 +354,15 @@ def summed_features(
 
 
 @scenario()
+def multiplied_features(rng: Generator, *, n: int = 400, p: int = 8, mean: float = 3.0) -> Sample:
+    """The mean is the product of two columns, and a third, null one is nearly that product."""
+    X = rng.normal(check_number(mean, "mean"), size=(n, check_count(p, "p", least=3)))
+    product = X[:, 0] * X[:, 1]
+    X[:, 2] = product + 0.5 * X[:, 2]
+    return Sample((X, product + rng.standard_normal(n)), np.arange(p) < 2)
+
+
+@scenario()
 def serial_features(
     rng: Generator,
     *,

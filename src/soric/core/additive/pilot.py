@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
+from soric.core.additive.products import missed_products
 from soric.core.additive.terms import Gram, Terms, Weighted, curves, normal_scores
 from soric.core.arrays import Array, Bools, Floats, Ints
 from soric.core.design import is_binary, standardise
@@ -250,6 +251,9 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
     noisy = np.mean(residuals**2) > NO_NOISE
     fitted, main = columns * np.sqrt(weights)[:, None], terms.matrix[:, : terms.n_main]
     serial = serial_noise(residuals, fitted, main, y) if noisy else None
+    if noisy and not terms.wide:
+        missed = missed_products(main, terms.owner[: terms.n_main], columns, response, weights)
+        extras = np.hstack([extras, missed])
     return Pilot(
         response, weights, extras, residuals, used[chosen[own]], uneven, chances, shortfall, serial
     )
