@@ -106,6 +106,14 @@ def test_bad_input(options, message):
         selective.lasso(*data(0)[:2], **{"holdout": "none", **options})
 
 
+def test_a_penalty_that_lassocv_chose_on_these_data_is_declined():
+    X, y, _ = data(3, 40, 8)
+    chosen = LassoCV(cv=3).fit(X + 5, 100 * y).alpha_
+    with pytest.raises(soric.Declined, match="estimator itself"):
+        selective.lasso(X + 5, 100 * y, penalty=chosen)
+    assert selective.lasso(X[1:] + 5, 100 * y[1:], penalty=chosen).penalty == pytest.approx(chosen)
+
+
 def test_work_that_could_not_finish_is_refused():
     with pytest.raises(soric.InputError, match="too large"):
         selective.lasso(*data(0, 20, 20_000)[:2], holdout="none", sigma=1)

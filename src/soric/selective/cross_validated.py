@@ -11,11 +11,12 @@ from soric.core.compiled import in_threads, n_threads, spans
 from soric.core.inputs import as_floats
 from soric.core.progress import track
 from soric.core.randomness import stream
-from soric.core.statements import InputError, option
+from soric.core.statements import Declined, InputError, option
 from soric.selective import cv_event, fixed_lasso, line
 
 MOST_WORK = 3e11  # In multiplications, roughly. It is some minutes.
 _REACH = 1000.0  # Standard errors past zero. The event is taken to stay as it is from there on.
+_DEFAULT_GRID = np.geomspace(1, 1e-3, 100)
 
 
 class Plan(NamedTuple):
@@ -36,7 +37,7 @@ def plan_of(estimator: Any, n: int, intercept: bool, unit: float, seed: int) -> 
             raise InputError("X", f"Cross-validation needs 10 rows; X has {n}.")
         tests = np.array_split(np.arange(n), 5)
         folds = [(np.delete(np.arange(n), rows), rows) for rows in tests]
-        return Plan(folds, np.geomspace(1, 1e-3, 100), True)
+        return Plan(folds, _DEFAULT_GRID, True)
     from sklearn.base import clone
     from sklearn.linear_model import LassoCV
     from sklearn.model_selection import check_cv
@@ -63,6 +64,18 @@ def plan_of(estimator: Any, n: int, intercept: bool, unit: float, seed: int) -> 
     counts = (grid, getattr(estimator, "n_alphas", None), 100)
     count = next(each for each in counts if isinstance(each, int | np.integer))
     return Plan(folds, np.geomspace(1, estimator.eps, count), True)
+
+
+def decline_tuned(X: Floats, y: Floats, penalty: float) -> None:
+    """Decline a penalty on the grid that a default LassoCV makes from these centred data."""
+    shares = np.delete(_DEFAULT_GRID, np.s_[::33])  # A power of ten could be a coincidence.
+    if np.any(np.abs(shares * np.abs(y @ X).max() / len(y) - penalty) < 1e-9 * penalty):
+        raise Declined(
+            "tuned_penalty",
+            "The penalty lies on LassoCV's grid for these very data, so y chose it and the "
+            "intervals would undercover. Give the estimator itself as the penalty, with "
+            f"{option('holdout', 'none')} to keep its model.",
+        )
 
 
 class _Fold:

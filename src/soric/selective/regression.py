@@ -78,6 +78,9 @@ def lasso(
     Returns:
         An interval and a p-value for each selected column.
 
+    Raises:
+        Declined: If `penalty` is recognised as the `alpha_` of a `LassoCV` on these data.
+
     Examples:
         >>> import soric
         >>> from sklearn.datasets import load_diabetes
@@ -138,6 +141,8 @@ def lasso(
     x_unit, y_unit = common_unit(X0), common_unit(y0) if family == "gaussian" else 1.0
     X0, y0, sd = X0 / x_unit, y0 / y_unit, noise.sigma / y_unit
     rule = penalty if tuned else penalty / x_unit / y_unit
+    if not tuned and family == "gaussian":
+        cross_validated.decline_tuned(X0, y0, rule)
     if estimator:
         rule = held_out.Estimator(penalty, x_unit, y_unit)
     if holdout is None:
