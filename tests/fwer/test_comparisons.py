@@ -116,6 +116,28 @@ def test_the_classical_form_fails_where_the_default_holds(name):
     assert not audit.simulate(name, scene, equal_var=True, **options).holds
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("method", ["single-step", "step-down"])
+def test_many_skewed_arms_hold_the_level_and_keep_power(method):
+    groups = np.repeat(range(4), 10)
+    noise = (np.random.default_rng(0).lognormal(size=(1000, 40)) - np.exp(0.5)) / 2.161
+    wide = [fwer.dunnett(y * (1 + 2 * (groups == 3)), groups, method=method) for y in noise]
+    assert np.mean([each.n_rejected > 0 for each in wide]) < 0.064  # Two standard errors.
+    moved = [fwer.dunnett(y + 1.3 * (groups == 3), groups, method=method) for y in noise]
+    assert np.mean([each.rejected[2] for each in moved]) > 0.51  # Without easing, 0.45.
+
+
+def test_stepping_down_is_not_eased_but_keeps_what_one_step_finds():
+    y, groups = arms((12,) * 4, law="lognormal", step=4)
+    found, stepped = fwer.tukey(y, groups), fwer.tukey(y, groups, method="step-down")
+    assert found.pivot.eased.all()
+    assert_array_equal(found.rejected, (found.lower > 0) | (found.upper < 0))
+    assert_allclose(stepped.p, found.p)
+    assert (found.p <= stepped.adjusted + 1e-12).all()
+    assert (stepped.adjusted <= found.adjusted).all()
+    assert stepped.lower is None
+
+
 def test_groups_control_and_missing_values():
     y = np.array([1.0, 2, np.nan, 4, 5, 6.5, 8, 8.5, 9])
     doses = ["10"] * 3 + ["5"] * 3 + ["0"] * 3

@@ -52,6 +52,10 @@ class Pivot:
         """The degrees of freedom of the joint law of the `scores`."""
         return float(self.df)
 
+    def for_fewer(self) -> "Pivot":
+        """The pivot that also holds where only some of the comparisons share the level."""
+        return self
+
     def scores(self, errors: Floats) -> Floats:
         """The statistics of these errors, with their signs."""
         return errors / self.se
@@ -166,15 +170,25 @@ def compare(
     nulls = as_floats(margin, "margin", ndim=None).copy()
     if nulls.shape not in ((), estimate.shape):
         raise InputError("margin", f"margin needs one value for all, or {len(estimate)}.")
-    scores = pivot.scores(estimate - nulls)
-    scores = np.abs(scores) if two_sided else scores if alternative == "greater" else -scores
-    law, df = max_t.MaxLaw.of(pivot.covariance, two_sided) if single else None, pivot.joint_df
-    family = check_family((1 + two_sided) * stdtr(df, -scores), whole=True, exact=True)
+
+    def scored(by: Pivot) -> Floats:
+        found = by.scores(estimate - nulls)
+        return np.abs(found) if two_sided else found if alternative == "greater" else -found
+
+    fewer, df = pivot.for_fewer(), pivot.joint_df
+    scores, law, adjusted = scored(fewer), None, np.ones(len(estimate))
+    if single or fewer is not pivot:
+        law = max_t.MaxLaw.of(pivot.covariance, two_sided)
+        adjusted = law.tail(scores if fewer is pivot else scored(pivot), df)
+    if not single:
+        adjusted = np.minimum(adjusted, max_t.step_down(scores, pivot.covariance, df, two_sided))
+    p = (1 + two_sided) * stdtr(df, -scores)
+    family = check_family(p if fewer is pivot else np.minimum(p, adjusted), whole=True, exact=True)
     family.labels = labels
     return discover(
         entry,
         family,
-        law.tail(scores, df) if law else max_t.step_down(scores, pivot.covariance, df, two_sided),
+        adjusted,
         alpha,
         result=Comparisons,
         options={"steps": method, "alternative": alternative, **options},
@@ -183,7 +197,7 @@ def compare(
         statistic=(estimate - nulls) / pivot.se,
         margin=np.broadcast_to(nulls, estimate.shape),
         pivot=pivot,
-        law=law,
+        law=law if single else None,
         **fields,
     )
 

@@ -1,6 +1,7 @@
 """Dunnett's and Tukey's comparisons of group means, with unequal variances and skew."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from soric.core.arrays import Data, Floats
 from soric.core.catalog import Procedure
-from soric.core.checks import Alternative, check_alpha, check_choice, check_length
+from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_length
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups
@@ -23,6 +24,7 @@ _CONTROLS = ("control", "ctrl", "placebo", "vehicle", "untreated", "sham")
 # Shares of the Cornish-Fisher term, on the long side and the short; and how far, in leans, a
 # standard error is raised towards the pooled one. From simulation on skewed arms.
 _LONGER, _SHORTER, _RAISED = 0.7, 0.5, 4.0
+_MANY_GROUPS = 4  # From so many on, two-sided comparisons need less of the Cornish-Fisher term.
 _NORMAL = Assumption("normal_groups", "Observations are independent and normal, with one variance.")
 _SHARED = {
     **comparisons.SHARED,
@@ -48,32 +50,46 @@ class WelchPivot(Pivot):
         parts: The standard errors of the two means in each comparison, one to a row.
         leans: Their skewness / (6 sqrt(n)), positive where it inflates a high estimate.
         pooled: What the `parts` would be with a pooled variance.
+        eased: How far, from 0 to 1, to halve the term and double the rise. Skews cancel between
+            groups of one size unless their spreads differ, and among many groups the pooled
+            variance is the surer guard against that.
     """
 
     parts: Floats
     leans: Floats
     pooled: Floats
+    eased: Floats | float
 
     @property
     def joint_df(self) -> float:
         return np.inf
 
-    def _error(self, t: Floats, signs: Any) -> Floats:
+    def for_fewer(self) -> Pivot:
+        return replace(self, eased=0.0) if np.any(self.eased) else self
+
+    def _error(self, signs: Any) -> Callable[[Floats], Floats]:
+        """The size of the errors of these signs, as a function of t."""
         long, short = (np.maximum(side * signs * self.leans, 0) for side in (1, -1))
-        parts = np.clip(self.pooled, self.parts, self.parts * (1 + _RAISED * long))
-        cut = _SHORTER * short * t / 2
-        margins = t * (1 + cut) / (1 + 3 * cut) + _LONGER * long * (2 * t * t + 1)
-        return np.hypot(*(parts * margins))  # type: ignore[no-any-return]
+        most = self.parts * (1 + _RAISED * (1 + self.eased) * long)
+        parts = np.clip(self.pooled, self.parts, most)
+        longer, shorter = _LONGER * (1 - self.eased / 2) * long, _SHORTER * short / 2
+
+        def size(t: Floats) -> Floats:
+            cut = shorter * t
+            margins = parts * (t * (1 + cut) / (1 + 3 * cut) + longer * (2 * t * t + 1))
+            return np.hypot(margins[0], margins[1])  # type: ignore[no-any-return]
+
+        return size
 
     def scores(self, errors: Floats) -> Floats:
         from scipy.special import ndtri, stdtr
 
         signs, t = np.sign(errors), np.abs(errors) / self.se
         if self.leans.any():
-            low, t = np.zeros(len(t)), 3 * t
+            low, t, size = np.zeros(len(t)), 3 * t, self._error(signs)
             for _ in range(52):
                 middle = (low + t) / 2
-                short = self._error(middle, signs) < np.abs(errors)
+                short = size(middle) < np.abs(errors)
                 low, t = np.where(short, middle, low), np.where(short, t, middle)
         return -signs * np.maximum(ndtri(stdtr(self.df, -t)), -38)  # type: ignore[no-any-return]
 
@@ -81,7 +97,7 @@ class WelchPivot(Pivot):
         from scipy.special import ndtr, stdtrit
 
         t, turn = -stdtrit(self.df, ndtr(-abs(score))), 1 if score >= 0 else -1
-        return turn * self._error(t, sign * turn)
+        return turn * self._error(sign * turn)(t)
 
 
 def _degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
@@ -176,7 +192,12 @@ def _control(control: Any, names: list[Any]) -> tuple[int, tuple[Note, ...]]:
 
 
 def _welch(
-    matrix: Floats, centred: list[Floats], variances: Floats, pooled: float, names: list[str]
+    matrix: Floats,
+    centred: list[Floats],
+    variances: Floats,
+    pooled: float,
+    names: list[str],
+    two_sided: bool,
 ) -> tuple[Pivot | None, tuple[Note, ...]]:
     """The pivot with separate variances; None where the pooled one does as well."""
     sizes, notes = np.array([len(each) for each in centred], dtype=np.float64), []
@@ -196,12 +217,14 @@ def _welch(
         )
     shares = np.where(constant, pooled, variances) / sizes
     pairs = np.array([matrix.argmin(axis=1), matrix.argmax(axis=1)])
+    eased = two_sided and len(sizes) >= _MANY_GROUPS and skewness.any()
     pivot = WelchPivot(
         (matrix * shares) @ matrix.T,
         _degrees_of_freedom(shares[pairs], sizes[pairs] - 1),
         np.sqrt(shares)[pairs],
         (skewness / (6 * np.sqrt(sizes)))[pairs] * [[1], [-1]],
         np.sqrt(pooled / sizes)[pairs],
+        eased * sizes[pairs].min(axis=0) / sizes[pairs].max(axis=0),
     )
     return pivot, tuple(notes)
 
@@ -238,7 +261,9 @@ def _compare_groups(
     if equal_var:
         guarantee = replace(guarantee, kind="finite-sample", assumptions=(_NORMAL,))
     else:
-        own, more = _welch(matrix, centred, squares / (sizes - 1), pooled, names)
+        sides = check_choice(settings["alternative"], "alternative", ALTERNATIVES)
+        variances = squares / (sizes - 1)
+        own, more = _welch(matrix, centred, variances, pooled, names, sides == "two-sided")
         notes += more
     pivot = own or Pivot((matrix * (pooled / sizes)) @ matrix.T, df)
     options = {"equal_var": equal_var} | ({} if control is None else {"control": names[control]})
