@@ -67,6 +67,7 @@ OTHERS = (
     Design(100, 200, 0.5, 5, "adjacent", common=True),
     Design(40, 60, 0.5, 3, "adjacent"),
     Design(100, 2000, 0.5, 5, "adjacent"),
+    Design(100, 2000, 0.5, 6, "alternating"),
     Design(100, 200, 0.9, 5, "adjacent"),
     Design(100, 200, 0.9, 10, "spread"),
     Design(100, 200, 0.9, 6, "alternating"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from sklearn.linear_model import Lasso
 
-from benchmarks.debiased_coverage import TARGETS, measure
+from benchmarks.debiased_coverage import TARGETS, Design, measure
 from soric import audit, debiased
 from soric.audit.scenes.selection import autoregressive_design
 from soric.core import lasso
@@ -150,7 +150,7 @@ def test_default_directions_solve_the_restricted_lasso(p, rho):
     gram, found = X.T @ X / 60, debiased.directions(X)
     for j in (0, 33, p - 1):
         likeness = np.abs(gram[j]) * (np.arange(p) != j)
-        alike = [k for k in np.argsort(-likeness)[:4] if likeness[k] > 0.65]
+        alike = [k for k in np.argsort(-likeness)[:4] if likeness[k] > (0.45 if p > 180 else 0.65)]
         penalty, weights = np.sqrt(2 * np.log(p) / 60) / 8, 1.0 - np.isin(np.arange(p), alike)
         for _ in range(60):
             left = X[:, j] - X @ lasso.solve(gram, gram[j], penalty * weights, leave_out=j)
@@ -232,6 +232,16 @@ def test_the_unadjusted_estimator_fails_the_audit():
 def test_default_coverage(design):
     nonzero, zero, _ = measure(design, n_reps=400)
     assert min(nonzero, zero) >= 0.92
+
+
+def test_effects_that_cancel_are_covered_in_a_wide_design():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(40):
+        X, y, coef = Design(100, 800, 0.5, 6, "alternating").draw(rng)
+        fit = debiased.lasso(X, y, coordinates=range(6))
+        found.append([(fit.lower > coef[:6]) | (fit.upper < coef[:6]), fit.pvalue < 0.05])
+    missed, power = np.mean(found, axis=(0, 2))
+    assert missed < 0.08 and power > 0.95  # The error of the first is 0.015.
 
 
 def test_one_shared_row_of_a_rare_column_and_a_rare_outcome_is_no_discovery():

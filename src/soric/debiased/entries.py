@@ -93,6 +93,14 @@ LASSO = Procedure(
         *_ordinary(_SIGNALS_ONLY),
         Audit(
             "ordinary_coefficients",
+            {"p": 800, "rho": 0.5, "signals": 6, "alternate": True, "effect": 1.0},
+            _SIGNALS_ONLY,
+            min_power=0.9,
+            n_reps=0,
+            ordinary=("blocks",),
+        ),
+        Audit(
+            "ordinary_coefficients",
             {**_GLM, "family": "binomial"},
             _SIGNALS_ONLY,
             min_power=0.8,

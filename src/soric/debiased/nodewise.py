@@ -13,6 +13,7 @@ from soric.core.compiled import summing_kernel
 # A direction ignores exactly the few columns most like its own. The lasso misses their effects
 # where those cancel, and any leakage then becomes bias (Zhang and Zhang 2014, restricted LDPE).
 _ALIKE, _MOST_ALIKE = 0.65, 4
+_WIDE, _ALIKE_IF_WIDE = 3, 0.45  # With more columns per row, the lasso misses more.
 _TOLERANCE = 0.004  # Of the penalty.
 _OVERSHOOT = 0.6
 _MOST_ROUNDS, _MOST_SWEEPS = 200, 60
@@ -86,7 +87,8 @@ def _descend(
 
 def _alike(X: Floats, nodes: Ints, likeness: Array) -> Floats:
     """For each node, an orthonormal basis of the columns most like it, padded with zeros."""
-    counts = np.minimum(np.count_nonzero(likeness > _ALIKE, axis=1), min(_MOST_ALIKE, len(X) // 10))
+    alike = _ALIKE_IF_WIDE if X.shape[1] > _WIDE * len(X) else _ALIKE
+    counts = np.minimum(np.count_nonzero(likeness > alike, axis=1), min(_MOST_ALIKE, len(X) // 10))
     held = np.zeros((len(nodes), counts.max(), len(X)))
     for row in np.flatnonzero(counts):
         closest = np.argpartition(likeness[row], -counts[row])[-counts[row] :]
