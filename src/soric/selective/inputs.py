@@ -143,10 +143,13 @@ def serial_widening(
         unit, response = lasso.linearised(unit, y, fit.linear(unit), family, intercept)
         fitted = unit
     weights = np.asarray(np.linalg.pinv(unit, rcond=1e-10).T, np.float64)
-    residuals = response - fitted @ np.linalg.lstsq(fitted, response, rcond=1e-10)[0]
-    if serial := serial_noise(residuals, fitted, X, y):
-        return np.sqrt(serial.inflation(weights)), [SERIES]
-    return 1.0, []
+    factors = []
+    # The smaller fit hides less of the dependence, so it may show what the full one does not.
+    for columns in [fitted] + [unit] * (unit.shape != fitted.shape):
+        residuals = response - columns @ np.linalg.lstsq(columns, response, rcond=1e-10)[0]
+        if serial := serial_noise(residuals, columns, X, y):
+            factors.append(serial.inflation(weights))
+    return (np.sqrt(np.max(factors, axis=0)), [SERIES]) if factors else (1.0, [])
 
 
 def identified(columns: Floats) -> tuple[Ints, Bools]:
