@@ -253,3 +253,21 @@ def test_the_drift_check_pools_features_and_ignores_copies_and_units():
     assert sum(check(each) < math.log(0.05) for each in faint) >= 15
     assert check(0.25 * noise.cumsum(axis=0) + noise[::-1]) > math.log(0.05)
     assert check(1.0 * labels[:, None]) == -math.inf
+
+
+def test_a_split_fixed_in_advance_holds_on_a_long_faint_walk():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 500)
+
+    def found(series):
+        gaps = (Separation.between(x[:, None], labels, (0, 1)) for x in series)
+        clear = (gap for gap in gaps if gap.distance > 1.96 * gap.spread)
+        return sum(drift_log_pvalue(gap, 1) < math.log(0.05) for gap in clear)
+
+    drift, noise = rng.standard_normal((2, 150, 1000))
+    assert found(0.01 * drift.cumsum(axis=1) + noise) <= 13  # Two Monte Carlo errors above 5%.
+    assert found(noise[:20] + 0.5 * labels) >= 16
+
+
+def test_a_constant_feature_and_a_change_of_nothing_give_a_pvalue():
+    rows = np.c_[np.ones(30), np.arange(30) > 14]
+    assert selective.change_points(rows, n_changes=2, n_draws=40, rng=0).rejected.sum() == 1

@@ -17,7 +17,8 @@ from soric.selective.separation import Separation
 # For each place that the search could pick. Set by simulation, so that the worst drift, a faint
 # random walk, keeps the level from 30 rows on.
 _CHARGE = 1.75
-_FEWEST_PLACES = 3  # What a split that was fixed in advance needs.
+# What a split fixed in advance needs. The longer the series, the fainter the walks that mislead.
+_FEWEST_PLACES, _ROWS_PER_PLACE = 3, 40
 
 
 def _drifts(n: int) -> tuple[Floats, Floats]:
@@ -37,7 +38,8 @@ def drift_log_pvalue(gap: Separation, places: int) -> float:
     # The drift may be in the gap's direction alone, or in all the features that it was drawn from.
     views = [rows @ gap.direction[:, None], rows][: rows.shape[1]]
     ratio = max(_log_ratio(each, gap) for each in views)
-    return min(ratio + math.log(_CHARGE * max(places, _FEWEST_PLACES)), 0.0)
+    charge = _CHARGE * max(places, _FEWEST_PLACES, len(rows) / _ROWS_PER_PLACE)
+    return min(ratio + math.log(charge), 0.0)
 
 
 def _log_ratio(rows: Floats, gap: Separation) -> float:

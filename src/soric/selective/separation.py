@@ -174,6 +174,8 @@ class Separation:
         """
         along = self.X @ self.direction
         unit = float(lengths(along - along.mean())) / math.sqrt(len(along) - 1)
+        if not unit:  # Equal means give no direction, and the stand-in may be a constant feature.
+            return laws
         along = (along - along.mean()) / unit
         sizes = np.bincount(self.labels)
         means = np.bincount(self.labels, along) / sizes
