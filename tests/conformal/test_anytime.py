@@ -93,6 +93,7 @@ def test_a_horizon_gives_bonferroni_in_whole_ranks_and_nothing_is_overspent():
     uppers = [running.predict_interval(calibration, [0]).upper[0] for _ in range(12)]
     assert uppers == [238] * 6 + [237] * 4 + [np.inf] * 2  # All 24 ranks of 240.
     assert running.remaining == pytest.approx(0)
+    assert [note.key for note in running.predict_interval(calibration, [0]).notes] == ["spent"]
     with pytest.raises(InputError, match="not both"):
         Anytime(horizon=3, stake=1)
 

@@ -157,6 +157,10 @@ class Anytime(Stateful):
             guarantee = guarantee.assuming(assumptions.FRESH_CALIBRATION)
         if found.guarantee.assumes(assumptions.SERIES):
             guarantee = serial.guarantee(guarantee)
+        notes: tuple[Note, ...] = found.notes
+        if not self.stake and found.alpha <= _LEAST:
+            text = "Earlier batches have spent all of alpha, so nothing is excluded."
+            notes = (Note("spent", text), *(each for each in notes if each.key != "too_few_points"))
         self.remaining, self.n_batches = max(self.remaining - spent, 0.0), self.n_batches + 1
         options = {"stake": self.stake} if self.stake else {"level": found.alpha}
         return replace(
@@ -164,6 +168,7 @@ class Anytime(Stateful):
             procedure=entries.ANYTIME,
             guarantee=guarantee,
             alpha=self.alpha,
+            notes=notes,
             options={**found.options, "batch": self.n_batches, **options},
             outcome_at=None,
         )

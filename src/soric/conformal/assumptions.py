@@ -44,7 +44,8 @@ DRIFT = Assumption(
 SERIES = Assumption(
     "series",
     "The drift term is 0 if no range of errors is more than twice as common at the new point as "
-    "in the calibration. Errors that go on growing or wandering break that.",
+    "in the calibration, and its rows are enough for half the level. Errors that go on growing or "
+    "wandering break that.",
 )
 UNIMODAL_SCORE = Assumption(
     "unimodal_score", "The score never falls as y moves away from the prediction."

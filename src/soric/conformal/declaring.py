@@ -70,5 +70,10 @@ def ordinary(scenario: str, power: float, n_reps: int = 60, **settings: Any) -> 
     )
 
 
+def on_series(scenario: str) -> Audit:
+    """An audit on rows in time order, whose errors later grow."""
+    return Audit(scenario, {}, _AT_TENTH, n_reps=0, ordinary=("blocks",))
+
+
 def prediction(**fields: Any) -> Procedure:
     return Procedure(error_rate="coverage", claim="prediction", dependence="exchangeable", **fields)

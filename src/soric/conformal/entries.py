@@ -16,13 +16,13 @@ from soric.conformal.declaring import (
     audit,
     failure,
     in_both_steps,
+    on_series,
     ordinary,
     prediction,
     sharp,
     weak_bound,
 )
 from soric.core.calls import Given, call
-from soric.core.catalog import Audit
 from soric.core.statements import Assumption
 
 INTERVALS = prediction(
@@ -55,7 +55,7 @@ INTERVALS = prediction(
         failure("drifting_noise", drift=0.95),
         sharp("residuals"),
         *ordinary("messy_residuals", 0.9),
-        Audit("daily_errors", {}, {"alpha": 0.1}, n_reps=0, ordinary=("blocks",)),
+        on_series("daily_errors"),
         failure("daily_errors", robust=False),
     ),
 )
@@ -167,6 +167,7 @@ JACKKNIFE_PLUS = prediction(
         audit("refitted_regression", 0.05, {"features": 17}, n_reps=0),
         weak_bound("refitted_regression"),
         *ordinary("messy_regression", 0.9, 20),
+        on_series("daily_regression"),
     ),
 )
 CV_PLUS = prediction(
@@ -186,6 +187,7 @@ CV_PLUS = prediction(
         audit("new_groups_of_rows", 0.9, n_reps=20),
         weak_bound("refitted_regression", {"n": 200}),
         *ordinary("messy_regression", 0.9, 20),
+        on_series("daily_regression"),
     ),
 )
 FULL_REGRESSOR = prediction(
@@ -207,6 +209,7 @@ FULL_REGRESSOR = prediction(
         audit("refitted_regression", 0.1, {"model": "tree", "n": 9, "n_test": 1}, 0, grid=4),
         sharp("refitted_regression"),
         *ordinary("messy_regression", 0.9, 20),
+        on_series("daily_regression"),
     ),
 )
 E_INTERVALS = prediction(
@@ -329,7 +332,12 @@ BOXES = prediction(
     references=(sources.SPLIT,),
     call=call("predictions", "Y", "test_predictions"),
     evidence="scores",
-    audits=(sharp("several_responses"), *ordinary("several_responses", 0.9)),
+    audits=(
+        sharp("several_responses"),
+        *ordinary("several_responses", 0.9),
+        on_series("daily_responses"),
+        failure("daily_responses", robust=False),
+    ),
 )
 CONDITIONAL = prediction(
     name="conformal.conditional_intervals",
@@ -354,7 +362,12 @@ CONDITIONAL = prediction(
         test_features=Given("test_groups"),
     ),
     evidence="scores",
-    audits=(sharp("overlapping_groups"), *ordinary("overlapping_groups", 0.9, 20)),
+    audits=(
+        sharp("overlapping_groups"),
+        *ordinary("overlapping_groups", 0.9, 20),
+        on_series("daily_groups"),
+        failure("daily_groups", robust=False),
+    ),
 )
 MULTILABEL = task_entries.MULTILABEL
 EXCHANGEABILITY = task_entries.EXCHANGEABILITY

@@ -12,6 +12,7 @@ from soric.conformal.declaring import (
     WITH_TEST_ROWS,
     audit,
     failure,
+    on_series,
     ordinary,
     sharp,
 )
@@ -74,7 +75,7 @@ RISK_CONTROL = Procedure(
         audit("missed_positives", 0.7, {"parts": 1}),
         sharp("missed_positives"),
         *ordinary("messy_losses", 0.5),
-        Audit("daily_losses", {}, {"alpha": 0.1}, n_reps=0, ordinary=("blocks",)),
+        on_series("daily_losses"),
         failure("daily_losses", robust=False),
     ),
 )

@@ -186,6 +186,23 @@ def daily_errors(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sampl
     return Sample((np.zeros(n), errors[:n], np.zeros(_NEW)), growth * errors[n:])
 
 
+@scenario(apply=_wrap_then_predict, **_FINITE)
+def daily_regression(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """The errors of daily_errors about a line, to fit least squares."""
+    from sklearn.linear_model import LinearRegression
+
+    drawn, X = daily_errors.draw(rng, n=n, growth=growth), rng.standard_normal((n + _NEW, 1))
+    y = X[:, 0] + np.append(drawn.args[1], drawn.truth)
+    return Sample((LinearRegression(), X[:n], y[:n], X[n:]), y[n:])
+
+
+@scenario(**_FINITE)
+def daily_groups(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """The errors of daily_errors, with weekends marked."""
+    drawn, marks = daily_errors.draw(rng, n=n, growth=growth), np.arange(n + _NEW)[:, None] % 7 < 2
+    return Sample(drawn.args, drawn.truth, {"features": marks[:n], "test_features": marks[n:]})
+
+
 def _batch_by_batch(procedure: _Procedure, sample: Sample, alpha: float, _: Generator) -> Any:
     running, found = procedure(alpha=alpha), []
     for errors, y in zip(*sample.args, strict=True):
@@ -272,6 +289,14 @@ def several_responses(rng: Generator, *, n: int = 99, law: str = "normal") -> Sa
         np.column_stack([y, 1e3 * z, (y + z) / 1e3]),
     )
     return Sample((centres[:n], Y[:n], centres[n:]), Y[n:])
+
+
+@scenario(score=_box_misses, power_name="finite intervals")
+def daily_responses(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """The errors of daily_errors, split at random between two responses in different units."""
+    drawn, share = daily_errors.draw(rng, n=n, growth=growth), rng.random(n + _NEW)
+    Y = np.append(drawn.args[1], drawn.truth)[:, None] * np.column_stack([share, 1e3 * (1 - share)])
+    return Sample((np.zeros((n, 2)), Y[:n], np.zeros((_NEW, 2))), Y[n:])
 
 
 def _labels_missed(result: Any, Y: Any) -> tuple[float, float]:
