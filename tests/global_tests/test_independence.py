@@ -1,10 +1,10 @@
-"""Tests that need independence decline many families whose tests are correlated."""
+"""Tests that need independence allow for many families whose tests are correlated."""
 
 import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from soric import Declined, audit
+from soric import audit
 from soric import global_tests as gt
 
 sums = pytest.mark.parametrize("method", [gt.fisher, gt.stouffer, gt.pearson])
@@ -16,21 +16,21 @@ def scores(seed, rho=0.0):
     return rho**0.5 * noise[:, :1] + (1 - rho) ** 0.5 * noise[:, 1:] + 2.5 * REAL[:, None]
 
 
-def declined(method, p, **layout):
-    try:
-        method(p, **(layout or {"axis": 1}))
-    except Declined:
-        return True
-    return False
+def raised(method, p, **layout):
+    return "correlated" in [note.key for note in method(p, **(layout or {"axis": 1})).notes]
 
 
 @sums
-def test_studies_that_share_subjects_are_declined(method):
+def test_studies_that_share_subjects_are_raised_to_simes(method):
     lists = [ndtr(-scores(seed, 0.3)) for seed in range(10)]
     lists += [2 * ndtr(-np.abs(scores(seed, 0.6))) for seed in range(10)]
-    assert sum(declined(method, p) for p in lists) >= 17  # Each is with a chance above 0.95.
-    assert declined(method, lists[0].ravel(), by=np.arange(6000) // 6)
+    assert sum(raised(method, p) for p in lists) >= 17  # Each is with a chance above 0.95.
+    assert raised(method, lists[0].ravel(), by=np.arange(6000) // 6)
+    found, simes = method(lists[0], axis=1), gt.simes(lists[0], axis=1)
+    assert found.rejected[~REAL].mean() < 0.065 and found.rejected[REAL].mean() > 0.85
+    assert found.guarantee.assumptions == simes.guarantee.assumptions
     vouched = method(lists[0], axis=1, dependence="independent")
+    assert found.pvalue == pytest.approx(np.maximum(vouched.pvalue, simes.pvalue))
     assert vouched.rejected[~REAL].mean() > 0.08  # 0.11 or more, with a standard error of 0.011.
 
 
@@ -38,7 +38,7 @@ def test_studies_that_share_subjects_are_declined(method):
 def test_effects_in_single_tests_do_not_hide_the_correlation(method):
     scenario = audit.scenarios["global_batch"].using(rho=0.3, m=4, families=1000)
     lists = [scenario.sample(np.random.default_rng(seed)).args[0] for seed in range(20)]
-    assert sum(declined(method, p) for p in lists) >= 16
+    assert sum(raised(method, p) for p in lists) >= 16
 
 
 @sums
@@ -56,14 +56,20 @@ def test_independent_tests_pass_even_if_they_are_conservative(method):
         lambda z: ndtr(contrary - z),
         lambda z: np.ceil(5 * ndtr(-z)) / 5,
     )
-    assert not any(declined(method, kind(scores(seed))) for kind in kinds for seed in range(10))
+    assert not any(raised(method, kind(scores(seed))) for kind in kinds for seed in range(10))
 
 
 @sums
 def test_deflated_scores_beside_effects_are_seldom_taken_for_shared_noise(method):
     lists = (2 * ndtr(-0.85 * np.abs(scores(seed))) for seed in range(80))
     # Up to 0.13 of them are, and the standard error is 0.04.
-    assert np.mean([declined(method, p) for p in lists]) < 0.25
+    assert np.mean([raised(method, p) for p in lists]) < 0.25
+
+
+def test_many_effects_do_not_make_deflated_scores_look_correlated():
+    noise = np.random.default_rng(0).standard_normal((10, 5000, 6))
+    lists = 2 * ndtr(-np.abs(0.9 * noise + 2.5 * (np.arange(5000) % 2)[:, None]))
+    assert not any(raised(gt.fisher, p) for p in lists)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +83,9 @@ def test_deflated_scores_beside_effects_are_seldom_taken_for_shared_noise(method
         "average_likelihood_ratio",
     ],
 )
-def test_tests_of_fit_decline_correlated_families_too(name):
+def test_tests_of_fit_allow_for_correlated_families_too(name):
     method, shared, p = getattr(gt, name), ndtr(-scores(0, 0.3)), ndtr(-scores(0))
-    assert declined(method, shared)
+    assert raised(method, shared)
     assert method(shared, axis=1, dependence="independent", rng=0).rejected[REAL].mean() > 0.9
     found = method(p, axis=1, rng=0).rejected
     assert found[~REAL].mean() < 0.075 and found[REAL].mean() > 0.95  # 3 standard errors of 0.008.

@@ -18,7 +18,7 @@ from soric.core.tails import log_normal_sf
 from soric.global_tests import entries
 from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
-from soric.global_tests.independence import POOLED, Independent, refuse_dependent
+from soric.global_tests.independence import POOLED, Independent, allow_for_correlation
 
 Dependence: TypeAlias = Literal["positive", "independent"]
 
@@ -74,8 +74,7 @@ def _pooled(
 ) -> GlobalTest:
     """A test that sums the evidence of independent tests."""
     result = run_test(entry, method, evidence, how, alpha, notes=notes)
-    refuse_dependent(evidence, how, dependence, np.ravel(result.log_pvalue))
-    return result
+    return allow_for_correlation(result, evidence, how, dependence, is_sum=True)
 
 
 def _guard(textbook: Floats, log_p: Floats, weights: combiners.Weights) -> Floats:

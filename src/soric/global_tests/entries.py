@@ -42,10 +42,10 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
 
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
-# Many families show their correlation, and are declined. A lone one cannot.
-_DECLINED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
+# Many families show their correlation, and are raised to Simes'. A lone one cannot.
+_RAISED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
 _POOLED = (
-    _DECLINED,
+    _RAISED,
     Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
     _audit({"rho": 0.5}, covered=False, dependence="independent"),
 )
@@ -256,7 +256,7 @@ _QUADRATIC = (
     _audit({}, 0.25, one_sided=True, **_SIMULATED),
     _audit({"steps": 5}, **_SIMULATED),
     _audit({"steps": 5}, covered=False, one_sided=False),
-    _DECLINED,
+    _RAISED,
 )
 CRAMER_VON_MISES = _test(
     "cramer_von_mises",
@@ -287,7 +287,7 @@ HIGHER_CRITICISM = _test(
         *_independent(0.5),
         _DISCRETE,
         _CALIBRATED,
-        _DECLINED,
+        _RAISED,
         _audit({"m": 100, "rho": 0.3}, covered=False, dependence="independent"),
     ),
     aliases=("hc",),
@@ -305,7 +305,7 @@ AVERAGE_LIKELIHOOD_RATIO = _test(
     "the average likelihood ratio test",
     "Detect effects of unknown sparsity by averaging over the ranks.",
     "Walther 2013",
-    (*_independent(0.6, **_SIMULATED), _audit({"steps": 5}, n_reps=0), _DECLINED),
+    (*_independent(0.6, **_SIMULATED), _audit({"steps": 5}, n_reps=0), _RAISED),
     sharp=Audit("global_batch", {"m": 4}, _SIMULATED, n_reps=0, twin=Twin()),
     aliases=("alr",),
 )

@@ -1,6 +1,7 @@
-"""Refusing to pool tests as independent where many families show that they are not."""
+"""Allowing for correlated tests where many families show that they are not independent."""
 
 import math
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,23 +10,25 @@ from scipy.special import bdtrc, chdtr, ndtri
 from soric.core import combiners
 from soric.core.arrays import Floats
 from soric.core.checks import check_choice
-from soric.core.statements import Declined, option
-from soric.global_tests.driver import SHARED, Calibration
+from soric.core.statements import Note, option
+from soric.global_tests import entries
+from soric.global_tests.driver import SHARED, Calibration, GlobalTest
 from soric.global_tests.evidence import Evidence
 
 Independent: TypeAlias = Literal["independent"] | None
 
 POOLED = SHARED | {
-    "dependence": '"independent" vouches for the tests. By default, many families are declined\n'
-    "if they show that the tests inside them are correlated."
+    "dependence": '"independent" vouches for the tests. By default, where many families show\n'
+    "that the tests inside them are correlated, each p-value is raised to Simes'."
 }
 
 _COMBINED_TAILS = (0.2, 0.05, 0.005)
 _SINGLE_TAILS = np.array([0.5, 0.1, 0.01, 0.001])
 _CROWDED, _TOO_ALIKE = 0.01, 0.02  # The chances of two signs that must both show.
 _NARROW = 0.95  # Slightly conservative tests narrow the scores by less.
+_HIDDEN, _PLAIN = 0.25, 0.02  # Each share of families with a plain effect hides this much more.
 _CUTS = (0, 0.1)  # Effects in single tests add variance, and few of them lie above the second.
-_DEVIATIONS = 2  # With more, a fifth of lists with deflated scores beside effects are declined.
+_DEVIATIONS = 2  # With more, a fifth of lists with deflated scores beside effects are raised.
 _MOST_SCORE = 8
 _CHECKED_SAMPLE = 200_000
 
@@ -57,7 +60,7 @@ def _conservative(blocks: list[Floats], judges: list[Floats], level: float) -> b
     return bool((excess.mean(axis=1) > _DEVIATIONS * np.sqrt(variance / excess.shape[1])).any())
 
 
-def _agree_too_well(blocks: list[Floats], cut: float) -> bool:
+def _agree_too_well(blocks: list[Floats], cut: float, narrow: float) -> bool:
     """Whether the p-values above `cut` vary too little inside the families that show no effect.
 
     Among independent normal scores that variance has nothing to do with their mean.
@@ -71,35 +74,62 @@ def _agree_too_well(blocks: list[Floats], cut: float) -> bool:
         sizes = kept[quiet := totals > 0].sum(axis=1)
         squares += (scores[quiet] ** 2).sum() - (totals[quiet] ** 2 / sizes).sum()
         df += (sizes - 1).sum()
-    return bool(df and squares < _NARROW * df and chdtr(df, max(squares, 0)) < _TOO_ALIKE)
+    return bool(df and squares < narrow * df and chdtr(df, max(squares, 0)) < _TOO_ALIKE)
 
 
-def refuse_dependent(
-    evidence: Evidence, how: Calibration, dependence: Independent, combined: Floats | None = None
-) -> None:
-    """Decline families whose `combined` log p-values spread both ways, as shared noise makes them.
+def _look_correlated(evidence: Evidence, combined: Floats | None) -> bool:
+    """Whether the `combined` log p-values spread both ways, as shared noise makes them.
+
+    A test that is no sum says little near 1, so it gives no `combined`, and Fisher's are used.
+    """
+    if combined is not None and not _crowd_one(combined):
+        return False
+    step = 1 + evidence.held.size // _CHECKED_SAMPLE
+    blocks = [block.values[::step] for block in evidence.blocks()]
+    if combined is None and not _crowd_one(np.hstack([combiners.fisher(x)[1] for x in blocks])):
+        return False
+    by_family = [combiners.simes(each)[1][:, None] for each in blocks]
+    narrow = _NARROW - _HIDDEN * float(np.mean(np.vstack(by_family) < math.log(_PLAIN)))
+    return any(_agree_too_well(blocks, cut, narrow) for cut in _CUTS) and not (
+        _conservative(blocks, blocks, 0.2) or _conservative(blocks, by_family, _PLAIN)
+    )
+
+
+def allow_for_correlation(
+    result: GlobalTest,
+    evidence: Evidence,
+    how: Calibration,
+    dependence: Independent,
+    *,
+    is_sum: bool = False,
+) -> GlobalTest:
+    """The result, raised to Simes' p-values if the families show correlation inside them.
 
     One family cannot show that: its shared noise looks like an effect that its tests share.
-    A test that is no sum says little near 1, so it gives no `combined`, and Fisher's are used.
+    Independent studies of correlated genes now and then look the same, so nothing is refused.
     """
     if dependence is not None:
         check_choice(dependence, "dependence", ("independent",))
     if dependence or how.is_given or evidence.family.sizes.size < 2:
-        return
-    if combined is not None and not _crowd_one(combined):
-        return
-    step = 1 + evidence.held.size // _CHECKED_SAMPLE
-    blocks = [block.values[::step] for block in evidence.blocks()]
-    if combined is None and not _crowd_one(np.hstack([combiners.fisher(x)[1] for x in blocks])):
-        return
-    if not any(_agree_too_well(blocks, cut) for cut in _CUTS):
-        return
-    by_family = [combiners.simes(each)[1][:, None] for each in blocks]
-    if not (_conservative(blocks, blocks, 0.2) or _conservative(blocks, by_family, 0.02)):
-        raise Declined(
-            "dependent",
-            "The tests inside the families look correlated, as when studies share subjects, which "
-            "makes this combined p-value too small. Use simes or cauchy, which bear that, or "
-            f"describe the dependence with {option('corr')} or {option('null')}. If the tests "
-            f"are known to be independent, give {option('dependence', 'independent')}.",
-        )
+        return result
+    logs = np.ravel(result.log_pvalue)
+    if not _look_correlated(evidence, logs if is_sum else None):
+        return result
+    logs = logs.copy()
+    for block in evidence.blocks():
+        logs[block.families] = np.maximum(logs[block.families], combiners.simes(block.values)[1])
+    note = Note(
+        "correlated",
+        "The tests inside the families look correlated, as when studies share subjects, so each "
+        "p-value is raised to Simes', which bears that. Describing the dependence with "
+        f"{option('corr')} or {option('null')} keeps more power. If the tests are known to be "
+        f"independent, {option('dependence', 'independent')} gives the textbook values.",
+    )
+    return replace(
+        result,
+        log_pvalue=logs.reshape(np.shape(result.log_pvalue)),
+        guarantee=result.guarantee.replacing(
+            entries.INDEPENDENT[-1], entries.SIMES.assumptions[-1]
+        ),
+        notes=(note, *result.notes),
+    )

@@ -16,7 +16,7 @@ from soric.core.statements import InputError, Note, option
 from soric.global_tests import ecdf, entries
 from soric.global_tests.driver import Calibration, Draws, GlobalTest, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
-from soric.global_tests.independence import POOLED, Independent, refuse_dependent
+from soric.global_tests.independence import POOLED, Independent, allow_for_correlation
 
 _LOG_FLOOR = -4.6  # Ties below 0.01 are effects at a floor, such as 1 / draws.
 _HARMLESS_TIES = 0.001  # Such ties add about a third of this to the Cramér-von Mises statistic.
@@ -147,11 +147,12 @@ def ks(
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
     if check_choice(one_sided, "one_sided", (True, False)):
-        return run_test(entries.KS, ecdf.ks, evidence, how, alpha)
-    result = _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, False, evidence, how, alpha)
-    return replace(result, options={"one_sided": False, **result.options})
+        result = run_test(entries.KS, ecdf.ks, evidence, how, alpha)
+    else:
+        result = _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, False, evidence, how, alpha)
+        result = replace(result, options={"one_sided": False, **result.options})
+    return allow_for_correlation(result, evidence, how, dependence)
 
 
 @documented(entries.CRAMER_VON_MISES, POOLED)
@@ -180,8 +181,8 @@ def cramer_von_mises(
     methods = ecdf.cramer_von_mises, ecdf.cramer_von_mises_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
-    return _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
+    result = _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
+    return allow_for_correlation(result, evidence, how, dependence)
 
 
 @documented(entries.ANDERSON_DARLING, POOLED)
@@ -210,8 +211,8 @@ def anderson_darling(
     methods = ecdf.anderson_darling, ecdf.anderson_darling_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
-    return _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
+    result = _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
+    return allow_for_correlation(result, evidence, how, dependence)
 
 
 @documented(entries.HIGHER_CRITICISM, POOLED)
@@ -240,8 +241,8 @@ def higher_criticism(
     entry = entries.HIGHER_CRITICISM
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
-    return scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
+    result = scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
+    return allow_for_correlation(result, evidence, how, dependence)
 
 
 @documented(entries.BERK_JONES, POOLED)
@@ -268,8 +269,8 @@ def berk_jones(
     entry = entries.BERK_JONES
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
-    return scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
+    result = scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
+    return allow_for_correlation(result, evidence, how, dependence)
 
 
 @documented(entries.AVERAGE_LIKELIHOOD_RATIO, POOLED)
@@ -297,5 +298,5 @@ def average_likelihood_ratio(
     entry = entries.AVERAGE_LIKELIHOOD_RATIO
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
     how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    refuse_dependent(evidence, how, dependence)
-    return scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)
+    result = scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)
+    return allow_for_correlation(result, evidence, how, dependence)
