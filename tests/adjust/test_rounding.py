@@ -141,3 +141,16 @@ def test_a_long_list_is_read_in_pieces_as_it_would_be_whole(arrange):
     on_grid = len(p) == 150_000
     expected = np.minimum(p + 0.0005, 1) if on_grid else p
     np.testing.assert_allclose(soric.adjust(p).p, expected, rtol=1e-12)
+
+
+def test_a_shortage_of_ones_tells_rounding_from_shares():
+    rng, real = np.random.default_rng(0), np.arange(1000) < 150
+    p = np.where(real, 1e-4, rng.random((200, 1000)))
+
+    def found(shown):
+        return np.array([soric.adjust(row).rejected for row in shown])
+
+    # Only half a step lets these through. The standard errors are 0.035 and 0.004.
+    assert found(p.round(2))[:, real].mean() > 0.55
+    shares = found(rng.binomial(100, p) / 100)
+    assert np.mean(shares[:, ~real].sum(axis=1) / np.maximum(shares.sum(axis=1), 1)) < 0.03

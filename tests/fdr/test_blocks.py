@@ -204,6 +204,7 @@ def test_a_sample_of_many_tests_fits_as_all_of_them_do(monkeypatch):
     ],
 )
 def test_a_pile_at_the_floor_is_found_as_bh_finds_it(method):
+    # With fewer effects, two decimals may pass for shares of 100 draws, and BH finds none.
     p, x = drawn("with_covariate", m=2000, slope=0, signals=0.3, shift=3.3).args
     permuted = (1 + np.random.default_rng(1).binomial(499, p)) / 500
     for shown in (p.round(2), permuted):

@@ -29,7 +29,6 @@ _DRAWS = range(100, 10**6 + 1)
 # are shares of one more, or of all arrangements.
 _MULTIPLES = (30 * _DECIMAL, math.lcm(999, 4999, 9999))
 _HIGH = 0.9 - 1e-6
-_ODDS = 5  # For rounding. At most one list of shares in six can reach them.
 _SAMPLE = 32
 _BLOCK = 1 << 16  # A long list is read in pieces that fit the cache.
 
@@ -158,11 +157,12 @@ class Grid:
         return found
 
     def _rules_out_shares(self) -> bool:
-        """Whether 1 is half as common as the steps below it, as rounding alone makes it."""
+        """Whether 1 is rarer than the steps below it: rounding makes it half as common."""
         if self.steps not in _DRAWS:
             return True
         per_step = (self.n_high - self.n_ones) / (self.steps / 10)
-        return self.n_ones > 0 and per_step / 2 - self.n_ones * math.log(2) > math.log(_ODDS)
+        # The root of a count has a standard deviation of 1/2, so one list of shares in six passes.
+        return self.n_ones > 0 and math.sqrt(per_step) - math.sqrt(self.n_ones + 0.75) > 0.5
 
 
 @dataclass(frozen=True)
