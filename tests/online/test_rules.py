@@ -443,3 +443,14 @@ def test_the_significant_ones_in_front_are_declined(cutoff):
     with pytest.raises(Declined, match="check_order=False"):
         SAFFRON().test_many(p[np.argsort(p > cutoff, kind="stable")])
     assert SAFFRON().test_many(np.append(p[:30] * 1e-6, p)).n_rejected >= 30
+
+
+def test_addis_takes_exact_tests_whose_pile_at_one_is_no_censoring():
+    from scipy.stats import binom
+
+    rng, real = np.random.default_rng(0), np.arange(200) % 7 == 0
+    n = rng.integers(3, 30, (40, 200))
+    k = rng.binomial(n, np.where(real, 0.9, 0.5))
+    p = np.minimum(2 * binom.cdf(np.minimum(k, n - k), n, 0.5), 1)
+    found = np.array([ADDIS().test_many(row).rejected for row in p])
+    assert found[:, ~real].sum() < 0.05 * found.sum() and found[:, real].mean() > 0.3

@@ -21,6 +21,7 @@ from soric.online.rule import OnlineRule
 
 _MOST_CREDIT = 8.0  # So that a stream which turns discrete soon pays again.
 _FEWEST_PILED, _MOST_UNPAID = 5, 0.4
+_GAP_BY_CHANCE = 0.02
 _FEWEST_SKIMMED = 200
 _MOST_SKIMMED = 1 << 15
 
@@ -284,6 +285,7 @@ class ADDIS(Investing):
 
 def _hides_censored(p: Floats, lambda_: float, tau: float) -> bool:
     """Whether a lone pile at the largest value may stand for many unpaid tests in (lambda, tau]."""
+    p = p.round(9)  # An exact test's 1 is often a sum that falls just short.
     top = p.max(initial=0)
     pile = np.count_nonzero(p == top)
     if top <= tau or pile < _FEWEST_PILED:
@@ -292,6 +294,8 @@ def _hides_censored(p: Floats, lambda_: float, tau: float) -> bool:
     nearest = np.count_nonzero(rest == rest.min(initial=1))
     if nearest >= max(3, len(rest) / 3) or (rest == rest.round(1)).all():
         return False  # These are steps, whose ties are charged.
+    if ((rest.max() - tau) / (top - tau)) ** len(rest) < _GAP_BY_CHANCE:
+        return False  # Exact tests leave a gap below their pile, which it stands for.
     rise = np.sign(rest - (tau + top) / 2).sum()
     if rise > 2 * math.sqrt(len(rest)):  # Conservative tests lead up to their pile.
         return False
