@@ -17,6 +17,7 @@ from soric.core.statements import Note, option
 FALSE_ALARM = 0.01
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 20, 2**12, 32  # That the check looks at.
 _LONGEST_RUN = 48  # Longer ones are the benchmark's topics, in whose shares the claim is made.
+_LASTING = 0.4  # Runs of that length keep a quarter of their likeness in its second half.
 _RUNS_PER_WAVE = 6  # Shorter waves lose more of the variance of such runs.
 
 
@@ -47,8 +48,12 @@ def count_waves(series: Floats, scores: Floats, chance: float = FALSE_ALARM) -> 
     if not resemble(head, chance, within=within) or _sorted(scores):
         return 0
     power = np.abs(np.fft.rfft(head, 2 * len(head), axis=0)) ** 2
-    alike = np.fft.irfft(power.sum(axis=1))[:_LONGEST_RUN] > 0
-    return max(2, len(series) // (_RUNS_PER_WAVE * max(np.append(alike, False).argmin().item(), 2)))
+    alike = np.fft.irfft(power.sum(axis=1))[:_LONGEST_RUN]
+    # The edges of topics pass for runs above, but likeness inside a topic hardly fades.
+    if within and alike[_LONGEST_RUN // 2 :].mean() > _LASTING * alike[1:3].mean():
+        return 0
+    longest = max(np.append(alike > 0, False).argmin().item(), 2)
+    return max(2, len(series) // (_RUNS_PER_WAVE * longest))
 
 
 def slow_waves(series: Floats, count: int) -> Floats:
