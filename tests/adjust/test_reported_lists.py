@@ -80,7 +80,7 @@ def test_zeros_among_rounded_values_are_bounds(given, scale):
     before = p.copy()
     found = soric.adjust(p, scale=scale)
     assert found.n_rejected == 0
-    assert "each is read as (k + 1) / 1,001" in found.notes[-1]
+    assert "Each is read as 0.0005" in found.notes[-1]
     np.testing.assert_array_equal(p, before)
 
 

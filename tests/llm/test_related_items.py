@@ -109,6 +109,6 @@ def test_a_benchmark_in_the_order_of_its_subjects_keeps_its_power():
     rng, found = np.random.default_rng(0), []
     for _ in range(20):
         gaps = rng.normal(0, 0.15, (16, 2))
-        chances = ([0.5, 0.56] + gaps - gaps.mean(axis=0)).repeat(150, axis=0)
+        chances = (gaps - gaps.mean(axis=0) + np.array([0.5, 0.56])).repeat(150, axis=0)
         found.append(llm.compare(1 * (rng.random(chances.shape) < chances), rng=0).n_rejected)
     assert sum(found) >= 19  # McNemar's test finds nearly all. Taken for runs, 0.78 are found.
