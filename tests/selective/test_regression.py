@@ -96,6 +96,16 @@ def test_forgetting_the_order_of_entry_finds_more_and_still_covers():
     assert model.error < 0.09 and model.power > order.power + 0.1  # Errors of 0.02 and 0.04.
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_in_other_units_changes_no_stepwise_interval(seed):
+    X, y, _ = data(seed, 60, 6)
+    plain, doubled = (
+        selective.forward_stepwise(each, y, n_steps=4, sigma=1)
+        for each in (X, np.c_[X, 1.8 * X[:, 0] + 32])
+    )
+    np.testing.assert_allclose(doubled.pvalue, plain.pvalue, rtol=1e-6)
+
+
 def test_a_large_model_is_conditioned_on_its_order():
     X, y, _ = data(0, 60, 25)
     assert selective.forward_stepwise(X, y, n_steps=22).options["condition"] == "order"

@@ -64,12 +64,14 @@ def model_regions(
     # For each piece: its line, its ends, its set so far, and the projection off that set.
     lines, ends, taken = np.arange(k), np.array([-reach, reach]), np.zeros((k, k), bool)
     off, squares = np.tile(np.eye(k), (k, 1, 1)), np.tile(sizes, (k, 1))
-    stopped = []
+    still, stopped = _EQUAL * np.linalg.norm(paths, axis=1, keepdims=True), []
     for _ in range(k):
         residuals = np.array([off @ along, np.einsum("ijk,ik->ij", off, paths[lines])])
         scores = residuals @ loadings
         scores[0] += products
         scores /= np.sqrt(np.where(squares > _SPANNED * sizes, squares, np.inf))
+        # Rounding would otherwise set a score that does not move apart from its copy's.
+        scores[1] *= np.abs(scores[1]) > still[lines]
         inner = scores[..., model]
         signed = np.concatenate([inner, -inner], axis=-1)
         won = _winning(signed, inner[:, :, None], ends[..., None])
