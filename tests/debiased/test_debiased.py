@@ -244,6 +244,16 @@ def test_effects_that_cancel_are_covered_in_a_wide_design():
     assert missed < 0.08 and power > 0.95  # The error of the first is 0.015.
 
 
+def test_columns_that_are_alike_by_chance_cost_little_power():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(60):
+        X, y, coef = Design(30, 300, 0, 2, "adjacent").draw(rng)
+        fit = debiased.lasso(X, y, coordinates=range(2))
+        found.append([(fit.lower > coef[:2]) | (fit.upper < coef[:2]), fit.pvalue < 0.05])
+    missed, power = np.mean(found, axis=(0, 2))
+    assert missed < 0.09 and power > 0.6  # Errors of 0.02 and 0.04. A bar of 0.45 finds 0.22.
+
+
 def test_one_shared_row_of_a_rare_column_and_a_rare_outcome_is_no_discovery():
     X, y = np.zeros((200, 5)), np.zeros(200)
     X[np.arange(15), np.arange(15) // 3] = 1

@@ -236,8 +236,8 @@ def directions_for(
             Note(
                 "inseparable",
                 f"{np.count_nonzero(~separable):,} of the columns, first number "
-                f"{nodes[~separable][0]}, are constant or nearly copies of others. Their "
-                "coefficients cannot be told apart, so their intervals are infinite.",
+                f"{nodes[~separable][0]}, are constant, or too like others for this many rows. "
+                "Their coefficients cannot be told apart, so their intervals are infinite.",
             )
         )
     if bound is not None and (over := np.count_nonzero(leakage > 1.01 * bound / (1 - bound))):
