@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 
 from soric import Declined, audit, debiased, features, knockoffs, selective
 from soric.core.design import standardise
@@ -115,6 +115,29 @@ def test_model_x_knockoffs_notice_a_series_but_not_a_sort():
         X = X[np.argsort(X[:, 0])]
         y = 0.3 * X[:, :12].sum(axis=1) + series(0, 100, seed + 20)
         assert knockoffs.select(X, y, rng=0).guarantee.kind == "model-based"
+
+
+def test_weak_effects_of_serial_columns_are_not_taken_for_serial_noise():
+    declined = 0
+    for seed in range(20):
+        X = 0.6 * series(0.8, (200, 20), seed)
+        y = 0.3 * X[:, :12].sum(axis=1) + series(0, 200, 100 + seed)
+        try:
+            knockoffs.select(X, y, rng=0)
+        except Declined:
+            declined += 1
+    assert declined <= 2  # One in 30 is expected. The sparse fit's residuals would give over half.
+
+
+def test_a_faint_drift_leaves_two_classes_their_logistic_model():
+    rng, drift, found = np.random.default_rng(0), np.linspace(-1, 1, 600), []
+    for _ in range(15):
+        X = rng.standard_normal((600, 8)) + np.outer(drift, [0.7, 0, 0, 0, 0, 0.7, 0.7, 0])
+        y = X[:, :4] @ [0.6, 3, 0.6, 0.6] + drift + rng.logistic(size=600) > 0
+        found.append(features.select(X, y).rejected)
+    assert np.mean(found, axis=0)[:4].mean() > 0.96 and np.mean(found, axis=0)[4:].mean() < 0.2
+    X, y = load_breast_cancer(return_X_y=True)
+    assert features.select(X[:, :10], y).n_rejected >= 3
 
 
 def test_selection_in_a_series():

@@ -13,6 +13,7 @@ from soric.core.statements import Note
 
 # Likelihood ratio statistics that independent noise passes about one time in 7, and one in 300.
 _SUSPECT, _CLEAR = 2.0, 9.0
+_PREDICTIVE = 3.0  # Standard errors of the first autocorrelation of independent noise.
 _LONGEST_FILTER = 10
 _FALSE_ALARM = 0.005
 _STRETCH, _MOST_ENTRIES = 64, 2**18
@@ -83,6 +84,11 @@ class SerialNoise(NamedTuple):
     def clear(self) -> bool:
         """Whether the dependence is beyond doubt."""
         return self.spectrum.evidence > _CLEAR
+
+    @property
+    def filterable(self) -> bool:
+        """Whether a row clearly predicts the next. A faint drift leaves a filter nothing to do."""
+        return bool(self.correlations[1] > _PREDICTIVE / math.sqrt(len(self.scores)))
 
 
 def filtered(values: Array, weights: Floats) -> Array:

@@ -24,6 +24,7 @@ _MOST_ROWS = 2_000
 _FAR_FROM_NORMAL = 10.0
 _LOG_FAULT = np.log(1e-3)
 _MOST_INFLATION = 1.15  # Of a null feature's variance over its knockoff's, on average.
+_LEAST_EVIDENCE = 5.0  # Of a series. Independent noise shows as much one time in 30.
 SERIES_FAULT = (
     "Neighbouring rows are alike in both X and the noise, as in a series, so features would beat "
     "their knockoffs by chance. features.select allows for that."
@@ -57,7 +58,8 @@ def in_series(features: Features, y: Floats, analysis: Analysis | None = None) -
     """Whether neighbouring rows are so alike, in X and the noise, that null features would win."""
     if analysis is None and not alike_rows(features.values, y):
         return False
-    if not (serial := (analysis or _additive(features, y)).pilot.serial):
+    serial = (analysis or _additive(features, y)).pilot.serial
+    if not serial or serial.spectrum.evidence < _LEAST_EVIDENCE:
         return False
     # Sorting gives the columns one smooth trend, which they explain for each other.
     trends, columns = orth(np.vander(np.linspace(-1, 1, len(y)), 4)), standardise(features.values)

@@ -38,7 +38,8 @@ def _stems(ax: Axes, W: Floats, rejected: Bools, cut: float | None) -> None:
 def statistics(result: "Selection", *, ax: Axes | None = None) -> Figure:
     """How far each feature beat its knockoff, in column order.
 
-    The count below the lower dashed line estimates the false selections above the upper one.
+    The count below the lower dashed line, over the number of copies, estimates the false selections
+    above the upper one.
     """
     figure, ax = canvas(ax)
     _stems(ax, result.W, result.rejected, result.threshold)

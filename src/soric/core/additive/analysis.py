@@ -30,7 +30,7 @@ class Analysis:
 
         Chance curves would otherwise take up the slow waves, and leave the variances too small.
         """
-        if not ((serial := self.pilot.serial) and serial.clear):
+        if not ((serial := self.pilot.serial) and serial.clear and serial.filterable):
             return self
         from scipy.signal import lfilter
 

@@ -20,6 +20,7 @@ _ROUNDS = 3
 _MOST_ROWS = 15_000
 _MOST_MAIN = 1_000
 _MOST_STEPS = 150
+_MOST_REFITTED = 2**19  # Entries of the terms.
 _INTERACTING = 8
 # Of the mean. Without it, one surprising row would decide a test. For two classes, the rows where
 # an effect is strongest would also weigh least in its own test (Hauck and Donner 1977).
@@ -249,7 +250,10 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
     chances = mean if family == "binomial" else None
     residuals, uneven = residuals * np.sqrt(precision), bool(np.ptp(precision))
     noisy = np.mean(residuals**2) > NO_NOISE
-    fitted, main = columns * np.sqrt(weights)[:, None], terms.matrix[:, : terms.n_main]
+    main = terms.matrix[:, : terms.n_main]
+    # Weak effects that the sparse fit left out would pass for serial noise, if their columns are.
+    whole = 4 * terms.n_main <= n and main.size <= _MOST_REFITTED
+    fitted = (np.hstack([columns, main]) if whole else columns) * np.sqrt(weights)[:, None]
     serial = serial_noise(residuals, fitted, main, y) if noisy else None
     if noisy and not terms.wide:
         missed = missed_products(main, terms.owner[: terms.n_main], columns, response, weights)
