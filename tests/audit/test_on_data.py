@@ -148,3 +148,13 @@ def test_an_experiment_is_analysed_with_all_its_metrics():
     assert (found.holds, found.power) == (True, 1)
     with pytest.raises(soric.InputError, match="no difference"):
         audit.on_data("experiments.analyze", metrics, margin=1)
+
+
+@pytest.mark.parametrize("name", ["tukey", "TTest"])
+def test_one_column_may_have_gaps(name):
+    y, groups = np.random.default_rng(0).normal(size=60), np.arange(60) % 2
+    whole = audit.on_data(name, y[2:], groups=groups[2:], n_reps=5, rng=0)
+    y[:2] = np.nan
+    assert audit.on_data(name, y, groups=groups, n_reps=5, rng=0).claim() == whole.claim()
+    with pytest.raises(ValueError, match="one column of values, not 2"):
+        audit.on_data(name, np.c_[y, y], groups=groups)

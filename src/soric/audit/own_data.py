@@ -147,7 +147,8 @@ def on_data(
             left out. For Dunnett's or Tukey's test, one value per unit. For feature selection
             or regression, the table X. For conformal prediction, a model's predictions. For an
             e-process, one metric's values. For `experiments.analyze`, a column per metric. For
-            comparing models, scores with a row per item.
+            comparing models, scores with a row per item. A single column's missing values are
+            left out.
         y: The response, whose residuals give the noise; or the truth behind the predictions.
         groups: The label of each sample. For an A/B test it gives the two arms' sizes.
         design: "groups", "pvalues", "covariate", "one-way", "regression", "prediction", "stream",

@@ -140,16 +140,29 @@ def _contrast(compare: Callable[..., Any], sample: Sample, alpha: float, rng: Ge
     return SimpleNamespace(guarantee=found.guarantee, rejected=found.rejected, real=real)
 
 
+def _one_column(data: Data) -> Floats:
+    """One value per unit, of which some may be missing."""
+    if (shape := np.shape(data))[1:] > (1,):
+        raise InputError("data", f"This audit takes one column of values, not {shape[1]:,}.")
+    values = as_floats(data, "data", allow_missing=True)
+    if np.isnan(values).all():
+        raise InputError("data", "data holds no values.")
+    return values
+
+
 def one_way(data: Data, groups: Data, effect: float | None) -> Scenario:
     """One value per unit, drawn from all groups' residuals. Each group keeps its size and spread.
 
     An effect shifts a group other than the first by `effect` standard deviations.
     """
     aligned(data=data, groups=groups)
-    y, (codes, _) = as_floats(data, "data"), as_groups(groups, "groups")
+    y, (codes, labels) = _one_column(data), as_groups(groups, "groups")
     check_length(codes, "groups", len(y), "data")
-    sizes = np.bincount(codes)
-    residuals = y - (np.bincount(codes, y) / sizes)[codes]
+    if (missing := np.isnan(y)).any():
+        y, codes = y[~missing], codes[~missing]
+        groups = labels[codes]
+    sizes = np.bincount(codes, minlength=len(labels))
+    residuals = y - (np.bincount(codes, y, len(sizes)) / np.maximum(sizes, 1))[codes]
     if len(sizes) < 2 or sizes.min() < 2 or not residuals.any():
         raise InputError("groups", "groups must hold two labels or more, whose values vary.")
     spread = np.sqrt(np.bincount(codes, residuals**2) / (sizes - 1))[codes]
@@ -255,7 +268,8 @@ def stream(data: Data, groups: Data, effect: float | None) -> Scenario:
     The arms have the sizes of `groups`, else equal ones. An effect replaces that share of one
     arm's values by the larger of two draws, so values keep their scale.
     """
-    values = as_floats(data, "data")
+    values = _one_column(data)
+    values = values[~np.isnan(values)]
     sizes = _arm_sizes(data, groups, len(values))
 
     def draw(rng: Generator, *, signals: float = 0) -> Sample:
