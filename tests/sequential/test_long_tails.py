@@ -180,3 +180,18 @@ def test_few_claims_outlast_bursts_of_moderate_size():
     assert np.mean([PoissonRate(null=12).update(x).rejected for x in quarters]) < 0.05  # 0.02.
     months = rng.poisson(10, (100, 30))
     assert np.mean([PoissonRate(null=12.5).update(x).rejected for x in months]) > 0.72  # 0.83.
+
+
+@pytest.mark.long
+def test_a_varying_rate_over_uneven_exposures():
+    rng = np.random.default_rng(0)
+    exposures = rng.lognormal(0, 1.2, (2000, 60))
+
+    def share(rates):
+        blocks = zip(rng.poisson(rates * exposures[: len(rates)]), exposures, strict=False)
+        return np.mean([PoissonRate(null=20).update(*each).rejected for each in blocks])
+
+    assert share(rng.gamma(20, 1, exposures.shape)) < 0.06  # Two standard errors.
+    assert share(np.full((300, 60), 22.0)) > 0.83
+    arms = zip(*rng.poisson(rng.gamma(20, 1, (2, 2000, 60)) * exposures), exposures, strict=True)
+    assert np.mean([PoissonRate(null=1).update(x, e, y).rejected for x, y, e in arms]) < 0.06

@@ -127,10 +127,10 @@ class PoissonRate(EProcess):
         if self._dispersion is not None:
             return bets.log_mixture(ratios / self._dispersion, prior)
         pearson, scale = _dispersions(sums, rate, arms)
-        if (early := blocks < _FEWEST_BLOCKS).any():
+        if (early := (even := _even_blocks(sums, arms)) < _FEWEST_BLOCKS).any():
             # A few blocks may agree by chance. This scale treats the deviance as a squared t.
             deviance = np.maximum(2 * ratios.max(axis=1), 1e-9)
-            df = np.maximum(blocks - 1, 1)
+            df = np.maximum(even - 1, 1)
             # It is moderated towards Poisson's variance where enough blocks agree with that.
             trust = _TRUST * np.maximum(df - 2, 0) * ~_is_clear(pearson, df)
             own, moderated = (
@@ -139,7 +139,8 @@ class PoissonRate(EProcess):
             )
             student = np.minimum(moderated, own + _MOST_GAINED)
             scale = np.where(early, np.maximum(scale, deviance / student), scale)
-            small = early & (sums[-1] < _LARGE_BLOCK * blocks)  # Each may be a single cluster.
+            # Each may be a single cluster.
+            small = (blocks < _FEWEST_BLOCKS) & (sums[-1] < _LARGE_BLOCK * blocks)
             scale = np.where(small, np.maximum(scale, _LARGE_BLOCK), scale)
         plain, scaled = (
             bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
@@ -268,7 +269,7 @@ class PoissonRate(EProcess):
     ) -> float:
         """A bound on a stretch's log e-values: no block costs less than shift times its mean."""
         (shifts, prior), (counts, shares, events, *_) = self._prior, stretch
-        if sums[0, 0] < _FEWEST_BLOCKS:
+        if _even_blocks(sums, arms).min() < _FEWEST_BLOCKS:
             return math.inf
         expected = events * self._null
         if arms == 2:
@@ -286,6 +287,18 @@ def _pearson(sums: Floats) -> tuple[Floats, Floats]:
         rate = above / below
         pearson = (above2 - 2 * rate * cross + rate**2 * below2) / (rate * variance)
     return rate, np.where(np.isnan(pearson), 1, pearson * blocks / np.maximum(blocks - 1, 1))
+
+
+def _even_blocks(sums: Floats, arms: int) -> Floats:
+    """How many blocks of one size would show the dispersion as well as these do.
+
+    A few large blocks carry the estimate if the rate itself varies. This is Kish's effective
+    number, and a fifth of the others so that one large block cannot silence the rest.
+    """
+    blocks, _, above, below, above2, cross, below2, *_ = sums
+    if arms == 2:  # Events stand in for the exposure.
+        below, below2 = above + below, above2 + 2 * cross + below2
+    return np.round((blocks + 4 * below**2 / below2) / 5, 6)  # type: ignore[no-any-return]
 
 
 def _is_clear(pearson: Floats, df: Floats) -> Bools:
