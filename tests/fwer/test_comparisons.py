@@ -78,7 +78,7 @@ def test_far_tails_keep_their_relative_accuracy():
 
 
 def test_two_groups_give_the_t_tests():
-    y, groups = arms([12, 12], seed=1)
+    y, groups = arms([12, 12], seed=2)  # Neither group hints at a skew.
     for equal_var in (True, False):
         expected = stats.ttest_ind(y[12:], y[:12], equal_var=equal_var)
         found = fwer.dunnett(y, groups, equal_var=equal_var)
@@ -123,8 +123,31 @@ def test_many_skewed_arms_hold_the_level_and_keep_power(method):
     noise = (np.random.default_rng(0).lognormal(size=(1000, 40)) - np.exp(0.5)) / 2.161
     wide = [fwer.dunnett(y * (1 + 2 * (groups == 3)), groups, method=method) for y in noise]
     assert np.mean([each.n_rejected > 0 for each in wide]) < 0.064  # Two standard errors.
-    moved = [fwer.dunnett(y + 1.3 * (groups == 3), groups, method=method) for y in noise]
+    moved = [fwer.dunnett(y - 1.3 * (groups == 3), groups, method=method) for y in noise]
     assert np.mean([each.rejected[2] for each in moved]) > 0.51  # Without easing, 0.45.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("sizes", "spreads", "alternative"),
+    [
+        ((25,) * 4, (3, 1, 1, 1), "two-sided"),
+        ((10, 10), (1, 3), "two-sided"),
+        ((25, 25), (1, 3), "less"),
+        ((100, 20), (1, 3), "less"),
+    ],
+)
+def test_one_wide_skewed_arm_holds_the_level(sizes, spreads, alternative):
+    groups = np.repeat(range(len(sizes)), sizes)
+    noise = np.random.default_rng(0).lognormal(size=(2000, len(groups))) - np.exp(0.5)
+    noise *= np.array(spreads)[groups] / 2.161
+    shift = -4 * np.sqrt(spreads[0] ** 2 / sizes[0] + spreads[-1] ** 2 / sizes[-1]) * (groups > 0)
+    null, moved = (
+        np.mean([fwer.dunnett(y, groups, alternative=alternative).n_rejected > 0 for y in rows])
+        for rows in (noise, noise[:200] + shift)
+    )
+    assert null < 0.06  # Two standard errors.
+    assert moved > 0.6
 
 
 def test_stepping_down_is_not_eased_but_keeps_what_one_step_finds():

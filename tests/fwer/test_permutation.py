@@ -358,3 +358,16 @@ def test_the_bootstrap_stops_pooling_where_each_feature_has_its_own_ratio(scatte
     _, scores, order = bootstrap.prepare(design, bootstrap.Shape(unequal=True))
     assert (scores <= welch[order] ** 2 + 1e-9).all()
     assert np.allclose(scores, welch[order] ** 2) != pooled
+
+
+@pytest.mark.long
+def test_one_skewed_feature_in_three_small_groups():
+    groups = np.repeat(range(3), 10)
+    noise = (np.random.default_rng(0).lognormal(size=(3000, 30)) - np.exp(0.5)) / 2.161
+
+    def share(rows):
+        found = (westfall_young(y[:, None], groups, n_permutations=399, rng=1) for y in rows)
+        return np.mean([each.n_rejected for each in found])
+
+    assert share(noise * (1 + 2 * (groups == 2))) < 0.058  # Two standard errors.
+    assert share(noise[:300] + 1.3 * (groups == 2)) > 0.4

@@ -364,10 +364,11 @@ def tails(design: Design, shape: Shape) -> tuple[list[Design], int]:
     whole level, just where the bootstrap is least sure, and effects on the short side pay for it.
     """
     groups = 1 if design.codes is None else design.codes.max() + 1
-    if not shape.skewed or groups > 2:
+    few = len(design.data) < _FEW_FEATURES
+    if not shape.skewed or (groups > 2 and not few):
         return [design], 1
     if design.signed:
         return [design], 2 if design.data.size < _FEW_VALUES else 1
-    if groups == 2 and len(design.data) < _FEW_FEATURES:  # Either tail may be the long one.
+    if groups > 1 and few:  # Either tail may be the long one.
         return [design], 2 if design.data.size < _FEW_VALUES / 2 else 1
     return [replace(design, data=side * design.data, signed=True) for side in (1, -1)], 2

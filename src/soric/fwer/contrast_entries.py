@@ -26,6 +26,8 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
         audit("skew", "small n", law="log-normal", sizes=(30, 8, 8), spreads=(1, 2, 2)),
         audit("skew", "small n", law="log-normal", sizes=(10,) * 4, spreads=(1, 1, 1, 3)),
         audit("skew", law="exponential", sizes=(15,) * 5, spreads=(2, 1, 1, 1, 1)),
+        audit("skew", law="log-normal", sizes=(25,) * 4, spreads=(3, 1, 1, 1)),
+        audit("skew", "small n", law="log-normal", sizes=(10, 10), spreads=(1, 3)),
         audit("heavy tails", law="t3"),
         audit("ties", law="rounded"),
         Audit("trial_arms", {"pairs": pairs}, {"equal_var": True}, covered=False),

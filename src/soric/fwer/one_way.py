@@ -24,7 +24,9 @@ _CONTROLS = ("control", "ctrl", "placebo", "vehicle", "untreated", "sham")
 # Shares of the Cornish-Fisher term, on the long side and the short; and how far, in leans, a
 # standard error is raised towards the pooled one. From simulation on skewed arms.
 _LONGER, _SHORTER, _RAISED = 0.7, 0.5, 4.0
+_LONGER_ALONE = 1.1  # One-sided, with no short tail to make up for the long one.
 _MANY_GROUPS = 4  # From so many on, two-sided comparisons need less of the Cornish-Fisher term.
+_HINT, _FEWEST_FOR_HINT = 1.7, 8  # Standard errors; and a size under which hints cost too much.
 _NORMAL = Assumption("normal_groups", "Observations are independent and normal, with one variance.")
 _SHARED = {
     **comparisons.SHARED,
@@ -50,14 +52,17 @@ class WelchPivot(Pivot):
         parts: The standard errors of the two means in each comparison, one to a row.
         leans: Their skewness / (6 sqrt(n)), positive where it inflates a high estimate.
         pooled: What the `parts` would be with a pooled variance.
+        longer: The share of the term that is taken on the long side.
         eased: How far, from 0 to 1, to halve the term and double the rise. Skews cancel between
             groups of one size unless their spreads differ, and among many groups the pooled
-            variance is the surer guard against that.
+            variance is the surer guard against that. A control is never eased: if it is wide,
+            all the comparisons are nearly one, and its long tail has the whole level.
     """
 
     parts: Floats
     leans: Floats
     pooled: Floats
+    longer: float
     eased: Floats | float
 
     @property
@@ -72,7 +77,7 @@ class WelchPivot(Pivot):
         long, short = (np.maximum(side * signs * self.leans, 0) for side in (1, -1))
         most = self.parts * (1 + _RAISED * (1 + self.eased) * long)
         parts = np.clip(self.pooled, self.parts, most)
-        longer, shorter = _LONGER * (1 - self.eased / 2) * long, _SHORTER * short / 2
+        longer, shorter = self.longer * (1 - self.eased / 2) * long, _SHORTER * short / 2
 
         def size(t: Floats) -> Floats:
             cut = shorter * t
@@ -116,7 +121,8 @@ def _skewness(centred: list[Floats], sizes: Floats, variances: Floats) -> Floats
     """A generous skewness for each group; 0 unless the L-skewness (Hosking 1990) shows one.
 
     Small samples understate their third moment, most of all when they miss the long tail. So the
-    groups share one estimate, unless a group's own is clearly greater.
+    groups share one estimate, unless a group's own is clearly greater. Of two groups, one that
+    misses its tail also hides it from their average, so a hint from either counts for both.
     """
     ratios, noise, moments = np.zeros((3, len(sizes)))
     weights = np.where(variances > 0, np.maximum(sizes - 2, 0), 0)
@@ -133,6 +139,9 @@ def _skewness(centred: list[Floats], sizes: Floats, variances: Floats) -> Floats
         return np.where(ratio**2 > cut**2 * variance, np.sign(ratio) * size, 0.0)
 
     pooled = estimate(shares @ ratios, shares @ moments, shares**2 @ noise, 1.96)
+    if len(sizes) == 2:
+        counts = (sizes >= _FEWEST_FOR_HINT) & (ratios * (shares @ ratios) > 0)
+        pooled = max(pooled, *counts * estimate(ratios, moments, noise, _HINT), key=abs)
     own = estimate(ratios, moments, noise, 3.0)
     return np.where(np.abs(own) > np.abs(pooled), own, pooled)  # type: ignore[no-any-return]
 
@@ -206,7 +215,7 @@ def _welch(
         return None, ()
     if skewness.any():
         sentence = (
-            "The data are skewed, so the tests and intervals allow for a longer tail. If ratios "
+            "The data look skewed, so the tests and intervals allow for a longer tail. If ratios "
             "are of interest, logarithms usually give more power."
         )
         notes.append(Note("skew", sentence))
@@ -218,13 +227,15 @@ def _welch(
     shares = np.where(constant, pooled, variances) / sizes
     pairs = np.array([matrix.argmin(axis=1), matrix.argmax(axis=1)])
     eased = two_sided and len(sizes) >= _MANY_GROUPS and skewness.any()
+    control = np.asarray(matrix.all(axis=0))  # It is in every comparison.
     pivot = WelchPivot(
         (matrix * shares) @ matrix.T,
         _degrees_of_freedom(shares[pairs], sizes[pairs] - 1),
         np.sqrt(shares)[pairs],
         (skewness / (6 * np.sqrt(sizes)))[pairs] * [[1], [-1]],
         np.sqrt(pooled / sizes)[pairs],
-        eased * sizes[pairs].min(axis=0) / sizes[pairs].max(axis=0),
+        _LONGER if two_sided else _LONGER_ALONE,
+        eased * ~control[pairs] * sizes[pairs].min(axis=0) / sizes[pairs].max(axis=0),
     )
     return pivot, tuple(notes)
 
