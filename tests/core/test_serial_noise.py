@@ -137,7 +137,7 @@ def test_a_faint_drift_leaves_two_classes_their_logistic_model():
         found.append(features.select(X, y).rejected)
     assert np.mean(found, axis=0)[:4].mean() > 0.96 and np.mean(found, axis=0)[4:].mean() < 0.2
     X, y = load_breast_cancer(return_X_y=True)
-    assert features.select(X[:, :10], y).n_rejected >= 3
+    assert features.select(X[:, :10], y).p[1] < 1e-4  # Texture; filtered, it is 0.1.
 
 
 def test_selection_in_a_series():

@@ -232,12 +232,14 @@ def fit_pilot(terms: Terms, y: Floats, family: Family) -> Pilot:
         columns, own = _columns(matrix, extras, chosen), chosen < len(used)
         coef = _fit(columns, y, family, precision)
         mean = linear = coef[0] + columns @ coef[1:]
-        variance = np.ones(n)
+        variance, unraised = np.ones(n), 1.0
         if family != "gaussian":
             mean = mean_response(linear, family)
-            variance = _variance(mean, family)
-            variance = np.maximum(variance, _LEAST_WEIGHT[family] * variance.mean())
-        response = linear + (y - mean) / variance
+            natural = _variance(mean, family)
+            variance = np.maximum(natural, _LEAST_WEIGHT[family] * natural.mean())
+            unraised = float(natural.mean() / variance.mean())
+        # Raised weights shrink the effects outside the fit. Those in it would gain on them.
+        response = unraised * linear + (y - mean) / variance
         index, extras = _extras(columns[:, own] * coef[1:][own], terms.owner[used[chosen[own]]])
         residuals = (y - mean) / np.sqrt(variance)
         if scale and np.mean(residuals**2) > NO_NOISE:
