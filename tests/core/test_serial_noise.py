@@ -83,6 +83,12 @@ def test_intervals_cover_in_a_series_and_the_usual_ones_do_not(case):
     assert ours < 0.08 < 0.11 < usual  # Errors of about 0.013.
 
 
+def test_random_walks_are_not_taken_to_explain_each_other():
+    walks = (series(1, (60, 5), seed) for seed in range(200))
+    missed = [debiased.lasso(each[:, 1:], each[:, 0]).pvalue < 0.05 for each in walks]
+    assert np.mean(missed) < 0.075  # An error of 0.01.
+
+
 def test_a_stream_and_two_classes_allow_for_a_series():
     X, y, _ = draw(0, n=6000, signals=0)
     stream, order = debiased.Streaming().update(X, y).intervals(), np.argsort(series(0, 6000))

@@ -12,7 +12,7 @@ import numpy as np
 
 from soric.core.arrays import Floats, Ints
 
-_BANDS, _MEMORIES = 24, 10
+_BANDS, _MEMORIES = 24, 14
 _SHARES = np.array([0.1, 0.25, 0.45, 0.65, 0.85, 1.0])  # Of the variance, in the autoregression.
 # Runs that start at the same rows in a column and the noise add half as much again as stationary
 # noise with their correlations would. They look like an autoregression with a smaller share.
@@ -54,7 +54,7 @@ class Spectrum(NamedTuple):
         grams = np.stack([band.T @ band for band in bands], axis=-1)
 
         waves = np.cos(np.pi * (starts + edges - 1) / (2 * n))
-        decay = np.geomspace(0.8, 2 / n, _MEMORIES)[:, None]
+        decay = np.geomspace(0.8, 0.1 / n, _MEMORIES)[:, None]  # Down to a random walk.
         excess = decay * (2 - decay) / (decay**2 + 2 * (1 - decay) * (1 - waves)) - 1
         models = 1 + np.concatenate(np.multiply.outer(_SHARES, excess))
         pivots = np.array(
@@ -66,6 +66,7 @@ class Spectrum(NamedTuple):
         prior = np.tile(np.sqrt(decay[:, 0]), len(_SHARES))  # Jeffreys's, on this grid.
         chances = prior * np.exp(logs - logs.max())
         models = 1 + (models - 1) * np.repeat(_FOR_RUNS, _MEMORIES)[:, None]
+        models[:, 0] = models[:, 1]  # The intercept takes the level, however far that wanders.
         return cls(starts, chances * scales @ models / chances.sum(), 2 * float(logs.max()))
 
     def inflation(self, weights: Floats) -> Floats:
