@@ -154,3 +154,12 @@ def test_selection_in_a_series():
     assert features.select(X[order], y[order]).rejected[~real].sum() >= 2
     with pytest.raises(Declined, match="Neighbouring rows"):
         knockoffs.select(X, y)
+
+
+@pytest.mark.long
+def test_few_runs_need_fewer_degrees_of_freedom(monkeypatch):
+    scene = audit.scenarios["serial_features"].using(n=100, run=5, signals=0)
+    bound = 0.1 + 0.012  # One standard error of 600 runs.
+    assert audit.simulate("features.select", scene, n_reps=600, rng=11).error < bound
+    monkeypatch.setattr("soric.core.additive.robust._FEWEST_DF", 100)
+    assert audit.simulate("features.select", scene, n_reps=600, rng=11).error > bound

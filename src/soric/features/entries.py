@@ -51,6 +51,9 @@ SELECT = Procedure(
         Audit("serial_features", min_power=0.9, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 400, "run": 10}, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 100, "run": 5}, n_reps=0, ordinary=("blocks", "small n")),
+        Audit(
+            "serial_features", {"n": 100, "run": 5, "signals": 0}, n_reps=0, ordinary=("blocks",)
+        ),
         Audit("serial_features", {"rho": 0.95}, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"binary": True, "signals": 0}, n_reps=0, ordinary=("blocks",)),
         Audit("curved_features", {"n": 80, "p": 80}, n_reps=0),

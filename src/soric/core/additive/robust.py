@@ -15,6 +15,8 @@ _DRAWS = 4_000
 _MOST_RESAMPLED = 200
 _SLIGHT = 0.004  # Rows with less leverage on a test average out.
 _NEAR_CENTRE = 0.1
+# In a series, a degree of freedom takes this many effective rows. Set by simulation.
+_ROWS_PER_DF, _FEWEST_DF = 3, 20
 
 
 def f_tail(squares: float, df: int, residual_df: float) -> float:
@@ -53,10 +55,12 @@ class Noise:
             # Rows whose weights were raised have less noise than the rest, and lower the average.
             spreads = chances * (1 - chances) / self.pilot.weights
             ratios = np.maximum(ratios, spreads @ np.square(directions @ axes) / spreads.mean())
+        df = self.df
         if self.pilot.serial:
-            ratios *= self.pilot.serial.inflation(directions @ axes)
+            ratios *= (inflation := self.pilot.serial.inflation(directions @ axes))
+            df = min(df, max(df / (_ROWS_PER_DF * float(inflation.mean())), _FEWEST_DF))
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
-        p = f_tail(squares, len(scores), self.df)
+        p = f_tail(squares, len(scores), df)
         if p > _NEAR_CENTRE or (self.normal and self.pilot.chances is None):
             return p
         return max(p, self._resampled(directions, squares))
