@@ -24,11 +24,11 @@ POOLED = SHARED | {
 
 _COMBINED_TAILS = (0.2, 0.05, 0.005)
 _SINGLE_TAILS = np.array([0.5, 0.1, 0.01, 0.001])
-_CROWDED, _TOO_ALIKE = 0.01, 0.02  # The chances of two signs that must both show.
+_CROWDED, _TOO_ALIKE = 0.01, 0.1  # The chances of two signs that must both show.
 _NARROW = 0.95  # Slightly conservative tests narrow the scores by less.
 _HIDDEN, _PLAIN = 0.25, 0.02  # Each share of families with a plain effect hides this much more.
-_CUTS = (0, 0.1)  # Effects in single tests add variance, and few of them lie above the second.
-_DEVIATIONS = 2  # With more, a fifth of lists with deflated scores beside effects are raised.
+_CUTS = (0, 0.03, 0.1, 0.25)  # Effects in single tests add variance, and few lie above the last.
+_DEVIATIONS = 2.5  # With fewer, chance hides too many correlated lists to keep the level.
 _MOST_SCORE = 8
 _CHECKED_SAMPLE = 200_000
 
