@@ -17,6 +17,8 @@ _PREDICTIVE = 3.0  # Standard errors of the first autocorrelation of independent
 _LONGEST_FILTER = 10
 _FALSE_ALARM = 0.005
 _STRETCH, _MOST_ENTRIES = 64, 2**18
+# In a series, a degree of freedom takes this many effective rows. Set by simulation.
+_ROWS_PER_DF, _FEWEST_DF = 3, 20
 
 SERIES = Note(
     "serial_noise",
@@ -89,6 +91,14 @@ class SerialNoise(NamedTuple):
     def filterable(self) -> bool:
         """Whether a row clearly predicts the next. A faint drift leaves a filter nothing to do."""
         return bool(self.correlations[1] > _PREDICTIVE / math.sqrt(len(self.scores)))
+
+
+def serial_df(df: float, inflation: Floats) -> float:
+    """What is left of `df` where variances take the factors `inflation`, which are noisy too."""
+    return min(
+        df,
+        max(df / (_ROWS_PER_DF * float(np.mean(inflation) if inflation.size else 1)), _FEWEST_DF),
+    )
 
 
 def filtered(values: Array, weights: Floats) -> Array:

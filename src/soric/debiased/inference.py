@@ -18,7 +18,7 @@ from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import Intervals, result_type
 from soric.core.scaled_lasso import fit_scaled
 from soric.core.scales import reachable
-from soric.core.serial_noise import SERIES, serial_noise
+from soric.core.serial_noise import SERIES, serial_df, serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import uneven_notes
 from soric.core.units import common_unit
@@ -208,13 +208,14 @@ def lasso(
         if not exact:  # It also raises the penalty, and one step leaves some of that shrinkage.
             se *= 1 + glm.LEFT_OVER * (1 - 1 / fit.sigma)
     notes += uneven_notes(fit.wider[directions.separable] ** checked)
+    df = fit.df if sigma is None and (adjust_df or exact) else math.inf
     unchecked = robust is False or sigma is not None or not (adjust_df or exact)
     if serial := None if unchecked else serial_noise(fit.residual, fit.basis, *given):
         longer = np.sqrt(serial.inflation(fit.weights))
         se, plain, notes = se * longer, plain * longer, [*notes, SERIES]
+        df = serial_df(df, longer[directions.separable] ** 2)
     if not se.all():
         raise InputError("y", "X fits y exactly, so there is no noise to estimate. Give sigma.")
-    df = fit.df if sigma is None and (adjust_df or exact) else math.inf
     log_tail = log_t_sf(np.abs(fit.estimate) / se, df)
     log_pvalue = np.minimum(log_tail + math.log(2), 0)
     critical, adjusted, seed = -float(stdtrit(df, alpha / 2)), None, None

@@ -9,14 +9,13 @@ from soric.core.additive.pilot import Pilot
 from soric.core.arrays import Floats
 from soric.core.design import standardise
 from soric.core.randomness import stream
+from soric.core.serial_noise import serial_df
 
 _MARGIN = 1.0  # Standard errors.
 _DRAWS = 4_000
 _MOST_RESAMPLED = 200
 _SLIGHT = 0.004  # Rows with less leverage on a test average out.
 _NEAR_CENTRE = 0.1
-# In a series, a degree of freedom takes this many effective rows. Set by simulation.
-_ROWS_PER_DF, _FEWEST_DF = 3, 20
 
 
 def f_tail(squares: float, df: int, residual_df: float) -> float:
@@ -58,7 +57,7 @@ class Noise:
         df = self.df
         if self.pilot.serial:
             ratios *= (inflation := self.pilot.serial.inflation(directions @ axes))
-            df = min(df, max(df / (_ROWS_PER_DF * float(inflation.mean())), _FEWEST_DF))
+            df = serial_df(df, inflation)
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
         p = f_tail(squares, len(scores), df)
         if p > _NEAR_CENTRE or (self.normal and self.pilot.chances is None):
