@@ -168,6 +168,9 @@ def after_selection(houses):
     yield job('`holdout="none"`', "misses", "selective.lasso", peer, exact, 40)
     steps = comparing(lambda X, y, rng: selective.forward_stepwise(X, y))
     yield job("BIC", "misses", "selective.forward_stepwise", "least squares after BIC", steps, 300)
+    sets = comparing(lambda X, y, rng: selective.forward_stepwise(X, y, condition="model"))
+    work = 'BIC, `condition="model"`'
+    yield job(work, "misses", "selective.forward_stepwise", "least squares after BIC", sets, 300)
 
 
 def separations(houses):

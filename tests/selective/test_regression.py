@@ -100,7 +100,7 @@ def test_forgetting_the_order_of_entry_finds_more_and_still_covers():
 def test_a_column_in_other_units_changes_no_stepwise_interval(seed):
     X, y, _ = data(seed, 60, 6)
     plain, doubled = (
-        selective.forward_stepwise(each, y, n_steps=4, sigma=1)
+        selective.forward_stepwise(each, y, n_steps=4, sigma=1, condition="model")
         for each in (X, np.c_[X, 1.8 * X[:, 0] + 32])
     )
     np.testing.assert_allclose(doubled.pvalue, plain.pvalue, rtol=1e-6)
@@ -108,7 +108,18 @@ def test_a_column_in_other_units_changes_no_stepwise_interval(seed):
 
 def test_a_large_model_is_conditioned_on_its_order():
     X, y, _ = data(0, 60, 25)
-    assert selective.forward_stepwise(X, y, n_steps=22).options["condition"] == "order"
+    found = selective.forward_stepwise(X, y, n_steps=22, condition="model")
+    assert found.options["condition"] == "order"
+
+
+def test_the_first_column_to_enter_keeps_its_level():
+    def error(**options):
+        def select(X, y, seed):
+            return selective.forward_stepwise(X, y, n_steps=5, sigma=1, **options)
+
+        return np.mean(np.array(null_pvalues(select, 200, n=60, p=20)) < 0.05)
+
+    assert error() < 0.085 < error(condition="model")  # The standard error is 0.015.
 
 
 def test_the_model_alone_gives_shorter_intervals():

@@ -139,7 +139,7 @@ def test_the_region_is_where_the_criterion_stops_alike(stop, price, seed):
     found = selective.forward_stepwise(X, y, stop=stop, condition="order")
     assert found.indices.tolist() == reselect(y) != []
     check_regions(found, X, y, reselect)
-    found = selective.forward_stepwise(X, y, stop=stop)
+    found = selective.forward_stepwise(X, y, stop=stop, condition="model")
     check_regions(found, X, y, lambda values: sorted(reselect(values)))
     assert len(selective.forward_stepwise(X, y, stop=stop, n_steps=1).indices) == 1
 

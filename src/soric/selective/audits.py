@@ -136,6 +136,7 @@ LASSO = (
 FORWARD_STEPWISE = (
     Audit("selected_model", {}, {"n_steps": 2, **_SIGMA}, min_power=0.4, n_reps=60),
     Audit("selected_model", _NULL, {"n_steps": 2, "condition": "signs"}, n_reps=60, twin=Twin()),
+    Audit("selected_model", _NULL, {"n_steps": 2, "condition": "model"}, n_reps=0),
     Audit("selected_model", _NULL, {"stop": "aic"}, n_reps=0),
     Audit("ordinary_selection", {"n": 15, "p": 4, **_NULL}, {"stop": "bic"}, n_reps=0),
     Audit("selected_model", {}, {"stop": "bic"}, min_power=0.4, n_reps=30),

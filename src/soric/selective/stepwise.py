@@ -27,7 +27,7 @@ def forward_stepwise(
     n_steps: int | None = None,
     stop: Literal["aic", "bic"] | None = None,
     sigma: float | None = None,
-    condition: Literal["model", "order", "signs"] = "model",
+    condition: Literal["model", "order", "signs"] = "order",
     robust: bool | None = None,
     intercept: bool = True,
     alpha: float = 0.05,
@@ -44,9 +44,10 @@ def forward_stepwise(
         stop: End before the first step that does not lower "aic" or "bic", as R's `step` does.
             With no `n_steps` the default is "bic".
         sigma: The noise level, if known.
-        condition: Condition on the selected "model"; or also on the "order" of entry, or on that
-            and the "signs" at entry, which give longer intervals. A model of k among p columns
-            takes "order" once k^3 (k + p / 20) exceeds 200,000, as for 20 among 100.
+        condition: Condition on the "order" of entry, or also on the "signs" at entry, which gives
+            longer intervals. The selected "model" alone gives shorter ones, which hold for each
+            column by name but not by its step. A model of k among p columns takes "order"
+            instead once k^3 (k + p / 20) exceeds 200,000, as for 20 among 100.
         robust: As in `lasso`.
         intercept: Whether the model has an intercept.
         alpha: One minus the coverage of each interval.
