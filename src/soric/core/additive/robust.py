@@ -57,7 +57,7 @@ class Noise:
         df = self.df
         if self.pilot.serial:
             ratios *= (inflation := self.pilot.serial.inflation(directions @ axes))
-            df = serial_df(df, inflation)
+            df = min(df, len(scores) * serial_df(df, inflation))  # Each axis has its own factor.
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
         p = f_tail(squares, len(scores), df)
         if p > _NEAR_CENTRE or (self.normal and self.pilot.chances is None):
