@@ -10,7 +10,7 @@ def adapt(form, known, rng):
     known.update(families=list("aabb"), published=y, shuffled=X, versions=list("abcd"))
     known.update(confidence=X, correct=X > -1, new_confidence=X, safe=np.sort(X) > 0)
     known.update(text=list(range(N)), tokenizer=None, mark=soric.llm.watermark.Watermark("ab" * 32))
-    known.update(examples=[f"Example {number}." for number in range(N)])
+    known.update(examples=[f"Example {7 * number % 11}." for number in range(N)])
     known.update(judged=y + X[:, 1], labels=np.where(np.arange(N) % 3, y, np.nan))
     known.update(left=np.arange(N) % 3, right=(np.arange(N) + 1) % 3, accuracy=known["p"])
     known.update(winner=np.where(y > 0, "left", "right"))

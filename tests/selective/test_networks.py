@@ -130,7 +130,9 @@ def test_regions_of_a_sequential():
 @pytest.mark.model
 def test_null_pvalues_of_a_sequential_are_uniform():
     mapper, scorer = sequentials()
-    check_uniform(lambda x: selective.saliency(x, mapper, sigma=1, top=4), [1, 4, 4], 200)
+    check_uniform(
+        lambda x: selective.saliency(x, mapper, sigma=1, top=4, robust=False), [1, 4, 4], 200
+    )
     check_uniform(lambda x: selective.network_change_points(x, scorer, window=6, sigma=1), [9], 200)
 
 
