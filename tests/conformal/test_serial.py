@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import audit, conformal
-from soric.conformal.serial import is_series
+from soric.conformal.serial_checks import patterns
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]

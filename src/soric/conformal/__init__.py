@@ -6,6 +6,7 @@ from soric.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from soric.conformal.anytime import Anytime
+    from soric.conformal.certification import CertifiedSettings, learn_then_test
     from soric.conformal.classification import SetCalibration, sets
     from soric.conformal.conditional import conditional_intervals, conditional_quantile
     from soric.conformal.cv_plus import (
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from soric.conformal.ranks import effective_size, pvalues, quantile, rank
     from soric.conformal.regression import IntervalCalibration, intervals
     from soric.conformal.results import PredictionIntervals, PredictionSets
-    from soric.conformal.risk import CertifiedSettings, RiskControl, learn_then_test, risk_control
+    from soric.conformal.risk import RiskControl, risk_control
     from soric.conformal.saved import from_json, load
     from soric.conformal.selection import select
     from soric.conformal.split_intervals import QuantileRegressor, SplitRegressor

@@ -44,8 +44,12 @@ DRIFT = Assumption(
 SERIES = Assumption(
     "series",
     "The drift term is 0 if no range of errors is more than twice as common at the new point as "
-    "in the calibration, and its rows are enough for half the level. Errors that go on growing or "
-    "wandering break that.",
+    "in the calibration, and its rows are enough for half the level.",
+)
+GROWING = Assumption(
+    "growing",
+    "The drift term is 0 if the rows were sorted and the new point is drawn like them all. If they "
+    "are in time order, a later point is missed more often than the level says.",
 )
 UNIMODAL_SCORE = Assumption(
     "unimodal_score", "The score never falls as y moves away from the prediction."
@@ -86,6 +90,19 @@ INDEPENDENT_CALIBRATION = Assumption(
     "The calibration points are independent draws from the population of use.",
 )
 BINARY_LOSS = Assumption("binary_loss", "A loss with binomial p-values can only be 0 or its bound.")
+INDEPENDENT_POINTS = Assumption(
+    "independent_points",
+    "The calibration points and the normal test points are independent draws from one "
+    "distribution, and independent of the outliers.",
+)
+# What the order of the rows can contradict.
+ORDER_FREE = (
+    EXCHANGEABLE,
+    ALL_EXCHANGEABLE,
+    INDEPENDENT_CALIBRATION,
+    INDEPENDENT_CANDIDATES,
+    INDEPENDENT_POINTS,
+)
 FRESH_CALIBRATION = Assumption(
     "fresh_calibration", "That holds given all earlier batches, so no two share calibration rows."
 )

@@ -223,7 +223,6 @@ class SetCalibration:
         """
         alpha = check_alpha(alpha)
         scores, batch, seed = self.read(probabilities, groups, weights, rng)
-        batch = replace(batch, series=self.design.series)
         share = None if seed is None else 1 - stream(seed, 1).random(batch.size)
         thresholds = self._thresholds(batch, alpha, share)
         is_open = thresholds == np.inf

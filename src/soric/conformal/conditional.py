@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from soric.conformal import entries, serial
+from soric.conformal import entries
 from soric.conformal.class_scores import like_calibration
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
+from soric.conformal.serial import order_of
 from soric.conformal.weighting import SHARED
 from soric.core.arrays import Data, Floats
 from soric.core.checks import check_alpha, check_length
@@ -150,8 +151,8 @@ def conditional_intervals(
     check_length(held, "predictions", len(truth), "y")
     new, alpha = as_column(test_predictions, "test_predictions").copy(), check_alpha(alpha)
     scores = distance(truth, held)
-    series = serial.wanted(robust) and serial.is_series(scores)
-    level = serial.level(alpha, len(scores), series)
+    order = order_of(scores, robust, (truth, held))
+    level = order.level(alpha, len(scores))
     reach = conditional_quantile(scores, features, test_features, alpha=level)
     check_length(reach, "test_features", len(new), "test_predictions")
     lower, upper = new - reach, new + reach
@@ -170,4 +171,4 @@ def conditional_intervals(
         estimate=new,
         n_calibration=len(truth),
     )
-    return serial.marked(found, series)
+    return order.marked(found)

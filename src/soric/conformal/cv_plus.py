@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from soric.conformal import entries, serial
+from soric.conformal import entries
 from soric.conformal.folds import CACHED_CELLS, FOLD_OPTIONS, MODEL_CELLS, Folds, plus_limits
 from soric.conformal.linear import HeldOutFits, closed_form, refuse_frozen
 from soric.conformal.ranks import rank
@@ -15,6 +15,7 @@ from soric.conformal.refitting import Wrapper, indexable, n_rows, predictions, r
 from soric.conformal.residuals import distance, excess, mend_empty
 from soric.conformal.results import PredictionIntervals
 from soric.conformal.reuse import check_copies, copied_rows
+from soric.conformal.serial import order_of
 from soric.conformal.split_intervals import quantile_models
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.blas import one_blas_thread
@@ -44,11 +45,13 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
             fit = partial(refit, self.estimator)
             (models, held_out), whole = folds.refits(fit, predictions, X, y, self.n_jobs), fit(X, y)
         self._linear, self._whole = linear, whole
-        return self._keep(models, X, y, folds, distance(y, held_out))
+        return self._keep(models, X, y, folds, distance(y, held_out), held_out)
 
-    def _keep(self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats) -> Self:
+    def _keep(
+        self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats, guess: Floats
+    ) -> Self:
         self._copied = copied_rows(X, y) if folds.groups is None else None
-        self._series = folds.groups is None and serial.is_series(residuals)
+        self._sides = y.copy(), guess
         self._models, self._folds = models, folds
         self.folds_, self.seed_, self.residuals_ = folds.of_rows, folds.seed, residuals
         return self
@@ -86,14 +89,15 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         alpha, labels, X = check_alpha(alpha), row_labels(X), self._checked(X)
         check_copies(self._copied, X)
         n, n_folds = len(self.folds_), self._folds.count
-        series = serial.wanted(robust) and self._series
-        k, order = rank(n, alpha=serial.level(alpha, n, series)), np.argsort(self.residuals_)
+        ungrouped = self.residuals_ if self._folds.groups is None else None
+        order = order_of(ungrouped, robust, self._sides)
+        k, by_size = rank(n, alpha=order.level(alpha, n)), np.argsort(self.residuals_)
         limits = np.repeat([[-np.inf], [np.inf], [0]], n_rows(X), axis=1)
         if k > n or not n_rows(X):
             limits[2] = self._predict(X)
         else:
             cells = MODEL_CELLS if self._linear is None else CACHED_CELLS
-            ascending, folds = self.residuals_[order], self.folds_[order]
+            ascending, folds = self.residuals_[by_size], self.folds_[by_size]
             with one_blas_thread(self._linear is not None):
                 for rows in track(spans(n_rows(X), max(8, cells // n_folds)), "Predicting"):
                     block = take(X, rows) if self._linear is None else X[rows]
@@ -112,7 +116,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
             estimate=limits[2],
             n_calibration=n,
         )
-        return serial.marked(found, series)
+        return order.marked(found)
 
 
 @documented(entries.JACKKNIFE_PLUS, FOLD_OPTIONS)
@@ -239,9 +243,8 @@ class CVPlusQuantile(CVPlus):
         if len(pair) != 2:
             raise InputError("estimator", "Give one quantile regressor, or a pair (lower, upper).")
         models, band = folds.refits(partial(_fit_pair, pair), _band, X, y, self.n_jobs)
-        return self._keep(
-            models, X, y, folds, np.maximum(excess(band[:, 0], y), excess(y, band[:, 1]))
-        )
+        outside = np.maximum(excess(band[:, 0], y), excess(y, band[:, 1]))
+        return self._keep(models, X, y, folds, outside, band[:, 0])
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(np.mean([_band(pair, X).mean(axis=1) for pair in self._models], axis=0))
@@ -307,7 +310,9 @@ class JackknifeAfterBootstrap(_Plus):
         absent = np.array([np.bincount(rows, minlength=n) == 0 for rows in resamples])
         self.resamples_, self._shares = resamples, absent / np.maximum(absent.sum(axis=0), 1)
         held_out = np.einsum("bi,bi->i", self._shares, [fitted for _, fitted in fits])
-        return self._keep([model for model, _ in fits], X, truth, folds, distance(truth, held_out))
+        return self._keep(
+            [model for model, _ in fits], X, truth, folds, distance(truth, held_out), held_out
+        )
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(super()._centres(X).mean(axis=1))

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from soric.conformal import entries, serial
+from soric.conformal import entries
 from soric.conformal.class_scores import SCORES, SET_OPTIONS, ClassScore, class_scores
 from soric.conformal.folds import FOLD_OPTIONS, Folds
 from soric.conformal.linear import refuse_frozen
@@ -16,6 +16,7 @@ from soric.conformal.ranks import rank
 from soric.conformal.refitting import Wrapper, indexable, refit
 from soric.conformal.results import PredictionSets
 from soric.conformal.reuse import check_copies, copied_rows
+from soric.conformal.serial import order_of
 from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
@@ -102,7 +103,6 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         )
         scores = scorer(held_out, draws=stream(seed, 1).random(len(codes)))
         self._copied = copied_rows(X, codes) if groups is None else None
-        self._series = groups is None and serial.is_series(scores[np.arange(len(codes)), codes])
         self._models, self._folds, self._scorer = models, folds, scorer
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
@@ -139,7 +139,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
         score, n = self._scorer.keywords["score"], len(self.scores_)
-        series = serial.wanted(robust) and self._series
+        order = order_of(self.scores_ if self._folds.groups is None else None, robust)
         found = PredictionSets(
             procedure=entries.CV_PLUS_CLASSIFIER,
             guarantee=guarantee,
@@ -148,8 +148,8 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             seed=self.seed_ if seed is None else seed,
             options={"score": "custom" if callable(score) else score, "folds": self._folds.count},
             labels=row_labels(X),
-            members=milder < rank(n, alpha=serial.level(alpha, n, series)),
+            members=milder < rank(n, alpha=order.level(alpha, n)),
             classes=self.classes_.copy(),
             n_calibration=n,
         )
-        return serial.marked(found, series)
+        return order.marked(found)

@@ -10,6 +10,7 @@ from soric.conformal.ranks import positions
 from soric.conformal.regression import IntervalCalibration
 from soric.conformal.residuals import as_column
 from soric.conformal.results import PredictionIntervals
+from soric.conformal.serial import Order
 from soric.conformal.weighting import SHARED, batch_seed
 from soric.core import edges
 from soric.core.arrays import Data, Floats
@@ -23,6 +24,9 @@ from soric.core.statements import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Levels among the errors of a series, and those claimed: a tail of up to a quarter counts double.
+_SEEN, _CLAIMED = (0, 1 / 8, 7 / 8, 1), (0, 1 / 4, 3 / 4, 1)
+
 
 @documented(entries.DISTRIBUTION, SHARED)
 class PredictiveDistribution:
@@ -30,7 +34,8 @@ class PredictiveDistribution:
 
     The distribution is the prediction plus the held-out errors. Its `cdf` at the true response is
     uniform, so each quantile and interval keeps its level. Every method takes the new points'
-    `error_scale` and `groups` exactly if the calibration had them.
+    `error_scale` and `groups` exactly if the calibration had them. For a time series the tails are
+    made twice as heavy, so the outer quantiles keep their level and the `cdf` is not uniform.
 
     Args:
         predictions: The model's predictions for rows it was not fitted on.
@@ -67,6 +72,11 @@ class PredictiveDistribution:
         )
         if self.calibration.quantiles:
             raise InputError("predictions", "predictions has two columns; give one per row.")
+
+    def _in_series(self) -> bool:
+        order = self.calibration.design.order
+        order.refuse_growth()
+        return order is Order.SERIES
 
     def _errors(
         self, predictions: Data, y: Data, error_scale: Data, groups: Data
@@ -109,7 +119,7 @@ class PredictiveDistribution:
             )
             ties = np.where(np.append(ordered, np.inf)[below] == own, n_equal[below], 0)
             found[rows] = (below + found[rows] * (ties + 1)) / (len(ordered) + 1)
-        return found
+        return np.interp(found, _SEEN, _CLAIMED) if self._in_series() else found
 
     def quantile(
         self, predictions: Data, q: Data, *, error_scale: Data = None, groups: Data = None
@@ -121,6 +131,9 @@ class PredictiveDistribution:
         """
         band, batch = self.calibration.read(predictions, error_scale, groups, None, copy=False)
         levels = [check_alpha(each, "q") for each in np.ravel(q)]
+        if self._in_series():
+            levels = np.interp(levels, _CLAIMED, _SEEN).tolist()
+            batch = replace(batch, order=Order.PLAIN)
         found = np.empty((len(levels), batch.size))
         for row, level in zip(found, levels, strict=True):
             high = level >= 0.5

@@ -77,7 +77,7 @@ def class_evalues(
     scores, batch, seed = held.read(probabilities, groups, None, rng)
     columns = range(len(held.classes) if held.by_class else 1)
     n, total = np.stack([_totals(held.strata(j), batch) for j in columns], axis=-1)
-    return _evalues(np.maximum(scores, 0), n, total), n, batch, seed
+    return _evalues(np.maximum(scores, 0), n, total) / batch.order.weight, n, batch, seed
 
 
 def response_evalues(held: IntervalCalibration, band: Band, batch: Batch, y: Data) -> Floats:
@@ -85,8 +85,8 @@ def response_evalues(held: IntervalCalibration, band: Band, batch: Batch, y: Dat
     truth = as_column(y, "y")
     check_length(truth, "y", batch.size, "predictions")
     sides = band.low if band.is_point else np.column_stack([band.low, band.high])
-    scores = IntervalCalibration(sides, truth, error_scale=band.scale, score=held.score).scores
-    return _evalues(np.maximum(scores, 0), *_totals(held.tails[0], batch))
+    own = IntervalCalibration(sides, truth, error_scale=band.scale, score=held.score, robust=False)
+    return _evalues(np.maximum(own.scores, 0), *_totals(held.tails[0], batch)) / batch.order.weight
 
 
 def unwrap(calibration: Any, kind: type, inputs: Data, error_scale: Data) -> tuple[Any, Data, Data]:
@@ -195,13 +195,13 @@ def e_intervals(
     guarantee = held.design.guarantee(entries.E_INTERVALS.guarantee(level), batch)
     guarantee = guarantee.assuming(assumptions.UNIMODAL_SCORE) if held.score else guarantee
     if width is None:
-        few, notes = _too_few(n, level)
-        threshold = np.where(few, np.inf, total / np.where(few, 1, level * (n + 1) - 1))
+        few, notes = _too_few(n, own := level / batch.order.weight)
+        threshold = np.where(few, np.inf, total / np.where(few, 1, own * (n + 1) - 1))
         fields = {"guarantee": guarantee, "alpha": level, "notes": notes}
     elif held.score is None:
         spare = (check_number(width, "width", positive=True) - (band.high - band.low)) / 2
         threshold = spare if band.scale is None else spare / band.scale
-        earned = _evalues(np.maximum(threshold, 0), n, total)
+        earned = _evalues(np.maximum(threshold, 0), n, total) / batch.order.weight
         fields = _post_hoc(guarantee, np.where(threshold < 0, 0, earned))
     else:
         raise InputError("width", "width does not combine with a custom score; give alpha.")
@@ -259,7 +259,7 @@ def e_sets(
     found, n, batch, seed = class_evalues(held, probabilities, groups, rng)
     guarantee = held.guarantee(entries.E_SETS, level, batch)
     if size is None:
-        few, notes = _too_few(n, level)
+        few, notes = _too_few(n, level / batch.order.weight)
         members = few | (held.unseen & held.keep_unseen) | (found * level * (1 + TOLERANCE) < 1)
         fields = {"guarantee": guarantee, "alpha": level, "notes": notes}
     else:

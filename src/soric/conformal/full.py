@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from soric.conformal import entries, serial
+from soric.conformal import entries
 from soric.conformal.grid import Cells, adaptive_cells, fixed_cells
 from soric.conformal.linear import LinearFit, closed_form
 from soric.conformal.ranks import quantile, rank, too_few_note
@@ -16,6 +16,7 @@ from soric.conformal.refitting import Wrapper, indexable, n_rows, predictions, r
 from soric.conformal.residuals import distance
 from soric.conformal.results import PredictionIntervals
 from soric.conformal.reuse import check_copies, copied_rows
+from soric.conformal.serial import order_of
 from soric.core.arrays import Data, Floats
 from soric.core.blas import one_blas_thread
 from soric.core.checks import TOLERANCE, check_alpha, check_count
@@ -151,8 +152,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
                 self._cells = fixed_cells(grid)
             self._whole, self._template = refit(self.estimator, X, truth), clone(self.estimator)
             self._X = copy.deepcopy(X)
-        errors = truth - predictions(self._whole, X) if linear is None else linear.residuals
-        self._series = serial.is_series(np.abs(errors))
+        self._fitted = predictions(self._whole, X) if linear is None else truth - linear.residuals
         self._linear, self.y_, self._copied = linear, truth.copy(), copied_rows(X, truth)
         return self
 
@@ -173,8 +173,8 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         """
         alpha, estimate, n = check_alpha(alpha), self.predict(X), len(self.y_)
         check_copies(self._copied, indexable(X))
-        series = serial.wanted(robust) and self._series
-        level = serial.level(alpha, n, series)
+        order = order_of(np.abs(self.y_ - self._fitted), robust, (self.y_, self._fitted))
+        level = order.level(alpha, n)
         k, notes, options = rank(n, alpha=level), [], {}
         limits = np.repeat([[-np.inf], [np.inf]], len(estimate), axis=1)
         if k > n:
@@ -216,4 +216,4 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             estimate=estimate,
             n_calibration=n,
         )
-        return serial.marked(found, series)
+        return order.marked(found)

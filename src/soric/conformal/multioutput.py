@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from soric.conformal import entries, serial
+from soric.conformal import entries
 from soric.conformal.class_scores import label_array, like_calibration
 from soric.conformal.ranks import fewest_points, quantile, too_few_note
 from soric.conformal.residuals import distance
 from soric.conformal.results import PredictionIntervals, PredictionSets
+from soric.conformal.serial import order_of, order_of_losses
 from soric.conformal.weighting import SHARED, paired
 from soric.core.arrays import Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, refuse
@@ -88,8 +89,8 @@ def boxes(
     totals = errors.sum(axis=0)
     # The new point's error belongs in each total. Leaving it out only raises the other scores.
     scores = (errors / np.where(totals > 0, totals, 1)).max(axis=1)
-    series = serial.wanted(robust) and serial.is_series(scores)
-    share = quantile(scores, alpha=serial.level(alpha, len(scores), series))
+    order = order_of(scores, robust)
+    share = quantile(scores, alpha=order.level(alpha, len(scores)))
     reach = totals * share / (1 - share) if share < 1 else np.full(len(totals), np.inf)
     reach = reach * units(test_error_scale, "test_error_scale", new, "test_predictions")
     found = PredictionIntervals(
@@ -104,7 +105,7 @@ def boxes(
         outputs=tuple(range(len(totals)) if named is None else column_labels(named).tolist()),
         n_calibration=len(truth),
     )
-    return serial.marked(found, series)
+    return order.marked(found)
 
 
 def _label_scores(data: Data) -> Data:
@@ -154,14 +155,14 @@ def multilabel_sets(
     new = _matrix(_label_scores(test_probabilities), "test_probabilities", truth, named)
     n, (rows, columns) = len(_same_rows(held, "probabilities", truth, "y")), np.nonzero(truth)
     scores = held[rows, columns]
-    order = np.argsort(scores)
+    rising = np.argsort(scores)
     counts = truth.sum(axis=1)
     means = np.bincount(rows, scores, n)[counts > 0] / counts[counts > 0]
-    weight = serial.loss_weight(means[:, None], robust)
-    missed = np.cumsum(weight / counts[rows[order]])
+    order = order_of_losses(-means[:, None], robust)
+    missed = np.cumsum(order.weight / counts[rows[rising]])
     # The new point counts as one more row, with all its labels missed.
     allowed = np.searchsorted(np.append(0, missed) + 1, alpha * (n + 1) * (1 + TOLERANCE), "right")
-    threshold = float(np.concatenate([[-np.inf], scores[order], [np.inf]])[allowed])
+    threshold = float(np.concatenate([[-np.inf], scores[rising], [np.inf]])[allowed])
     found = PredictionSets(
         procedure=entries.MULTILABEL,
         guarantee=entries.MULTILABEL.guarantee(alpha),
@@ -175,4 +176,4 @@ def multilabel_sets(
         else label_array(column_labels(named).tolist()),
         n_calibration=n,
     )
-    return serial.marked(found, weight > 1, losses=True)
+    return order.marked(found)

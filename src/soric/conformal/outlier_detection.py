@@ -9,6 +9,7 @@ import numpy as np
 from soric.conformal import entries, reuse
 from soric.conformal.ranks import pvalues
 from soric.conformal.residuals import as_column
+from soric.conformal.serial import order_of
 from soric.core import steps, stepwise
 from soric.core.arrays import Data
 from soric.core.checks import TOLERANCE, check_alpha
@@ -48,7 +49,7 @@ def _detect(detector: Any, normal: Data, test: Data, rng: Seed) -> tuple[Any, An
         held_out, training = np.array_split(stream(seed).permutation(n_rows(normal)), 2)
         detector, normal = (
             seeded_clone(detector, stream(seed, 1)).fit(take(normal, training)),
-            take(normal, held_out),
+            take(normal, np.sort(held_out)),
         )
         split = f"{len(training):,} normal rows fitted the detector; {len(held_out):,} calibrate."
         notes = [Note("split", split)]
@@ -59,7 +60,13 @@ def _detect(detector: Any, normal: Data, test: Data, rng: Seed) -> tuple[Any, An
 
 @documented(entries.OUTLIERS)
 def outliers(
-    calibration: Data, test: Data, *, detector: Any = None, alpha: float = 0.1, rng: Seed = 0
+    calibration: Data,
+    test: Data,
+    *,
+    detector: Any = None,
+    alpha: float = 0.1,
+    robust: bool = True,
+    rng: Seed = 0,
 ) -> Discoveries:
     """Conformal outlier detection, which controls the false discovery rate.
 
@@ -73,6 +80,7 @@ def outliers(
             scores. A fitted one must not have seen `calibration`. An unfitted one is fitted on
             a random half of it.
         alpha: The false discovery rate.
+        robust: As in `select`, on the calibration scores.
         rng: The seed of that split.
 
     Returns:
@@ -93,17 +101,20 @@ def outliers(
             "calibration", "calibration has several columns; give one score per row, or detector=."
         )
     p = pvalues(calibration, as_floats(test, "test", allow_infinite=True))
+    order = order_of(as_floats(calibration, "calibration", allow_infinite=True), robust)
+    p = order.pvalues(p)
     n, family = len(calibration), check_family(p, missing="raise", whole=True, exact=True)
     family.labels = labels
     found: Discoveries = stepwise.discover(entries.OUTLIERS, family, steps.BH, alpha, seed=seed)
-    least = math.ceil(len(p) / (alpha * (n + 1)) * (1 - TOLERANCE))
+    lone = order.weight * len(p) / alpha * (1 - TOLERANCE)
+    least = math.ceil(lone / (n + 1))
     if least > 1 and not found.n_rejected:
         notes.append(
             Note(
                 "few_calibration_points",
-                f"With {n:,} calibration points no p-value is below 1/{n + 1:,}, so outliers can "
-                f"only be found {least:,} or more at a time. Finding a lone one needs "
-                f"{math.ceil(len(p) / alpha * (1 - TOLERANCE)) - 1:,} calibration points.",
+                f"With {n:,} calibration points no p-value is below {order.weight}/{n + 1:,}, so "
+                f"outliers can only be found {least:,} or more at a time. Finding a lone one "
+                f"needs {math.ceil(lone) - 1:,} calibration points.",
             )
         )
-    return replace(found, notes=(*found.notes, *notes), options={"n_calibration": n})
+    return order.marked(replace(found, notes=(*found.notes, *notes), options={"n_calibration": n}))

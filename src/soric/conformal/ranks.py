@@ -14,6 +14,8 @@ from soric.core.montecarlo import monte_carlo_pvalue
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
 
+LEAST_LEVEL = 1e-15  # A level that excludes nothing.
+
 
 @documented()
 def rank(n: int, *, alpha: float = 0.1) -> int:

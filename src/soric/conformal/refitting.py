@@ -60,7 +60,6 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
 
     estimator: Any
     _copied: Array | None = None  # From `reuse.copied_rows`.
-    _series = False  # Whether the training rows' errors behave as one.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,6 @@
 """Split conformal intervals from predictions alone, for a model from any framework."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -145,7 +145,7 @@ class IntervalCalibration:
                 "score must be a function score(y, predictions), and does not combine with "
                 "error_scale, quantile predictions or symmetric=False.",
             )
-        design.check_order(scores if symmetric else scores.max(axis=0), robust)
+        design.check_order(scores if symmetric else scores.max(axis=0), robust, (truth, band.low))
         seed = None if rng is None else resolve_seed(rng)
         self._keep(scores, design, not band.is_point, error_scale is not None, score, seed)
 
@@ -237,7 +237,7 @@ class IntervalCalibration:
 
         `alpha`, `randomize` and `rng` are as for `predict_interval`.
         """
-        alpha, batch = check_alpha(alpha), replace(batch, series=self.design.series)
+        alpha = check_alpha(alpha)
         seed = batch_seed(rng, self.seed, band.low) if randomize else None
         share = None if seed is None else 1 - stream(seed, 1).random(batch.size)
         thresholds = self._thresholds(batch, alpha, share)

@@ -20,6 +20,7 @@ READERS: dict[tuple[str, int], Callable[[dict[str, Any]], Calibration]] = {
     (classification.FORMAT, 2): classification.SetCalibration.from_fields,
     (time_series.FORMAT, 1): time_series.Adaptive.from_fields,
     (time_series.FORMAT, 2): time_series.Adaptive.from_fields,
+    (time_series.FORMAT, 3): time_series.Adaptive.from_fields,
 }
 
 

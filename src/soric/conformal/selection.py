@@ -58,6 +58,7 @@ def select(
     weights: Data = None,
     test_weights: Data = None,
     estimated: bool = False,
+    robust: bool = True,
     rng: Seed = None,
 ) -> Discoveries:
     """Conformal selection: the candidates whose outcome exceeds a value, at a false discovery rate.
@@ -72,6 +73,8 @@ def select(
         above: The value that an outcome must exceed, or one per calibration row.
         test_above: Each candidate's own value, if `above` differs by row.
         alpha: The expected share of the selected whose outcome is at most `above`.
+        robust: Where the errors along the rows behave as a time series, double the p-values to
+            allow for drift, or decline if it grows or wanders. False ignores the rows' order.
         rng: With `weights`, the seed of the one draw that prunes the selection.
 
     Returns:
@@ -95,17 +98,18 @@ def select(
         raise InputError(
             "test_above", f"Give {option('test_above')} exactly if above has a value per row."
         )
+    design = Design(None, n, None, weights, None, estimated)
+    design.check_order(np.abs(truth / 2 - held / 2), robust, (truth, held))
     if cutoffs.ndim:
         held, new = (
             held - cutoffs,
             new - _cutoffs(test_above, "test_above", len(new), "test_predictions"),
         )
-    design = Design(None, n, None, weights, None, estimated)
     batch = design.batch(None, "test_predictions", new.shape, None, test_weights)
     # A row that does exceed its value speaks against no candidate.
     short = truth <= cutoffs
     if design.weights is None or batch.weights is None:
-        p = RankedScores(np.where(short, held, -np.inf)).pvalues(new)
+        p = design.order.pvalues(RankedScores(np.where(short, held, -np.inf)).pvalues(new))
     else:
         masses = np.append(design.weights[short], design.weights[~short].sum())
         ranked = RankedScores(np.append(held[short], -np.inf), masses)
@@ -118,7 +122,10 @@ def select(
     found: Discoveries = stepwise.discover(entries.SELECT, family, steps.BH, alpha)
     options = {"above": "per row" if cutoffs.ndim else float(cutoffs), "n_calibration": n}
     found = replace(
-        found, options=options | design.options(), notes=tuple(design.notes(batch, alpha, 0))
+        found,
+        guarantee=design.order.guarantee(found.guarantee),
+        options=options | design.options(),
+        notes=tuple(design.notes(batch, alpha, 0)),
     )
     if design.shifted:
         seed = resolve_seed(rng)
@@ -132,8 +139,8 @@ def select(
         return replace(
             found, guarantee=guarantee, rejected=rejected, adjusted_source=None, seed=seed
         )
-    least = math.ceil(len(new) / (alpha * (n + 1)) * (1 - TOLERANCE))
+    least = math.ceil(design.order.weight * len(new) / (alpha * (n + 1)) * (1 - TOLERANCE))
     if least > 1 and not found.n_rejected:
         few = f"With {n:,} calibration points, {least:,} or more must be selected, or none."
-        return replace(found, notes=(Note("few_calibration_points", few),))
+        return replace(found, notes=(*found.notes, Note("few_calibration_points", few)))
     return found

@@ -7,6 +7,7 @@ from soric.conformal.assumptions import (
     HELD_OUT,
     INDEPENDENT_CALIBRATION,
     INDEPENDENT_CANDIDATES,
+    INDEPENDENT_POINTS,
 )
 from soric.conformal.declaring import (
     WITH_TEST_ROWS,
@@ -26,11 +27,7 @@ OUTLIERS = Procedure(
     purpose="Flag anomalies with any detector, with few false alarms among those flagged.",
     error_rate="FDR",
     assumptions=(
-        Assumption(
-            "independent_points",
-            "The calibration points and the normal test points are independent draws from one "
-            "distribution, and independent of the outliers.",
-        ),
+        INDEPENDENT_POINTS,
         Assumption(
             "held_out_detector", "The detector was chosen without the calibration and test points."
         ),
@@ -148,8 +145,8 @@ ADAPTIVE = Procedure(
     assumptions=(
         Assumption(
             "long_run",
-            "Coverage is the share of all times so far, not a promise for any one time; its "
-            "shortfall shrinks as 1 / time.",
+            "Coverage is the share of all times so far, not a promise for any one time. A "
+            "sudden change brings a burst of misses, and the shortfall then shrinks as 1 / time.",
         ),
         Assumption("bounded_errors", "The errors may follow any pattern, but stay bounded."),
         Assumption("out_of_sample", "Each prediction was made before its outcome was seen."),

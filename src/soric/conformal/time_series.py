@@ -10,7 +10,7 @@ from soric import storage
 from soric.atomic import StrPath
 from soric.conformal import entries
 from soric.conformal.results import PredictionIntervals
-from soric.conformal.tracking import MOST_EVIDENCE, WARM_UP, Tracker, default_step
+from soric.conformal.tracking import MOST_EVIDENCE, WARM_UP, Tracker, default_step, first_level
 from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, check_number
 from soric.core.display import counted
@@ -103,12 +103,6 @@ class Adaptive(Stateful):
         recenter = bool(check_choice(recenter, "recenter", (False, True)))
         self._options = {"method": method, "delay": delay, "step": step, "recenter": recenter}
         self.n_times = self._n_outcomes = 0
-        # Both start on the wide side: tracking at the quantile of exponential scores.
-        level = (
-            math.log(max(-math.log(self.alpha), 1.5 * (1 - self.alpha)))
-            if method == "tracking"
-            else 1 - self.alpha / 2
-        )
         self._trackers = [
             Tracker(
                 method,
@@ -116,7 +110,7 @@ class Adaptive(Stateful):
                 step or default_step(method, self.alpha, lag),
                 lag,
                 recenter,
-                level,
+                first_level(method, self.alpha),
             )
             for lag in range(delay, delay + horizons)
         ]
@@ -227,7 +221,7 @@ class Adaptive(Stateful):
         counts = {"n_times": self.n_times, "n_outcomes": self._n_outcomes}
         trackers = [{name: getattr(each, name) for name in _STORED} for each in self._trackers]
         fields = {"alpha": self.alpha, **self._options, **counts, "horizons": trackers}
-        return storage.dumps(FORMAT, 2, fields)
+        return storage.dumps(FORMAT, 3, fields)
 
     def save(self, path: StrPath) -> None:
         """Write `to_json()` to the file `path`, which `conformal.load` reads."""
@@ -248,6 +242,7 @@ class Adaptive(Stateful):
             # Version 1 had the steady scale alone, and goes on from it.
             steady = {"quick": stored["scale"], "growth": 0, "evidence": -MOST_EVIDENCE}
             values = stored | steady if fields["version"] == 1 else stored
+            values = values | {"caution": 0} if fields["version"] < 3 else values
             for name, read in _STORED.items():
                 setattr(tracker, name, read(values[name], name))
             n_known = tracker.first + len(tracker.errors)
@@ -271,7 +266,7 @@ def _numbers(stored: Any, name: str) -> list[float]:
 
 
 _STORED: dict[str, Any] = {
-    **dict.fromkeys(("level", "scale", "quick", "growth", "evidence"), check_number),
+    **dict.fromkeys(("level", "caution", "scale", "quick", "growth", "evidence"), check_number),
     **dict.fromkeys(("n_scores", "n_learned", "first"), partial(check_count, least=0)),
     **dict.fromkeys(("errors", "waiting", "centres", "radii", "scores"), _numbers),
 }
@@ -291,7 +286,8 @@ def adaptive(
     """Adaptive conformal intervals for a time series, each from earlier rows alone.
 
     A miss widens the next intervals and a hit narrows them, so the long-run coverage is
-    1 - `alpha` under any drift. They are finite once ten outcomes are known.
+    1 - `alpha` under any drift. Misses beyond `alpha` of the times so far widen them further, which
+    keeps the level on short series. They are finite once ten outcomes are known.
 
     Args:
         predictions: Out-of-sample forecasts, oldest first. For several horizons, row t holds those

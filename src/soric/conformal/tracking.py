@@ -7,6 +7,9 @@ misses exceeds alpha by at most a constant over step x time, whatever the series
 That constant is how far the level must rise, so tracking keeps it small with a scale that does not
 lag. A steady and a quick one compete by their likelihood; the quick one follows growth as well, as
 in Holt's smoothing. It plays the scorecaster's part in Angelopoulos, Candès and Tibshirani (2023).
+
+A short series has no time to repay that constant. So while the misses exceed their budget, alpha x
+time less a small reserve, the radius is also raised by the excess per time, which fades to nothing.
 """
 
 import math
@@ -26,6 +29,8 @@ _SCALE_RATE, _QUICK_RATE, _GROWTH_RATE = 0.01, 0.1, 0.04
 # The log odds of the quick scale: how they fade, their limit, and where both scales count alike.
 _FADING, MOST_EVIDENCE, _EVEN = 0.98, 9.0, 4.0
 _OUTLIER = 10  # A lone score counts for at most this many scales.
+CAUTION, _RESERVE = 70.0, 0.5  # At first, one miss too many per 70 times doubles the radius.
+_SHORT = 500  # Outcomes after which the level alone steers.
 _LEAST_LEVEL = -3.0  # A long run of exact predictions must not store up misses for later.
 # The regressors: the last few errors, and the mean of the recent ones.
 _REGRESSORS = np.column_stack(
@@ -39,6 +44,13 @@ def default_step(method: str, alpha: float, lag: int) -> float:
     return (0.015 / spread if method == "tracking" else spread / 60) / math.sqrt(1 + lag / 10)
 
 
+def first_level(method: str, alpha: float) -> float:
+    """Both start on the wide side: tracking at the quantile of exponential scores."""
+    if method == "tracking":
+        return math.log(max(-math.log(alpha), 1.5 * (1 - alpha)))
+    return 1 - alpha / 2
+
+
 @dataclass
 class Tracker:
     """The state of one horizon, with forecasts counted from 0 in the order of their issue.
@@ -46,6 +58,7 @@ class Tracker:
     Attributes:
         lag: Forecast t may use the errors of those before t - lag.
         level: For tracking, the log of radius over scale; for ACI, the quantile's level.
+        caution: How much misses beyond their budget widen the radius.
         scale: A running mean of the scores, or for ACI the largest.
         quick: For tracking, the forecast of the next score from the last few.
         growth: Its relative rise per time.
@@ -66,6 +79,7 @@ class Tracker:
     lag: int
     recenter: bool
     level: float
+    caution: float = CAUTION
     scale: float = 0.0
     quick: float = 0.0
     growth: float = 0.0
@@ -152,6 +166,7 @@ class Tracker:
         alpha, step, tracking = self.alpha, self.step, self.method == "tracking"
         quick, growth, evidence = self.quick, self.growth, self.evidence
         ordered, ahead = sorted(self.scores), min(self.lag, 1 / _QUICK_RATE)
+        spent = first_level(self.method, alpha) - _RESERVE * step  # The level with no budget left.
         for count in known:
             while done < count:
                 score, radius = abs(errors[done] - centres[done]), radii[done]
@@ -186,11 +201,15 @@ class Tracker:
                         del ordered[bisect_left(ordered, self.scores.pop(0))]
             if n < WARM_UP:
                 radii.append(math.inf)
-            elif tracking:
+                continue
+            if tracking:
                 beyond = (quick * (1 + growth * ahead) - scale) / (1 + math.exp(_EVEN - evidence))
-                radii.append((scale + beyond) * math.exp(level))
+                radius = (scale + beyond) * math.exp(level)
             else:
-                radii.append(self._quantile(ordered, level, scale))
+                radius = self._quantile(ordered, level, scale)
+            if n < _SHORT and level > spent:
+                radius *= 1 + self.caution * (level - spent) / step * (1 / n - 1 / _SHORT)
+            radii.append(radius)
         self.level, self.scale, self.n_scores = level, scale, n
         self.quick, self.growth, self.evidence = quick, growth, evidence
         return done

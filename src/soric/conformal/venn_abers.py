@@ -14,6 +14,7 @@ from soric.conformal.class_scores import (
 )
 from soric.conformal.ranks import positions
 from soric.conformal.results import PredictionSets
+from soric.conformal.serial import order_of
 from soric.core import edges
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice
@@ -81,6 +82,8 @@ class VennAbers:
         probabilities: Rows by classes, for rows that the model was not fitted on. For two classes,
             also one score of any kind per row, which rises with the chance of the later class.
         y: The true classes of those rows.
+        robust: Where the errors along the rows behave as a time series, widen the bounds to half
+            and twice the odds, or decline if it grows or wanders. False ignores the rows' order.
 
     Attributes:
         classes: The class of each column of the answers.
@@ -93,7 +96,9 @@ class VennAbers:
         ([0.9], [1.0])
     """
 
-    def __init__(self, probabilities: Data, y: Data, *, classes: Data = None) -> None:
+    def __init__(
+        self, probabilities: Data, y: Data, *, classes: Data = None, robust: bool = True
+    ) -> None:
         aligned(probabilities=probabilities, y=y)
         self._names = column_labels(probabilities)
         if np.shape(probabilities)[1:] in ((), (1,)):
@@ -113,9 +118,17 @@ class VennAbers:
         # With two classes, the fits of one give those of the other.
         columns = range(len(known)) if len(known) > 2 else [1]
         self._fits = {j: _OneClass(values[:, j], truth == j) for j in columns}
+        self._order = order_of(-values[np.arange(len(truth)), truth], robust)
 
     def bounds(self, probabilities: Data) -> tuple[Floats, Floats]:
         """The lower and upper probability at new `probabilities`, as rows by classes."""
+        self._order.refuse_growth()
+        (lower, upper), odds = self._fitted(probabilities), self._order.weight
+        if odds == 1:
+            return lower, upper
+        return lower / (lower + odds * (1 - lower)), odds * upper / (odds * upper + 1 - upper)
+
+    def _fitted(self, probabilities: Data) -> tuple[Floats, Floats]:
         width = len(self.classes)
         if width == 2 and np.shape(probabilities)[1:] in ((), (1,)):
             columns = {1: as_floats(probabilities, "probabilities")}
@@ -132,7 +145,7 @@ class VennAbers:
 
     def predict_proba(self, probabilities: Data) -> Floats:
         """One probability per class for new `probabilities`, by minimax log loss."""
-        lower, upper = self.bounds(probabilities)
+        lower, upper = self._fitted(probabilities)
         merged = upper / (1 - lower + upper)
         return np.asarray(merged / merged.sum(axis=1, keepdims=True))
 
@@ -142,16 +155,18 @@ class VennAbers:
         With K > 2 classes the cut is `alpha` / K. Calibration then bounds the misses by `alpha`.
         """
         alpha, width = check_alpha(alpha), len(self.classes)
-        cut = alpha / width if width > 2 or alpha >= 0.5 else alpha
-        return PredictionSets(
+        level = self._order.level(alpha, self._n)
+        cut = level / width if width > 2 or alpha >= 0.5 else level
+        found = PredictionSets(
             procedure=entries.VENN_ABERS,
             guarantee=entries.VENN_ABERS.guarantee(alpha),
             alpha=alpha,
             labels=row_labels(probabilities),
-            members=self.bounds(probabilities)[1] > cut * (1 + TOLERANCE),
+            members=self._fitted(probabilities)[1] > cut * (1 + TOLERANCE),
             classes=self.classes.copy(),
             n_calibration=self._n,
         )
+        return self._order.marked(found)
 
     def plot(self, label: Any = None, **options: Any) -> "Figure":
         """Draw the bounds against the score, for the class `label`; by default the last.

@@ -7,8 +7,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from soric.conformal import assumptions, serial
+from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
+from soric.conformal.serial import Order, order_of
+from soric.conformal.serial_checks import Sides
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
@@ -42,7 +44,7 @@ SHARED = {
     "drift": "Fixed weights in [0, 1], or one decay rate for rows given oldest first. Coverage\n"
     "then falls by an unknown drift term; `adaptive` holds its level on a time series.",
     "robust": "Where the errors along the rows behave as a time series, allow for drift by\n"
-    "calibrating at alpha / 2. False always gives the plain quantile.",
+    "calibrating at alpha / 2, or decline if it grows or wanders. False ignores the rows' order.",
     "error_scale": "A positive estimate of each row's error size, which normalises its score.",
     "test_error_scale": "The same for each new point.",
     "symmetric": "False calibrates each tail by itself, at alpha / 2.",
@@ -89,13 +91,13 @@ def batch_seed(rng: Seed, calibration_seed: int | None, values: Floats) -> int:
 
 @dataclass(frozen=True)
 class Batch:
-    """The groups and weights of `size` new points, and whether they continue a `series`."""
+    """The groups and weights of `size` new points, and the calibration rows' `order`."""
 
     size: int
     rows: Rows
     weights: Floats | None
     estimated: bool
-    series: bool = False
+    order: Order
 
     def thresholds(
         self, strata: Strata, alpha: float, share: Floats | None = None, column: int = 0
@@ -106,16 +108,14 @@ class Batch:
             weights = weights[:, column]
         if None in self.rows:
             return strata[None].threshold(
-                serial.level(alpha, len(strata[None]), self.series), weights, share
+                self.order.level(alpha, len(strata[None])), weights, share
             )
         found = np.empty(self.size)
         for label, rows in self.rows.items():
             own = None if weights is None else weights[rows]
             drawn = None if share is None else share[rows]
             ranked = strata.get(label, _NO_SCORES)
-            found[rows] = ranked.threshold(
-                serial.level(alpha, len(ranked), self.series), own, drawn
-            )
+            found[rows] = ranked.threshold(self.order.level(alpha, len(ranked)), own, drawn)
         return found
 
 
@@ -150,13 +150,13 @@ class Design:
             fixed = given if given.ndim else given ** np.arange(size, 0, -1)
             self.weights, self.weighting = as_weights(fixed, (size,), "drift").copy(), "drift"
         self.effective_size = None if self.weights is None else effective_size(self.weights)
-        self.series = False
+        self.order = Order.PLAIN
 
-    def check_order(self, scores: Floats, robust: bool) -> None:
-        """See if the largest group's `scores` are a series, unless weights say how rows differ."""
-        if serial.wanted(robust) and self.weights is None:
-            largest = max((scores[rows] for rows in self.rows.values()), key=len)
-            self.series = serial.is_series(largest)
+    def check_order(self, scores: Floats, robust: bool, sides: Sides | None = None) -> None:
+        """Read the order of the largest group's `scores`, unless weights say how rows differ."""
+        rows = max(self.rows.values(), key=len) if self.grouped else slice(None)
+        own = None if sides is None else (sides[0][rows], sides[1][rows])
+        self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
 
     @property
     def shifted(self) -> bool:
@@ -188,7 +188,8 @@ class Design:
                 )
             refuse(own < 0, own, "weights", "weights cannot be negative.")
         estimated = self.weighting == "estimated" or isinstance(weights, EstimatedRatios)
-        return Batch(shape[0], rows_by_group(groups, like, name, shape[0]), own, estimated)
+        rows = rows_by_group(groups, like, name, shape[0])
+        return Batch(shape[0], rows, own, estimated, self.order)
 
     def guarantee(self, base: Guarantee, batch: Batch) -> Guarantee:
         """`base`, a guarantee under exchangeability, as these groups and weights change it."""
@@ -198,8 +199,7 @@ class Design:
             found = found.replacing(assumptions.EXCHANGEABLE, setting)
         if self.grouped:
             found = found.replacing(assumptions.MARGINAL, assumptions.WITHIN_GROUPS)
-        if batch.series:
-            found = serial.guarantee(found)
+        found = self.order.guarantee(found)
         if self.weighting == "drift":
             found = assumptions.with_drift_term(found)
         if batch.estimated:
@@ -208,7 +208,7 @@ class Design:
 
     def notes(self, batch: Batch, alpha: float, n_open: int, tails: int = 1) -> list[Note]:
         """What the weights are worth, and why `n_open` answers exclude nothing."""
-        notes = [serial.note()] if batch.series else []
+        notes = [*self.order.notes()]
         if self.effective_size is not None:
             notes.append(
                 Note(
@@ -264,7 +264,8 @@ class Design:
             "groups": storable(groups.tolist(), "group") if self.grouped else None,
             "weighting": self.weighting,
             "weights": self.weights,
-            "series": self.series,
+            "series": self.order is Order.SERIES,
+            "growing": self.order is Order.GROWING,
         }
 
     @classmethod
@@ -278,7 +279,9 @@ class Design:
         ratios, drift = (None, fields["weights"]) if kind == "drift" else (fields["weights"], None)
         design = cls(None, size, fields["groups"], ratios, drift, kind == "estimated")
         if fields["version"] > 1:
-            design.series = check_choice(fields["series"], "series", (False, True))
+            for order in (Order.GROWING, Order.SERIES):
+                if check_choice(fields.get(order.value, False), order.value, (False, True)):
+                    design.order = order
         return design
 
 

@@ -1,0 +1,131 @@
+"""Patterns in the ranks of calibration scores along their rows.
+
+Rows that are sorted, or in large groups, are as like their next neighbour as the few after it.
+Rows in small groups are unrelated to those further off, and a random split leaves no cycle.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from soric.core.arrays import Floats
+from soric.core.ranking import mid_ranks
+
+Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
+
+LAST = slice(-4096, None)  # The rows that are read.
+_FEWEST_ROWS, _FEWEST_CHANGES = 60, 20
+_NEAR, _FAR = (2, 3, 4), range(14, 29)  # Lags. The far ones take in whole weeks and days.
+_CLEAR = 2.3  # For each of two z-scores, which exchangeable scores pass independently.
+_CYCLE, _SURE = 3.0, 3.7  # For the best of many lags, and for a z-score that decides alone.
+_SMALL_GROUP = 6  # Groups with more rows on average have some that reach the far lags.
+_WALK = 1.3  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
+_TREND = 0.25  # The ranks' correlation with the row number.
+_STRETCHES, _WANDER = 8, 0.2  # The share of the ranks' variance that lies between the stretches.
+
+
+class Patterns(NamedTuple):
+    """Whether scores are a series, rise along the rows, and are a series whose level moves."""
+
+    series: bool = False
+    grows: bool = False
+    drifts: bool = False
+
+
+class _Ranks:
+    """Centred ranks in the order of their rows."""
+
+    def __init__(self, values: Floats) -> None:
+        self.n, self.ranks = len(values), mid_ranks(values) - 0.5
+        self.variance = float(self.ranks @ self.ranks) / self.n
+        self.moves = {lag: self._moves(lag) for lag in (1, *_NEAR)}
+        self.step, *near = (np.abs(each).sum() / len(each) for each in self.moves.values())
+        self.rise = sum(near) / len(near) - self.step
+        # Whether neighbours are closer than rows a few apart.
+        self.dependent = bool(self.rise > _CLEAR * math.sqrt(0.55 / self.n) * self.step)
+
+    def _moves(self, lag: int) -> Floats:
+        return self.ranks[lag:] - self.ranks[:-lag]
+
+    def noisy(self, sparse: bool) -> bool:
+        """Noise turns at two rows in three, a random walk at one in two, a typed pattern seldom."""
+        changes = self.moves[1][self.moves[1] != 0] if sparse else self.moves[1]
+        turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
+        return bool(3 * turns > max(len(changes), _FEWEST_CHANGES))
+
+    def walks(self) -> bool:
+        """Whether typical differences grow with the lag. A trend's second ones do not."""
+        bends = {lag: each[lag:] - each[:-lag] for lag, each in self.moves.items()}
+        sizes = ([np.median(np.abs(d)) for d in each.values()] for each in (self.moves, bends))
+        return all(sum(near) / len(near) > _WALK * step for step, *near in sizes)
+
+    def reaches_far(self, sparse: bool) -> bool:
+        """Whether the dependence goes beyond what groups of rows would give."""
+        # Unrelated ranks lie 1 / 3 apart. In groups of mean size m, the rise is 2 / m of the way.
+        apart = 4 * self.variance if sparse else 1 / 3
+        if self.rise < (apart - self.step) * 2 / _SMALL_GROUP:
+            return self.walks()
+        near, far = (
+            np.array([self.ranks[lag:] @ self.ranks[:-lag] for lag in lags]) / self.n
+            for lags in ((1, *_NEAR), _FAR)
+        )
+        # Bartlett's standard error, if the dependence ended after the near lags.
+        se = (self.variance + 2 * near.clip(0).sum()) / math.sqrt(self.n * len(_FAR))
+        return bool(far.mean() > _CLEAR * se)
+
+    def cycles(self) -> bool:
+        """Whether rows some lag apart, such as a week, are closer than at the lags on each side."""
+        squares = [self._moves(lag) ** 2 for lag in range(2, _FAR[-1] + 3)]
+        means = np.array([each.mean() for each in squares])
+        pairs = (means[1:] + means[:-1]) / 2
+        se = np.mean([each.std() for each in squares]) / math.sqrt(self.n)
+        return bool((np.minimum(pairs[:-3], pairs[3:]) - means[2:-2]).max() > _CYCLE * se)
+
+    def grows(self) -> bool:
+        """Whether the ranks rise with the row number, clearly and by enough to matter."""
+        trend = self.ranks @ np.arange(self.n) * math.sqrt(12 / self.variance) / self.n**2
+        return bool(trend > max(_TREND, _SURE / math.sqrt(self.n)))
+
+    def wanders(self) -> bool:
+        """Whether long stretches of rows differ much in their mean rank."""
+        between = np.mean([each.mean() ** 2 for each in np.array_split(self.ranks, _STRETCHES)])
+        return bool(between > self.variance * max(_WANDER, _SURE * _STRETCHES / self.n))
+
+
+def _has_order(values: Floats, z: float) -> bool:
+    """A quick screen: neighbours share a side of the median, or the later half lies above it."""
+    n = len(values)
+    high = values > np.partition(values, n // 2)[n // 2]
+    share = np.count_nonzero(high) / n
+    spread = share * (1 - share)
+    return bool(
+        np.count_nonzero(high[1:] != high[:-1]) < 2 * spread * (n - z * math.sqrt(n))
+        or np.count_nonzero(high[n // 2 :]) - share * n / 2 > _CLEAR * math.sqrt(spread * n / 4)
+    )
+
+
+def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -> Patterns:
+    """The patterns in the last `scores`. `sparse` allows for ties among most, as of losses at 0.
+
+    `sides` give the errors their signs, which show dependence better, and the responses, whose
+    cycle a good model takes out of its errors.
+    """
+    scores = scores[LAST]
+    # Halves cannot overflow, and rank alike.
+    signed = None if sides is None else sides[0][LAST] / 2 - sides[1][LAST] / 2
+    if len(scores) < _FEWEST_ROWS:
+        return Patterns()
+    # Most calls end here, unranked.
+    if not (_has_order(scores, 1) or (signed is not None and _has_order(signed, _CLEAR))):
+        return Patterns()
+    sizes = _Ranks(scores)
+    if not sizes.noisy(sparse):
+        return Patterns()
+    errors = sizes if signed is None else _Ranks(signed)
+    series = sizes.dependent and sizes.reaches_far(sparse)
+    if errors.dependent and not series:
+        series = errors.cycles() or (sides is not None and _Ranks(sides[0][LAST]).cycles())
+    grows = sizes.grows()
+    drifts = (grows or sizes.wanders()) and (series or (errors.dependent and errors.walks()))
+    return Patterns(series, grows, drifts)
