@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
-from soric import Declined, InputError, conformal
+from soric import Declined, InputError, audit, conformal
 from soric.conformal import Anytime, IntervalCalibration, SetCalibration
 
 
@@ -132,5 +132,5 @@ def test_sets_are_split_conformal_at_the_level_spent(options):
 
 
 def test_a_series_shows_in_the_headline():
-    errors = np.random.default_rng(0).standard_normal(1000).cumsum()
+    errors = audit.scenarios["daily_errors"].sample(np.random.default_rng(0)).args[1]
     assert "drift term" in str(Anytime().predict_interval(held(errors), [0]).guarantee)

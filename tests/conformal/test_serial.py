@@ -4,15 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from soric import audit, conformal
+from soric import Declined, audit, conformal
 from soric.conformal.serial_checks import patterns
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]
 ZERO, ERRORS, _ = DAILY.sample(np.random.default_rng(0)).args
 ROWS = np.arange(1000)
+
+
+def is_series(scores, sparse=False):
+    found = patterns(scores, sparse=sparse)
+    return found.series or found.drifts
 
 
 def sorted_by_y(rng):
@@ -160,12 +166,105 @@ def test_wandering_errors_are_a_series():
     assert all(map(is_series, np.abs(walks)))
 
 
-def test_the_level_holds_on_daily_errors_only_by_default():
-    for robust in (True, False):
-        found = audit.simulate(
-            "conformal.intervals", DAILY, alpha=0.1, n_reps=60, rng=0, robust=robust
-        )
-        assert found.holds == robust
+@pytest.mark.parametrize(
+    ("name", "scenario", "power", "reps"),
+    [
+        ("intervals", "daily_errors", 0.95, 60),
+        ("intervals", "wandering_errors", 0, 60),
+        ("outliers", "daily_anomalies", 0.95, 60),
+        ("select", "daily_candidates", 0.05, 400),
+    ],
+)
+def test_the_level_holds_on_a_series_only_by_default(name, scenario, power, reps):
+    found, plain = (
+        audit.simulate(f"conformal.{name}", scenario, alpha=0.1, n_reps=reps, rng=0, robust=robust)
+        for robust in (True, False)
+    )
+    assert found.holds
+    assert not plain.holds
+    assert found.power >= power
+
+
+def test_a_cycle_in_the_responses_shows_the_series_that_training_errors_hide():
+    misses = []
+    for seed in range(40):
+        drawn = audit.scenarios["weekly_regression"].sample(np.random.default_rng(seed))
+        model, past, y, new = drawn.args
+        model = conformal.FullRegressor(model).fit(past, y)
+        both = (model.predict_interval(new[:70], robust=robust) for robust in (True, False))
+        misses.append([np.mean(abs(drawn.truth[:70] - f.estimate) > f.width / 2) for f in both])
+    found, plain = np.mean(misses, axis=0)
+    assert 0.06 < found < 0.11 < 0.13 < plain  # The standard errors are below 0.01.
+
+
+WALK = audit.scenarios["wandering_errors"].sample(np.random.default_rng(0)).args[1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda **o: conformal.intervals(ZERO, WALK, [0], **o),
+        lambda **o: conformal.CVPlus(Ridge()).fit(X, WALK).predict_interval(X[:1], **o),
+        lambda **o: conformal.select(ZERO, WALK, [0], above=0, **o),
+        lambda **o: conformal.outliers(WALK, [0], **o),
+        lambda **o: conformal.risk_control(np.abs(WALK)[:, None] / 1000, **o),
+        lambda **o: conformal.VennAbers(np.abs(WALK), ROWS > 0, **o).predict_set([0]),
+    ],
+)
+def test_wandering_errors_are_declined_with_both_ways_on(call):
+    with pytest.raises(Declined, match=r"adaptive.*shuffle.*robust=False"):
+        call()
+    assert "drift" not in str(call(robust=False).guarantee)
+
+
+def test_growth_that_sorting_could_explain_keeps_its_width_and_states_the_drift():
+    errors = np.random.default_rng(0).normal(size=1000) * ROWS
+    held = conformal.from_json(conformal.IntervalCalibration(ZERO, errors).to_json())
+    found = held.predict_interval([0])
+    assert found.upper[0] == conformal.quantile(np.abs(errors))
+    assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
+    assert [note.key for note in found.notes] == ["growing"]
+    with pytest.raises(Declined, match="grow along the rows"):
+        conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
+
+
+def test_a_random_split_leaves_no_cycle():
+    drawn = audit.scenarios["weekly_regression"].sample(np.random.default_rng(0))
+    centre, y = -5 * drawn.args[1][:, 0], drawn.args[2]
+    errors = np.random.default_rng(0).normal(size=125).repeat(4) + (y - centre) / 3
+    halves = np.random.default_rng(1).random((50, 500)) < 0.4
+    found = (patterns(abs(errors[h]), ((centre + errors)[h], centre[h])).series for h in halves)
+    assert sum(found) <= 2
+
+
+def test_the_tails_of_a_distribution_count_double_in_a_series():
+    found, plain = (
+        conformal.PredictiveDistribution(ZERO, ERRORS, robust=robust) for robust in (True, False)
+    )
+    limits = found.quantile([0], [0.05, 0.5, 0.95])
+    np.testing.assert_array_equal(limits, plain.quantile([0], [0.025, 0.5, 0.975]))
+    assert found.predict_interval([0]).upper[0] == limits[0, 2]
+    np.testing.assert_allclose(found.cdf([0] * 3, limits[0], rng=0), [0.05, 0.5, 0.95], atol=0.004)
+
+
+def test_venn_abers_allows_twice_the_odds_in_a_series():
+    y = X[:, 0] > 0
+    scores = np.where(y, 1, -1) * (2 - np.abs(ERRORS))
+    found, plain = (conformal.VennAbers(scores, y, robust=robust) for robust in (True, False))
+    new = np.linspace(-1, 1, 9)
+    wide, narrow = (logit(each.bounds(new)) for each in (found, plain))
+    np.testing.assert_allclose(wide - narrow, np.log([0.5, 2])[:, None, None] * np.ones((9, 2)))
+    np.testing.assert_array_equal(found.predict_proba(new), plain.predict_proba(new))
+    assert found.predict_set(new).to_lists() == plain.predict_set(new, alpha=0.05).to_lists()
+
+
+def test_evalues_are_halved_in_a_series():
+    held, plain = (conformal.IntervalCalibration(ZERO, ERRORS, robust=r) for r in (True, False))
+    found = conformal.e_intervals(held, [0])
+    assert found.upper[0] == conformal.e_intervals(plain, [0], alpha=0.05).upper[0]
+    assert "drift term" in str(found.guarantee)
+    earned = conformal.e_intervals(held, [0], width=found.width[0])
+    assert earned.levels[0] == pytest.approx(0.1)
 
 
 def test_the_command_can_ignore_the_order(tmp_path):

@@ -22,7 +22,7 @@ ZERO = np.zeros(4000)
 
 def literal_radii(scores, method, step, delay):
     level, scale, radii = math.log(math.log(10)) if method == "tracking" else 0.95, 0, []
-    quick, growth, odds = 0, 0, 0
+    quick, growth, odds, over = 0, 0, 0, 0
     for t in range(len(scores)):
         n = max(0, t - delay)
         if n > 10:
@@ -33,7 +33,8 @@ def literal_radii(scores, method, step, delay):
         elif n:
             quick = scores[:n].mean()
         if n:
-            level += step * ((scores[n - 1] > radii[n - 1]) - 0.1) * np.isfinite(radii[n - 1])
+            excess = ((scores[n - 1] > radii[n - 1]) - 0.1) * np.isfinite(radii[n - 1])
+            level, over = level + step * excess, over + excess
             scale += (scores[n - 1] - scale) * max(0.01, 1 / n)
         if n < 10:
             radii.append(np.inf)
@@ -44,6 +45,7 @@ def literal_radii(scores, method, step, delay):
             radii.append(scores[:n].max() * math.exp((level - n / (n + 1)) / 0.1))
         else:
             radii.append(conformal.quantile(scores[max(0, n - 512) : n], alpha=1 - level))
+        radii[-1] *= 1 + 70 * max(over + 0.5, 0) * max(1 / max(n, 1) - 1 / 500, 0)
     return np.array(radii)
 
 
@@ -81,6 +83,24 @@ def test_growing_noise_is_covered_within_300_times(factor):
     series = NOISE[:3900].reshape(-1, 300) * np.geomspace(1, factor, 300)
     covered = [adaptive(ZERO[:300], y).realised_coverage for y in series]
     assert np.mean(covered) == pytest.approx(0.9, abs=0.012)  # The steady scale alone gives 0.86.
+
+
+@pytest.mark.parametrize("factor", [10, 1000])
+def test_growing_noise_is_covered_within_100_times_only_with_the_budget(factor):
+    noise = np.random.default_rng(1).standard_normal((100, 100))
+    fresh = Adaptive().to_json()
+    lax = fresh.replace('"version": 3', '"version": 2')
+    with_budget, without = (
+        np.mean(
+            [
+                conformal.from_json(state).run(ZERO[:100], y).realised_coverage
+                for y in noise * np.geomspace(1, factor, 100)
+            ]
+        )
+        for state in (fresh, lax)
+    )
+    # The standard errors are below 0.003. Past 0.92 the intervals would be wider than needed.
+    assert 0.92 > with_budget > 0.895 > 0.885 > without
 
 
 def test_a_fixed_width_fails_where_tracking_holds():
@@ -159,8 +179,10 @@ def test_the_state_is_bounded_and_every_version_opens():
         conformal.load(Path(__file__).parent / "fixtures" / f"adaptive_v{n}.json") for n in (1, 2)
     )
     assert old.predict_interval(0).upper[0] == pytest.approx(0.3144588)
-    expected = adaptive(ZERO[:101], np.sin(np.arange(101)), delay=1).upper[-1]
-    assert stored.predict_interval(0).upper[0] == pytest.approx(expected)
+    assert stored.predict_interval(0).upper[0] == pytest.approx(-0.1666452)
+    newest = conformal.load(Path(__file__).parent / "fixtures" / "adaptive_v3.json")
+    expected = adaptive(ZERO[:21], np.sin(np.arange(21)), delay=1).upper[-1]
+    assert newest.predict_interval(0).upper[0] == pytest.approx(expected)
     for name, value in (("n_times", 7), ("horizons", []), ("method", "pid")):
         with pytest.raises(InputError, match="damaged"):
             conformal.from_json(json.dumps(json.loads(running.to_json()) | {name: value}))

@@ -23,6 +23,7 @@ def score_rejections(rejected: Bools, real: Bools, error_rate: str) -> tuple[flo
         )
     found, true = np.count_nonzero(rejected), np.count_nonzero(rejected & real)
     power = true / np.count_nonzero(real) if real.any() else math.nan
+    error_rate = error_rate.removesuffix(" - unknown drift term")  # An audit allows none.
     if error_rate in ("FDR", "pFDR"):
         nothing = 0.0 if error_rate == "FDR" else math.nan
         return (found - true) / found if found else nothing, power

@@ -48,7 +48,7 @@ class CertifiedSettings(Discoveries):
 
     @property
     def _certifies(self) -> bool:
-        return self.options["correction"] != "bh"
+        return bool(self.options["correction"] != "bh")
 
     @property
     def certified(self) -> Array:

@@ -57,6 +57,8 @@ INTERVALS = prediction(
         *ordinary("messy_residuals", 0.9),
         on_series("daily_errors"),
         failure("daily_errors", robust=False),
+        on_series("wandering_errors"),
+        failure("wandering_errors", robust=False),
     ),
 )
 SETS = prediction(
@@ -210,6 +212,7 @@ FULL_REGRESSOR = prediction(
         sharp("refitted_regression"),
         *ordinary("messy_regression", 0.9, 20),
         on_series("daily_regression"),
+        on_series("weekly_regression"),
     ),
 )
 E_INTERVALS = prediction(
@@ -306,7 +309,11 @@ DISTRIBUTION = prediction(
     references=(sources.DISTRIBUTIONS,),
     call=call("predictions", "y").then("predict_interval", "test_predictions"),
     evidence="scores",
-    audits=(sharp("predictive_system"), *ordinary("predictive_system", 0.9)),
+    audits=(
+        sharp("predictive_system"),
+        *ordinary("predictive_system", 0.9),
+        on_series("daily_system"),
+    ),
 )
 VENN_ABERS = prediction(
     name="conformal.VennAbers",

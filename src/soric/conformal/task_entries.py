@@ -44,6 +44,8 @@ OUTLIERS = Procedure(
         audit("anomaly_scores", 0.3, {"step": 0.5}),
         sharp("anomaly_scores", {"signals": 0.1}),
         *ordinary("messy_anomalies", 0.5),
+        on_series("daily_anomalies"),
+        failure("daily_anomalies", robust=False),
     ),
 )
 RISK_CONTROL = Procedure(
@@ -165,6 +167,13 @@ ADAPTIVE = Procedure(
         audit("messy_series", 0.9, n_reps=20),
         *ordinary("messy_series", 0.9, 20, change=1),
         Audit("growing_series", {}, {"alpha": 0.1}, n_reps=0, ordinary=("unequal spreads",)),
+        Audit(
+            "growing_series",
+            {"n": 100, "growth": 1000},
+            {"alpha": 0.1},
+            n_reps=0,
+            ordinary=("unequal spreads", "small n"),
+        ),
         failure("messy_series", {"n": 20}),
     ),
 )
@@ -187,6 +196,8 @@ SELECT = Procedure(
         failure("shifted_candidates", {"weighted": False}),
         sharp("messy_candidates", {"n": 300, "above": 3}),
         *ordinary("messy_candidates", 0.2, n=300),
+        on_series("daily_candidates"),
+        failure("daily_candidates", robust=False),
     ),
 )
 MULTILABEL = Procedure(

@@ -203,6 +203,47 @@ def daily_groups(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sampl
     return Sample(drawn.args, drawn.truth, {"features": marks[:n], "test_features": marks[n:]})
 
 
+@scenario(**_FINITE)
+def wandering_errors(rng: Generator, *, n: int = 1000) -> Sample:
+    """A stale model, whose bias is a random walk that goes on among the new points."""
+    errors = rng.standard_normal(_size(n) + _NEW).cumsum() + 0.5 * rng.standard_normal(n + _NEW)
+    return Sample((np.zeros(n), errors[:n], np.zeros(_NEW)), errors[n:])
+
+
+@scenario(apply=_wrap_then_predict, **_FINITE)
+def weekly_regression(rng: Generator, *, n: int = 500, growth: float = 1.15) -> Sample:
+    """A weekly cycle that least squares removes. The errors last a few days, and later grow."""
+    from sklearn.linear_model import LinearRegression
+
+    times = np.arange(_size(n) + _NEW)
+    errors = np.convolve(rng.standard_normal(len(times) + 2), [0.6] * 3, "valid")
+    X = 1.0 * (times[:, None] % 7 < 2)
+    y = errors * np.where(times < n, 1, growth) - 5 * X[:, 0]
+    return Sample((LinearRegression(), X[:n], y[:n], X[n:]), y[n:])
+
+
+@scenario()
+def daily_anomalies(rng: Generator, *, n: int = 1000, growth: float = 1.3) -> Sample:
+    """The errors of daily_errors as anomaly scores; every fifth new day is an outlier."""
+    drawn, real = daily_errors.draw(rng, n=n, growth=growth), np.arange(_NEW) % 5 == 0
+    return Sample((np.abs(drawn.args[1]), np.abs(drawn.truth) + 30 * real), real)
+
+
+@scenario()
+def daily_candidates(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """Candidates whose predictions have the errors of daily_errors, to select those above 1."""
+    drawn, centre = daily_errors.draw(rng, n=n, growth=growth), rng.standard_normal(n + _NEW)
+    y = centre + np.append(drawn.args[1], drawn.truth) / 2
+    return Sample((centre[:n], y[:n], centre[n:]), y[n:] > 1, {"above": 1})
+
+
+@scenario(apply=_calibrate_then_ask, **_FINITE)
+def daily_system(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sample:
+    """The errors of daily_errors, for a class that calibrates and then predicts."""
+    drawn: Sample = daily_errors.draw(rng, n=n, growth=growth)
+    return drawn
+
+
 def _batch_by_batch(procedure: _Procedure, sample: Sample, alpha: float, _: Generator) -> Any:
     running, found = procedure(alpha=alpha), []
     for errors, y in zip(*sample.args, strict=True):
