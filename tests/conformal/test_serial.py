@@ -272,3 +272,15 @@ def test_the_command_can_ignore_the_order(tmp_path):
     pd.DataFrame({"prediction": ZERO, "y": ERRORS}).to_csv(path, index=False)
     assert "drift term" in run_soric("conformal", path, path).out
     assert "drift term" not in run_soric("conformal", path, path, "--no-robust").out
+
+
+def test_the_interval_of_a_coverage_allows_for_spells_of_misses():
+    scenario, rng = audit.scenarios["coverage_in_spells"], np.random.default_rng(0)
+    missed, widened = [], 0
+    for drawn in (scenario.sample(rng) for _ in range(200)):
+        both = (conformal.coverage(*drawn.args, robust=robust) for robust in (True, False))
+        missed.append([not each.lower[0] <= drawn.truth <= each.upper[0] for each in both])
+        widened += bool(conformal.coverage(drawn.args[0], rng.permutation(drawn.args[1])).notes)
+    found, plain = np.mean(missed, axis=0)
+    assert found < 0.08 < 0.2 < plain  # The standard error at 0.05 is 0.015.
+    assert widened <= 4

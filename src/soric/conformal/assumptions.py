@@ -95,6 +95,14 @@ INDEPENDENT_POINTS = Assumption(
     "The calibration points and the normal test points are independent draws from one "
     "distribution, and independent of the outliers.",
 )
+INDEPENDENT_CHECKS = Assumption(
+    "held_out_checks", "The checked points are independent, and were not used to fit or calibrate."
+)
+SHORT_SPELLS = Assumption(
+    "short_spells",
+    "Spells of misses are short beside an eighth of the checked points, which were not used to fit "
+    "or calibrate.",
+)
 # What the order of the rows can contradict.
 ORDER_FREE = (
     EXCHANGEABLE,

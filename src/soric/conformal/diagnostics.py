@@ -6,20 +6,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from soric.conformal import entries
+from soric.conformal import assumptions, entries
 from soric.conformal.class_scores import as_labels, in_column_order
 from soric.conformal.ranks import fewest_points, rank
 from soric.conformal.residuals import as_column
 from soric.conformal.results import widths
+from soric.conformal.serial_checks import spell_factor
 from soric.conformal.weighting import rows_by_group
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
-from soric.core.checks import TOLERANCE, check_alpha, check_count, check_length
+from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_count, check_length
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
 from soric.core.labels import row_labels, same_labels
 from soric.core.results import Intervals, Sets, result_type
-from soric.core.statements import InputError
+from soric.core.statements import InputError, Note, option
 
 _LEAST_MARGIN = 1e-3
 _MOST_TEST_POINTS = 10**7
@@ -134,6 +135,7 @@ def coverage(
     groups: Data = None,
     by_size: bool = False,
     confidence: float = 0.95,
+    robust: bool = True,
 ) -> Coverage:
     """How often intervals or sets hold the truth, with Clopper-Pearson intervals.
 
@@ -143,6 +145,7 @@ def coverage(
         groups: A label per row, for coverage by group. Pass `y` for coverage by class.
         by_size: Add coverage by set size, or by quartile of width.
         confidence: The confidence of each row's interval.
+        robust: Widen the intervals where misses come in spells, as in a time series.
 
     Returns:
         The measured coverage of all points, then of each part.
@@ -171,15 +174,28 @@ def coverage(
     finite = [each[np.isfinite(each)] for each in chosen]
     counts = np.array([len(each) for each in chosen])
     hits = np.array([covered[rows].sum() for _, rows in parts])
-    misses = counts - hits
+    guarantee, factors = entries.COVERAGE.guarantee(2 * tail), np.ones(len(parts))
+    if check_choice(robust, "robust", (False, True)):
+        centre: Any = getattr(result, "estimate", None)
+        errors = as_column(y, "y") / 2 - centre / 2 if np.ndim(centre) == 1 else None
+        for j, (_, rows) in enumerate(parts):
+            factors[j] = spell_factor(covered[rows], None if errors is None else errors[rows], tail)
+    notes = []
+    if factors.max() > 1:
+        guarantee = guarantee.replacing(assumptions.INDEPENDENT_CHECKS)
+        guarantee = guarantee.assuming(assumptions.SHORT_SPELLS, kind="asymptotic")
+        wider = "The misses come in spells, so the intervals are wider. If the rows are only sorted"
+        notes.append(Note("spells", f"{wider}, give {option('robust', False)}."))
+    good, bad = hits / factors, (counts - hits) / factors  # What they are worth if independent.
     return Coverage(
         procedure=entries.COVERAGE,
-        guarantee=entries.COVERAGE.guarantee(2 * tail),
+        guarantee=guarantee,
+        notes=tuple(notes),
         alpha=round(2 * tail, 12),
         labels=np.array([name for name, _ in parts], dtype=object),
         estimate=hits / counts,
-        lower=np.where(hits, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0),
-        upper=np.where(misses, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1.0),
+        lower=np.where(good, betaincinv(np.where(good, good, 1), bad + 1, tail), 0.0),
+        upper=np.where(bad, betaincinv(good + 1, np.where(bad, bad, 1), 1 - tail), 1.0),
         counts=counts,
         median_size=np.array([np.median(each) for each in chosen]),
         mean_size=np.array([each.mean() if len(each) else np.nan for each in finite]),

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Bools, Floats
 from soric.core.ranking import mid_ranks
 
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
@@ -23,6 +23,7 @@ _SMALL_GROUP = 6  # Groups with more rows on average have some that reach the fa
 _WALK = 1.3  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
 _TREND = 0.25  # The ranks' correlation with the row number.
 _STRETCHES, _WANDER = 8, 0.2  # The share of the ranks' variance that lies between the stretches.
+_SPELLS = 0.005  # The chance that independent events are taken to come in spells.
 
 
 class Patterns(NamedTuple):
@@ -129,3 +130,37 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
     grows = sizes.grows()
     drifts = (grows or sizes.wanders()) and (series or (errors.dependent and errors.walks()))
     return Patterns(series, grows, drifts)
+
+
+def _in_spells(events: Bools) -> bool:
+    """Whether the rarer outcome has more close pairs than chance would give."""
+    from scipy.special import pdtrc
+
+    n = len(events)
+    rare = events if 2 * np.count_nonzero(events) <= n else ~events
+    count, lags = np.count_nonzero(rare), (1, *_NEAR)
+    pairs = sum(np.count_nonzero(rare[lag:] & rare[:-lag]) for lag in lags)
+    # Given their number, close pairs vary like a Poisson count, less as the events get common.
+    expected, spread = len(lags) * count * (count - 1) / n, (1 - count / n) ** 2
+    return bool(pairs > expected and pdtrc(pairs / spread - 1, expected / spread) < _SPELLS)
+
+
+def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
+    """By how much spells raise the variance of the share of `events`; 1 if nothing shows any.
+
+    The `errors` behind the events show spells sooner. The factor comes from stretches of rows, and
+    allows for its own error at this `tail`.
+    """
+    from scipy.special import ndtri, stdtrit
+
+    if len(events) < _FEWEST_ROWS or events.all() or not events.any():
+        return 1.0
+    last = None if errors is None else errors[LAST]
+    if not (
+        _in_spells(events)
+        or (last is not None and _has_order(last, _CLEAR) and _Ranks(last).dependent)
+    ):
+        return 1.0
+    shares = [each.mean() for each in np.array_split(events, _STRETCHES)]
+    factor = np.var(shares, ddof=1) / _STRETCHES * len(events) / events.var()
+    return max(float(factor * (stdtrit(_STRETCHES - 1, tail) / ndtri(tail)) ** 2), 1.0)

@@ -7,6 +7,7 @@ from soric.conformal.assumptions import (
     HELD_OUT,
     INDEPENDENT_CALIBRATION,
     INDEPENDENT_CANDIDATES,
+    INDEPENDENT_CHECKS,
     INDEPENDENT_POINTS,
 )
 from soric.conformal.declaring import (
@@ -115,10 +116,7 @@ COVERAGE = Procedure(
     purpose="Measure the coverage of intervals or sets, overall, by group and by size.",
     error_rate="confidence interval coverage",
     assumptions=(
-        Assumption(
-            "held_out_checks",
-            "The checked points are independent, and were not used to fit or calibrate.",
-        ),
+        INDEPENDENT_CHECKS,
         Assumption(
             "one_calibration",
             "Each interval is for this one calibration, with no correction across rows.",
@@ -136,6 +134,7 @@ COVERAGE = Procedure(
         Audit("known_coverage", min_power=0.9, n_reps=200),
         sharp("known_coverage", {"n": 1000}),
         *ordinary("messy_coverage", 0.9),
+        Audit("coverage_in_spells", n_reps=0, ordinary=("blocks",)),
     ),
 )
 ADAPTIVE = Procedure(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, softmax
+from scipy.special import expit, ndtr, softmax
 
 from soric import conformal
 from soric.audit.definition import Sample, scenario
@@ -404,3 +404,12 @@ def messy_coverage(rng: Generator, *, n: int = 100, law: str = "normal") -> Samp
     )
     truth = conformal.coverage(held.predict_interval(centre), y).coverage
     return Sample((held.predict_interval(centre[rows]), y[rows]), truth)
+
+
+@scenario(apply=_at_confidence, score=_holds_true_coverage, power_name="shown to exceed a half")
+def coverage_in_spells(rng: Generator, *, n: int = 1000, run: int = 10) -> Sample:
+    """Fixed intervals on a series whose errors last for `run` times."""
+    errors = rng.standard_normal(_size(n) + _size(run, "run") - 1)
+    errors = np.convolve(errors, np.full(run, run**-0.5), "valid")
+    found = conformal.intervals(np.zeros(9), np.full(9, 1.645), np.zeros(n))
+    return Sample((found, errors), 2 * ndtr(1.645) - 1)
