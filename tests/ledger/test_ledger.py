@@ -323,3 +323,13 @@ def test_labels_order_and_rounded_zeros(path):
         ledger.test_many(range(15), np.round(P * 3, 3))
     assert [each.turn for each in ledger.test_many(p.index, p)] == [1, 2, 3, 4, 5]
     assert [each.id for each in ledger.decisions(["d", "absent", "a"])] == ["a", "d"]
+
+
+def test_addis_resumes_its_count_of_censored_tests(tmp_path):
+    rng = np.random.default_rng(0)
+    p = np.where(rng.random(20) < 0.6, 1.0, rng.random(20))
+    Ledger(path := tmp_path / "tests.db", online.ADDIS())
+    levels = [Ledger(path).test(f"t{turn}", value).level for turn, value in enumerate(p)]
+    assert levels == online.ADDIS().test_many(p).levels.tolist()
+    assert levels != online.ADDIS(piles=False).test_many(p).levels.tolist()
+    assert Ledger(path).check() == len(p)

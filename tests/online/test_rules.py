@@ -411,17 +411,26 @@ def test_a_rounded_zero_in_a_batch_is_its_bound():
     assert (found.n_rejected, found.notes[0].key) == (0, "zeros")
 
 
-def test_addis_declines_a_batch_in_which_only_some_tests_are_censored():
-    rng, real = np.random.default_rng(0), np.arange(400) % 10 == 0
-    p = ndtr(-rng.standard_normal((40, 400)) - 3 * real)
-    mixed = np.where((p > 0.05) & (rng.random(p.shape) < 0.8), 1, p)
-    for row in mixed[:5]:
-        with pytest.raises(Declined, match="SAFFRON"):
-            ADDIS().test_many(row)
-    found = np.array([SAFFRON().test_many(row).rejected for row in mixed])
-    # Unchecked, ADDIS's FDR is 0.17. The standard errors are under 0.01 and 0.02.
-    assert np.mean(found[:, ~real].sum(axis=1) / found.sum(axis=1)) < 0.05
-    assert found[:, real].mean() > 0.25
+@pytest.mark.parametrize(("share", "shown"), [(0.5, 1.0), (0.8, 1.0), (0.6, 0.99)])
+def test_addis_holds_where_only_some_tests_are_censored(share, shown):
+    rng, real = np.random.default_rng(0), np.arange(300) % 5 == 0
+    p = ndtr(-rng.standard_normal((60, 300)) - 3 * real)
+    mixed = np.where((p > 0.05) & (rng.random(p.shape) < share), np.maximum(p, shown), p)
+
+    def rates(**options):
+        found = np.array([ADDIS(**options).test_many(r, check_order=False).rejected for r in mixed])
+        return np.mean(found[:, ~real].sum(axis=1) / found.sum(axis=1)), found[:, real].mean()
+
+    # The standard errors are 0.005 and 0.01. Censoring should cost no power.
+    exact = np.array([ADDIS().test_many(row, check_order=False).rejected for row in p])[
+        :, real
+    ].mean()
+    (error, power), (unpaid, _) = rates(), rates(piles=False)
+    assert error < 0.05 and unpaid > 0.06 and power > exact - 0.03
+    one_by_one = ADDIS()
+    for value in mixed[0].tolist():
+        one_by_one.test(value)
+    assert one_by_one.level == ADDIS().test_many([*mixed[0], 1], check_order=False).levels[-1]
 
 
 def test_shares_of_permutations_are_raised_in_a_batch():

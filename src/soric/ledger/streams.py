@@ -36,7 +36,7 @@ PROCESSES: dict[str, Any] = {
     "comparison": experiments.Comparison,
 }
 # Options that a class gained after ledgers were stored, with the value that those go on with.
-_AS_STORED: dict[str, dict[str, Any]] = {"addis": {"ties": "largest"}}
+_AS_STORED: dict[str, dict[str, Any]] = {"addis": {"ties": "largest", "piles": False}}
 _ADDED_LATER = Assumption(
     "added_later",
     "Whether and when an experiment was added did not depend on the results of the others.",

@@ -1,6 +1,7 @@
 """An online rule that goes on from a small checkpoint, without the tests that led to it."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from soric.core.rounding import Exact
 from soric.core.statements import InputError
 from soric.online.investing import Investing
 from soric.online.lond import CountingRule
+from soric.online.piles import Piles
 from soric.online.rule import OnlineRule
 
 
@@ -26,6 +28,8 @@ class Resumable:
         if not isinstance(rule, Investing):
             return counters, np.zeros(0), np.zeros(0)
         counters |= {"tick": rule._tick, "atom": rule._atom, "owed": rule._owed}
+        if rule._piles:
+            counters["piles"] = asdict(rule._piles)
         return counters, rule._payouts.block(rule._tick), np.array(rule._payouts.earned)
 
     def resume(self, counters: dict[str, Any], due: Floats, recall: Callable[[], Floats]) -> None:
@@ -35,6 +39,8 @@ class Resumable:
         del rule._evidence[:], rule._levels[:], rule._rejected[:]
         if isinstance(rule, Investing):
             rule._tick, rule._atom, rule._owed = (counters[k] for k in ("tick", "atom", "owed"))
+            if rule._piles:
+                rule._piles = Piles(**counters["piles"])
             rule._payouts.resume(rule._tick, due, recall)
 
     def test(
@@ -44,7 +50,7 @@ class Resumable:
         # A recorded value is exact, whatever the batch around it looks like.
         evidence, tolerance, _ = self.rule._read(Exact(np.array(values)), scale)
         if check_order:
-            self.rule._check_batch(evidence)
+            self.rule._check_order(evidence)
         start = self.rule._extend(evidence, tolerance)
         return self.rule._levels[start:].tolist(), self.rule._rejected[start:].tolist()
 

@@ -49,6 +49,8 @@ _JAVANMARD = (
 )
 _CORRELATED = Audit("stream", {"rho": 0.8, "signals": 0}, covered=False)
 
+_HALF_CENSORED = {"signals": 0.1, "steps": (0.05, 1), "exact": 2}
+
 _DECIDED_ONCE = "Each test is decided once, so it allows no second look at one."
 
 LOND = Procedure(
@@ -148,6 +150,7 @@ ADDIS = Procedure(
         Audit("stream", {"null_shift": -1}, min_power=0.6, n_reps=100),
         Audit("rounded_stream", min_power=0.8, n_reps=30),
         Audit("censored_stream", {"signals": 0.1, "steps": (0.2, 0.6, 1)}, n_reps=100),
+        Audit("censored_stream", _HALF_CENSORED, min_power=0.35, n_reps=30, ordinary=("ties",)),
         _ALL_IN,
         _CORRELATED,
     ),

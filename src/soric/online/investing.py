@@ -13,15 +13,14 @@ from soric.core.arrays import Floats
 from soric.core.checks import check_alpha, check_choice, check_number
 from soric.core.docstrings import documented
 from soric.core.state import in_turn
-from soric.core.statements import Declined, InputError, option
+from soric.core.statements import InputError
 from soric.online import entries
 from soric.online.gamma import SHARED, Gamma
 from soric.online.payouts import NEAR, Payouts
+from soric.online.piles import Piles
 from soric.online.rule import OnlineRule
 
 _MOST_CREDIT = 8.0  # So that a stream which turns discrete soon pays again.
-_FEWEST_PILED, _MOST_UNPAID = 5, 0.4
-_GAP_BY_CHANCE = 0.02
 _FEWEST_SKIMMED = 200
 _MOST_SKIMMED = 1 << 15
 
@@ -31,6 +30,7 @@ class Investing(OnlineRule):
 
     _cap, _share, _above, _up_to = 1.0, 1.0, -1.0, 1.0
     _ties = "ignore"
+    _piles: Piles | None = None
     _default_w0: ClassVar[float] = 0.5
     # Alpha-investing: the level is B / (1 + B), and a test advances the clock unless rejected.
     _pays_odds: ClassVar[bool] = False
@@ -62,6 +62,7 @@ class Investing(OnlineRule):
     def _run(self, evidence: Iterable[float], count: int, slack: float) -> None:
         payouts, tick, atom, owed = self._payouts, self._tick, self._atom, self._owed
         nearest, largest = self._ties == "nearest", self._ties == "largest"
+        piles = self._piles if nearest else None
         payouts.reserve(tick + count)
         # Locals and a memoryview keep this loop fast enough to need no compiler.
         due: Any = payouts.due.data
@@ -79,8 +80,10 @@ class Investing(OnlineRule):
                     pays = p > above and not (odds and found)
                     if pays and nearest and atom and owed > -_MOST_CREDIT:
                         owed += share / (atom - cap) - 1
+                    if pays and piles:
+                        piles.n_paid += 1
                 elif p != atom:
-                    pays = False
+                    pays = piles is not None and piles.pays(p, cap, share)
                     if not atom or (p > atom if largest else p < atom):
                         atom = p
                 elif nearest:
@@ -237,6 +240,9 @@ class ADDIS(Investing):
             "nearest" charges for repeats of the smallest discarded value, as far as it stands
             for that range; "largest" charges for every repeat of the largest; "ignore" is the
             published rule. Without ties the three agree.
+        piles: With "nearest", whether 1 and any other value that many discarded tests share are
+            charged too, as far as the other tests spread evenly. That allows for a stream in
+            which only some tests are censored.
 
     Examples:
         >>> from soric import online
@@ -255,9 +261,11 @@ class ADDIS(Investing):
         w0: float | None = None,
         gamma: Gamma = "power",
         ties: Literal["nearest", "largest", "ignore"] = "nearest",
+        piles: bool = True,
     ):
         super().__init__(alpha, w0, gamma)
         self._ties = check_choice(ties, "ties", ("nearest", "largest", "ignore"))
+        self._piles = Piles() if check_choice(piles, "piles", (True, False)) else None
         self._cap = self._above = check_alpha(lambda_, "lambda_")
         self._up_to = check_number(tau, "tau")
         if not self._cap < self._up_to <= 1:
@@ -269,38 +277,8 @@ class ADDIS(Investing):
     @property
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that make this rule afresh."""
-        return {**super().settings, "lambda_": self._cap, "tau": self._up_to, "ties": self._ties}
-
-    def _check_batch(self, evidence: Floats) -> None:
-        super()._check_batch(evidence)
-        if self._ties == "nearest" and _hides_censored(evidence, self._cap, self._up_to):
-            raise Declined(
-                "censored",
-                "Many tests share the largest p-value while others spread below it, as when only "
-                "some report results that are not significant. ADDIS would not pay for those. Use "
-                "SAFFRON. If they could never have been small, give "
-                f"{option('check_order', False)}.",
-            )
-
-
-def _hides_censored(p: Floats, lambda_: float, tau: float) -> bool:
-    """Whether a lone pile at the largest value may stand for many unpaid tests in (lambda, tau]."""
-    p = p.round(9)  # An exact test's 1 is often a sum that falls just short.
-    top = p.max(initial=0)
-    pile = np.count_nonzero(p == top)
-    if top <= tau or pile < _FEWEST_PILED:
-        return False
-    rest = p[(p > tau) & (p < top)]
-    nearest = np.count_nonzero(rest == rest.min(initial=1))
-    if nearest >= max(3, len(rest) / 3) or (rest == rest.round(1)).all():
-        return False  # These are steps, whose ties are charged.
-    if ((rest.max() - tau) / (top - tau)) ** len(rest) < _GAP_BY_CHANCE:
-        return False  # Exact tests leave a gap below their pile, which it stands for.
-    rise = np.sign(rest - (tau + top) / 2).sum()
-    if rise > 2 * math.sqrt(len(rest)):  # Conservative tests lead up to their pile.
-        return False
-    paid = np.count_nonzero((p > lambda_) & (p <= tau))
-    return bool(pile * (tau - lambda_) / (top - lambda_) > _MOST_UNPAID * paid)
+        ties = {"ties": self._ties, "piles": self._piles is not None}
+        return {**super().settings, "lambda_": self._cap, "tau": self._up_to, **ties}
 
 
 @documented(entries.ALPHA_INVESTING, SHARED)

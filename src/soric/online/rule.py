@@ -170,8 +170,8 @@ class OnlineRule(Stateful):
         start = twin._extend(evidence, TOLERANCE)
         return np.frombuffer(twin._rejected[start:], bool)
 
-    def _check_batch(self, evidence: Floats) -> None:
-        """Decline next tests that show an assumption to be broken."""
+    def _check_order(self, evidence: Floats) -> None:
+        """Decline next tests whose order follows their results."""
         refuse_sorted(evidence, self.alpha, self._trial)
 
     @in_turn
@@ -192,8 +192,8 @@ class OnlineRule(Stateful):
             values: P-values, or e-values, in an order that does not depend on them.
             scale: As for `test`.
             missing: "omit" keeps a missing value's row and gives it no turn; "raise" refuses it.
-            check_order: Raise `Declined` if the values are sorted, or nearly, or for ADDIS partly
-                censored. Turn it off only for an order that was fixed before the data.
+            check_order: Raise `Declined` if the values are sorted, or nearly. Turn it off only for
+                an order that was fixed before the data.
         """
         bare, scale = pvalues_of(values), scale or self.default_scale
         if np.ndim(bare) != 1:
@@ -204,7 +204,7 @@ class OnlineRule(Stateful):
             refuse(absent, evidence, "values", f"{option('missing', 'raise')} allows none missing.")
         present = evidence[~absent]
         if check_order:
-            self._check_batch(present)
+            self._check_order(present)
         start = self._extend(present, tolerance)
         levels, rejected = np.full(len(evidence), np.nan), np.zeros(len(evidence), dtype=bool)
         levels[~absent] = np.frombuffer(self._levels[start:])
