@@ -33,7 +33,9 @@ levels = st.sampled_from([5, 10, 25, 50, 60]).map(lambda n: Fraction(n, 100))
 
 
 def found(p, method, alpha, **options):
-    return set(np.flatnonzero(soric.adjust(p, method, alpha=float(alpha), **options).rejected))
+    return set(
+        np.flatnonzero(soric.adjust(soric.Exact(p), method, alpha=float(alpha), **options).rejected)
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -56,9 +58,8 @@ def test_k_fwer_definition(p, alpha, k):
 @pytest.mark.parametrize("method", METHODS)
 @given(families, st.integers(0, 5))
 def test_absent_tests_are_ones(method, p, extra):
-    p = [value or 1e-30 for value in p]  # How a 0 is read depends on the length of the list.
-    short = soric.adjust(floats(p), method, m=len(p) + extra)
-    padded = soric.adjust(floats(p + [1] * extra), method)
+    short = soric.adjust(soric.Exact(floats(p)), method, m=len(p) + extra)
+    padded = soric.adjust(soric.Exact(floats(p + [1] * extra)), method)
     assert short.m == padded.m
     assert_allclose(short.adjusted, padded.adjusted[: len(p)], rtol=1e-12)
 

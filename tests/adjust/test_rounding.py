@@ -45,7 +45,9 @@ def test_each_is_read_as_if_it_were_a_share_of_draws(convert, scale):
     "p",
     [
         [0.01, 0.025, 0.05],
-        ROUNDED[:19],
+        ROUNDED[:3],
+        [0.003, 0.021, 0.04, 0.31, 0.78],
+        [0, 0.005, 0.012, 0.2, 0.45, 0.9],
         np.r_[0.001, REST.round(5)],
         np.r_[0.001, 0.001, ROUNDED],  # The floor of 999 permutations.
         np.r_[2, (REST * 2001).round()] / 2001,
@@ -80,6 +82,15 @@ def test_shares_of_permutations_hold_the_level(m, draws):
     limit = 0.05 + 2 * np.sqrt(0.05 * 0.95 / 4000)
     assert soric.adjust(p, axis=1).rejected.any(axis=1).mean() < limit
     assert soric.adjust(soric.Exact(p), axis=1).rejected.any(axis=1).mean() > limit
+
+
+@pytest.mark.parametrize(("m", "draws"), [(5, 100), (10, 200), (19, 500)])
+def test_a_short_list_of_shares_holds_the_level(m, draws):
+    p = np.random.default_rng(m).integers(draws + 1, size=(4000, m)) / draws
+    erring = p[soric.adjust(soric.Exact(p), axis=1).rejected.any(axis=1)]  # Raising adds none.
+    limit = 4000 * 0.05 + 2.5 * np.sqrt(4000 * 0.05 * 0.95)
+    assert sum(soric.adjust(row).n_rejected > 0 for row in erring) < limit < len(erring)
+    assert soric.adjust(np.r_[0, 0, 0, p[0, 3:]]).rejected[:3].all()
 
 
 def test_a_zero_among_shares_decides_no_sum_and_no_stream(tmp_path):

@@ -19,7 +19,9 @@ from soric.core.compiled import spans
 from soric.core.scales import Scale, from_log, level_on
 from soric.core.statements import Note
 
-FEWEST = 20  # Shorter lists are read as typed.
+FEWEST = 4  # Fewer values show no grid.
+_SURE = 20  # Shorter lists may have been typed.
+_LARGE = 0.1 + 1e-6
 _HARMLESS = 0.005  # A grid adds at most about m * step to an error rate.
 _DENSE = 0.5
 _PILE = 3
@@ -89,6 +91,7 @@ class Grid:
     Attributes:
         steps: All but the least value are multiples of 1 / steps; 0 if they lie on no grid.
         n_high: How many lie from 0.9 on, and `n_ones` how many of those are 1.
+        large_steps: In a short list, the `steps` of the values above 0.1 alone; else 0.
     """
 
     steps: int = 1
@@ -99,6 +102,7 @@ class Grid:
     tolerance: float = 0.0
     n_high: int = 0
     n_ones: int = 0
+    large_steps: int = 0
 
     @classmethod
     def of(cls, values: Array, scale: Scale, tolerance: float) -> "Grid":
@@ -118,7 +122,8 @@ class Grid:
                 return cls(0)
         top = int(np.count_nonzero(p > _HIGH)), int(np.count_nonzero(p == 1))
         largest = float(p.max(initial=0))
-        return cls(steps, least, len(p) - len(rest), largest, len(p), tolerance, *top)
+        large = _denominator(p[p > _LARGE], tolerance) if len(p) < _SURE else 0
+        return cls(steps, least, len(p) - len(rest), largest, len(p), tolerance, *top, large)
 
     def __add__(self, other: "Grid") -> "Grid":
         low, high = sorted((self, other), key=lambda grid: grid.least)
@@ -129,11 +134,21 @@ class Grid:
         n_least, largest = low.n_least + tied * high.n_least, max(low.largest, high.largest)
         steps *= steps <= _DECIMAL
         top = low.n_high + high.n_high, low.n_ones + high.n_ones
-        return Grid(steps, low.least, n_least, largest, low.count + high.count, tolerance, *top)
+        count = low.count + high.count
+        parts = (each.large_steps for each in (low, high) if each.count)
+        large = math.lcm(*parts) if count < _SURE else 0
+        return Grid(steps, low.least, n_least, largest, count, tolerance, *top, large)
+
+    @property
+    def looks_typed(self) -> bool:
+        """Whether the large values have coarser steps than the rest, as in 0.004, 0.021, 0.3."""
+        return bool(self.large_steps % self.steps)
 
     def rounding(self, m: int) -> "Rounding | None":
         """How to raise the values of families of `m` tests; None if they are to stand."""
-        if self.count < FEWEST or self.steps < 10 or m < _HARMLESS * self.steps:
+        if self.count < FEWEST or self.steps < 10 or m <= _HARMLESS * self.steps:
+            return None
+        if self.looks_typed:
             return None
         decimal = next((10**k for k in range(reporting.UNROUNDED) if 10**k % self.steps == 0), 0)
         if self.steps != decimal and self.steps not in _DRAWS:
@@ -214,8 +229,8 @@ def zero_reading(values: Floats, scale: Scale, tolerance: float) -> float:
     bound = reporting.zero_bound(reporting.decimals_needed(values, scale, tolerance), count)
     if bound or count < FEWEST:
         return bound
-    steps = Grid.of(values, scale, tolerance).steps
-    return 1 / (steps + 1) if steps in _DRAWS else 0.0
+    grid = Grid.of(values, scale, tolerance)
+    return 1 / (grid.steps + 1) if grid.steps in _DRAWS and not grid.looks_typed else 0.0
 
 
 def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Rounding | None, Bools]:
@@ -230,7 +245,7 @@ def _by_family(p: Floats, grid: Grid, codes: Ints, sizes: Ints) -> tuple[Roundin
     found, raised = None, np.zeros(len(sizes), dtype=bool)
     for k in np.flatnonzero(count >= FEWEST):
         facts = least[k], n_least[k], largest[k], count[k], grid.tolerance, n_high[k], n_ones[k]
-        if rounding := Grid(grid.steps, *facts).rounding(sizes[k]):
+        if rounding := Grid(grid.steps, *facts, grid.large_steps).rounding(sizes[k]):
             found, raised[k] = found if found and found.is_count else rounding, True
     return found, raised[codes]
 
