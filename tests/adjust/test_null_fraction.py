@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import ndtr
 
 from soric import audit, fdr
 from tests.cli.runner import refusal, run_soric
@@ -110,3 +111,16 @@ def test_the_audit_catches_a_capped_storey():
     run = {"n_reps": 6000, "alpha": 0.3, "confidence": CONFIDENCE, "rng": 0}
     assert not audit.simulate(capped, nulls, **run).holds
     assert audit.simulate("storey", nulls, **run).holds
+
+
+def test_a_low_lambda_bears_shared_noise():
+    rng, real = np.random.default_rng(0), np.arange(200) < 80
+    shared, own = rng.standard_normal((2000, 1)), rng.standard_normal((2000, 200))
+    p = ndtr(-(0.3**0.5) * shared - 0.7**0.5 * own - 3 * real)
+
+    def rates(lambda_):
+        found = fdr.storey(p, lambda_=lambda_, axis=1).rejected
+        return np.mean(found[:, ~real].sum(1) / np.maximum(found.sum(1), 1)), found[:, real].mean()
+
+    (error, power), (usual_error, usual_power) = rates(0.1), rates(0.5)
+    assert error < 0.06 < usual_error and power > usual_power - 0.01  # Standard errors of 0.003.

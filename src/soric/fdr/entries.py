@@ -182,6 +182,7 @@ STOREY = Procedure(
     audits=(
         *_INDEPENDENT,
         Audit("independent", {"signals": 0.6}, min_power=0.9),
+        Audit("equicorrelated", {"signals": 0, "rho": 0.3}, {"lambda_": 0.1}, n_reps=0),
         _CORRELATED_NULLS,
     ),
 )

@@ -73,7 +73,8 @@ def storey(
     50 or more with nothing above lambda was probably filtered, and gets pi0 = 1.
 
     Args:
-        lambda_: P-values above it estimate the null fraction. Fix it before seeing them.
+        lambda_: P-values above it estimate the null fraction. Fix it before seeing them. For
+            tests that share noise, as genes do, take 0.1.
 
     Returns:
         The decisions and adjusted p-values, with the estimated null fraction in `pi0`.
