@@ -50,9 +50,7 @@ def test_nothing_invalid_is_offered():
     )
     assert names("features", over_time=True) == []
     assert "fwer.k_fwer" not in names("fwer")
-    assert "global_tests.anderson_darling" not in names(
-        "test", evidence="e", dependence="independent"
-    )
+    assert "fdr.qvalue" not in names(evidence="e", dependence="independent")
     assert not any(
         "corr" in r.line for r in soric.recommend("test", evidence="e", dependence="known")
     )

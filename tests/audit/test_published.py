@@ -47,7 +47,7 @@ def test_each_guarantee_meets_the_scenarios_that_it_covers():
     assert covered("fdr.step_up") >= {"independent", "ar1", "block", "discrete", "weighted"}
     assert covered("global_tests.merge") >= {"negative", "worst_case"}
     assert not covered("fdr.bh") & {"negative", "worst_case"}
-    assert "discrete" not in covered("global_tests.anderson_darling")
+    assert "discrete" in covered("global_tests.anderson_darling") - covered("fdr.mirror")
     checks = validity.checks()
     assert len(checks) <= validity.MOST_CHECKS
 

@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 from soric import audit
 from soric import global_tests as gt
@@ -80,7 +80,9 @@ def test_statistics_against_their_definitions():
 )
 @pytest.mark.parametrize("m", [8, 30])
 def test_null_pvalues_are_uniform(name, m):
-    found = getattr(gt, name)(np.random.default_rng(m).random((10_000, m)), axis=1)
+    sides = {"one_sided": False} if name in ("cramer_von_mises", "anderson_darling") else {}
+    p = np.random.default_rng(m).random((10_000, m))
+    found = getattr(gt, name)(p, axis=1, dependence="independent", **sides)
     assert all(within_margin(np.mean(found.pvalue <= a), a, 10_000) for a in (0.01, 0.05, 0.3))
 
 
@@ -182,6 +184,22 @@ def test_brown_at_both_ends(sides):
     assert gt.brown(p, np.eye(3), alternative=sides).guarantee.kind == "model-based"
 
 
+@pytest.mark.parametrize(("sides", "rho"), [("two-sided", 0.3), ("greater", -0.1)])
+def test_brown_holds_in_the_tail(sides, rho):
+    corr = equal_corr(10, rho)
+    z = np.random.default_rng(0).multivariate_normal(np.zeros(10), corr, 30_000)
+
+    def pvalues(z, **options):
+        p = 2 * special.ndtr(-np.abs(z)) if sides == "two-sided" else special.ndtr(-z)
+        return gt.brown(p, corr, alternative=sides, axis=1, **options).pvalue
+
+    found = pvalues(z)
+    for level in (0.1, 0.05, 0.01, 0.001):
+        assert np.mean(found <= level) <= level + 3 * math.sqrt(level / len(z))
+    assert np.mean(pvalues(z, robust=False) <= 0.001) > 0.002
+    assert np.mean(pvalues(z[:2000] + 2) <= 0.05) > 0.85
+
+
 def test_brown_covariances():
     rho, series = np.linspace(-0.9, 0.9, 7), dependent._covariance_series
     yang = np.polyval([0.0941, -0.1378, 0.1022, 0.0313, 3.9081, 0], rho**2)
@@ -215,9 +233,11 @@ def test_zscore_tests_against_their_definitions():
 @pytest.mark.long
 @pytest.mark.parametrize("m", [8, 20, 100])
 @pytest.mark.parametrize("test", [gt.cramer_von_mises, gt.anderson_darling])
-def test_approximate_tails_hold_far_out(test, m):
-    rng = np.random.default_rng(m)
-    found = np.concatenate([test(rng.random((50_000, m)), axis=1).pvalue for _ in range(20)])
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_approximate_tails_hold_far_out(test, m, one_sided):
+    rng, options = np.random.default_rng(m), {"one_sided": one_sided, "dependence": "independent"}
+    draws = (rng.random((50_000, m)) for _ in range(20))
+    found = np.concatenate([test(p, axis=1, **options).pvalue for p in draws])
     for level in (0.05, 1e-2, 1e-3, 1e-4, 1e-5):
         assert np.mean(found <= level) <= 1.02 * level + 3.3 * math.sqrt(level / len(found))
 

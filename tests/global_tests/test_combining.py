@@ -32,6 +32,8 @@ def test_reference(case):
         options = {"min_rank": asked["k0"], "max_rank": asked["k1"]}
     if asked["method"] in ("cauchy", "harmonic_mean"):
         options["dependence"] = "independent"
+    if asked["method"] in ("cramer_von_mises", "anderson_darling"):
+        options["one_sided"] = False
     found = getattr(gt, asked["method"])(asked["p"], **options)
     assert_allclose(found.pvalue, expected["pvalue"], rtol=case["rtol"])
     if "statistic" in expected:
@@ -106,7 +108,7 @@ def test_extreme_families_give_pvalues(name):
     assert ((found.pvalue >= 0) & (found.pvalue <= 1)).all()
     assert found.rejected[:2].all()
     assert not found.rejected[-1]
-    assert (found.seed is None) != ("one_sided" in found.options)
+    assert found.seed is None
 
 
 @pytest.mark.parametrize("name", WEIGHTED)
@@ -333,5 +335,25 @@ def test_quadratic_tests_hold_for_permutation_pvalues(test, m, steps):
     rate = test(null, axis=1, n_draws=999, rng=0).rejected.mean()
     assert rate <= 0.05 + 3.3 * math.sqrt(0.05 * 0.95 / 400)
     assert test(real, axis=1, n_draws=999, rng=0).rejected.mean() > 0.9
-    assert "one_sided" not in test(u, axis=1).options
-    assert "one_sided" not in test(null[0], null=null[1:]).options
+
+
+@pytest.mark.parametrize("test", [gt.cramer_von_mises, gt.anderson_darling])
+@pytest.mark.parametrize("m", [8, 50])
+def test_quadratic_tests_look_only_for_small_pvalues(test, m):
+    z = np.random.default_rng(m).standard_normal((2000, m))
+
+    def rate(shift, **options):
+        p = stats.norm.sf(z + shift / math.sqrt(m))
+        return test(p, axis=1, dependence="independent", **options).rejected.mean()
+
+    # The standard errors are 0.005 at the level, and 0.011 elsewhere.
+    assert 0.025 < rate(0) < 0.06
+    assert rate(-2) < 0.01 and rate(-2, one_sided=False) > 0.4
+    assert rate(2) > rate(2, one_sided=False) + 0.05
+
+
+@pytest.mark.parametrize("test", [gt.cramer_von_mises, gt.anderson_darling])
+def test_one_side_has_half_the_far_tail(test):
+    logs = np.full(10, -1000.0)
+    both = test(logs, scale="log", one_sided=False)
+    assert test(logs, scale="log").log_pvalue == pytest.approx(both.log_pvalue - math.log(2))

@@ -1,6 +1,7 @@
 """The quadratic tests' far tails against importance sampling and closed forms."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from soric import global_tests as gt
 from soric.core import limit_laws
 from soric.global_tests import far_tails
 
-QUADRATIC = [gt.cramer_von_mises, gt.anderson_darling]
+CVM, AD = (partial(test, one_sided=False) for test in (gt.cramer_von_mises, gt.anderson_darling))
+QUADRATIC = [CVM, AD, gt.cramer_von_mises, gt.anderson_darling]
 
 
 def sampled_log_tail(test, p, n=30_000):
@@ -34,7 +36,7 @@ def check_against_sampling(test, p, error):
 @pytest.mark.parametrize(("m", "odds"), [(4, 100), (8, 10), (8, 100), (20, 6), (20, 30), (50, 4)])
 def test_anderson_darling_against_importance_sampling(m, odds):
     centres = (np.arange(m) + 0.5) / m
-    check_against_sampling(gt.anderson_darling, centres / (centres + odds * (1 - centres)), 0.12)
+    check_against_sampling(AD, centres / (centres + odds * (1 - centres)), 0.12)
 
 
 @pytest.mark.parametrize(("m", "tilt"), [(4, 60), (8, 17), (8, 60), (20, 20), (20, 80), (50, 30)])
@@ -42,18 +44,18 @@ def test_cramer_von_mises_against_importance_sampling(m, tilt):
     centres = (np.arange(m) + 0.5) / m
     # Sampling is unbiased around any sample, but precise only around the likeliest.
     gaps = far_tails._likeliest_gaps(np.array([tilt]), np.ones(m + 1), centres, np.ones(m))
-    check_against_sampling(gt.cramer_von_mises, gaps.cumsum()[:-1], 0.12)
+    check_against_sampling(CVM, gaps.cumsum()[:-1], 0.12)
 
 
 @pytest.mark.parametrize("m", [1, 3, 10, 100])
 def test_below_the_float_range(m):
     logs, k = np.full(m, -1000.0), np.arange(m)
     simplex = math.log(2) + m * (math.log(m) - 1000) - np.log((m * m - k * k) / m).sum()
-    found = gt.cramer_von_mises(logs, scale="log")
+    found = CVM(logs, scale="log")
     assert found.log_pvalue == pytest.approx(simplex, abs=0.03)
     assert found.statistic == pytest.approx(m / 3)
     pole = math.log(2) + m * math.log(m) - math.lgamma(m + 1) - 1000 * m
-    assert gt.anderson_darling(logs, scale="log").log_pvalue == pytest.approx(pole)
+    assert AD(logs, scale="log").log_pvalue == pytest.approx(pole)
 
 
 def test_large_families_meet_the_limit_laws():

@@ -21,14 +21,14 @@ def raised(method, p, **layout):
 
 
 @sums
-def test_studies_that_share_subjects_are_raised_to_simes(method):
+def test_studies_that_share_subjects_are_raised_towards_simes(method):
     lists = [ndtr(-scores(seed, 0.3)) for seed in range(10)]
     lists += [2 * ndtr(-np.abs(scores(seed, 0.6))) for seed in range(10)]
     assert sum(raised(method, p) for p in lists) >= 17  # Each is with a chance above 0.95.
     assert raised(method, lists[0].ravel(), by=np.arange(6000) // 6)
     found, simes = method(lists[0], axis=1), gt.simes(lists[0], axis=1)
     assert found.rejected[~REAL].mean() < 0.065 and found.rejected[REAL].mean() > 0.85
-    assert found.guarantee.assumptions == simes.guarantee.assumptions
+    assert "shared_noise" in [each.key for each in found.guarantee.assumptions]
     vouched = method(lists[0], axis=1, dependence="independent")
     assert found.pvalue == pytest.approx(np.maximum(vouched.pvalue, simes.pvalue))
     assert vouched.rejected[~REAL].mean() > 0.08  # 0.11 or more, with a standard error of 0.011.
@@ -39,6 +39,34 @@ def test_effects_in_single_tests_do_not_hide_the_correlation(method):
     scenario = audit.scenarios["global_batch"].using(rho=0.3, m=4, families=1000)
     lists = [scenario.sample(np.random.default_rng(seed)).args[0] for seed in range(20)]
     assert sum(raised(method, p) for p in lists) >= 16
+
+
+@pytest.mark.parametrize(("shape", "rho", "sides"), [((2000, 4), 0.3, 2), ((500, 20), 0.03, 1)])
+def test_faint_correlation_is_allowed_for(shape, rho, sides):
+    rng, real, rates = np.random.default_rng(0), np.arange(shape[0]) % 10 == 0, []
+    for _ in range(30):
+        shared, own = rng.standard_normal((shape[0], 1)), rng.standard_normal(shape)
+        z = rho**0.5 * shared + (1 - rho) ** 0.5 * own + 2 * real[:, None]
+        p = sides * ndtr(-np.abs(z) if sides == 2 else -z)
+        found, textbook = (
+            gt.fisher(p, axis=1, dependence=d).rejected for d in (None, "independent")
+        )
+        rates.append([found[~real].mean(), textbook[~real].mean(), found[real].mean()])
+    error, unguarded, power = np.mean(rates, axis=0)
+    assert error < 0.055 and unguarded > 0.06 and power > 0.72  # Standard errors are under 0.004.
+
+
+def test_a_sum_of_squares_allows_for_correlation_too():
+    z = scores(0, 0.6)
+    found, textbook = (gt.l2(z, axis=1, dependence=d).rejected for d in (None, "independent"))
+    # The standard errors are 0.008, 0.011 and 0.03.
+    assert found[~REAL].mean() < 0.065 and textbook[~REAL].mean() > 0.08
+    assert found[REAL].mean() > 0.65
+
+
+def test_independent_lists_keep_their_textbook_values():
+    lists = np.random.default_rng(0).random((300, 50, 5))
+    assert np.mean([raised(gt.fisher, p) for p in lists]) < 0.06  # 0.025, give or take 0.009.
 
 
 @sums

@@ -16,9 +16,16 @@ from soric.core.scales import Scale
 from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_normal_sf
 from soric.global_tests import entries
-from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
+from soric.global_tests.driver import (
+    POOLED,
+    SHARED,
+    Calibration,
+    Draws,
+    GlobalTest,
+    Independent,
+    run_test,
+)
 from soric.global_tests.evidence import Evidence, check_pvalues
-from soric.global_tests.independence import POOLED, Independent, allow_for_correlation
 
 Dependence: TypeAlias = Literal["positive", "independent"]
 
@@ -61,20 +68,6 @@ def _stouffer_given_corr(score: Floats, corr: Floats, weights: combiners.Weights
             "corr", "Under corr the weighted z-scores cancel exactly, so Stouffer's sum is 0."
         )
     return log_normal_sf(score / np.sqrt(inflation))  # type: ignore[no-any-return]
-
-
-def _pooled(
-    entry: Procedure,
-    method: combiners.Method,
-    evidence: Evidence,
-    how: Calibration,
-    alpha: float,
-    dependence: Independent,
-    notes: tuple[Note, ...] = (),
-) -> GlobalTest:
-    """A test that sums the evidence of independent tests."""
-    result = run_test(entry, method, evidence, how, alpha, notes=notes)
-    return allow_for_correlation(result, evidence, how, dependence, is_sum=True)
 
 
 def _guard(textbook: Floats, log_p: Floats, weights: combiners.Weights) -> Floats:
@@ -199,8 +192,8 @@ def fisher(
         0.0061
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    return _pooled(entries.FISHER, combiners.fisher, evidence, how, alpha, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return run_test(entries.FISHER, combiners.fisher, evidence, how, alpha)
 
 
 @documented(entries.PEARSON, POOLED)
@@ -230,10 +223,10 @@ def pearson(
         0.0083
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
     if check_choice(against, "against", ("small", "large")) == "small":
         notes = _check_ones(evidence, refuse_with_zero=False)
-        return _pooled(entries.PEARSON, combiners.pearson, evidence, how, alpha, dependence, notes)
+        return run_test(entries.PEARSON, combiners.pearson, evidence, how, alpha, notes=notes)
     if evidence.n_filled:
         raise InputError(
             "against", f"With {option('against', 'large')}, absent tests cannot count as p = 1."
@@ -242,7 +235,7 @@ def pearson(
         entries.PEARSON,
         combiners.pearson_upper,
         evidence,
-        how,
+        replace(how, dependence="independent"),  # Simes' test looks the other way.
         alpha,
         assumptions=entries.UNIFORM,
         against=against,
@@ -272,12 +265,12 @@ def stouffer(
         0.0039
     """
     evidence = check_pvalues(p, weights, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
     method = combiners.stouffer
     if how.alternative in ("greater", "less"):
         method = replace(method, tail_given_corr=_stouffer_given_corr)
     notes = _check_ones(evidence)
-    return _pooled(entries.STOUFFER, method, evidence, how, alpha, dependence, notes)
+    return run_test(entries.STOUFFER, method, evidence, how, alpha, notes=notes)
 
 
 @documented(entries.CAUCHY, SHARED)

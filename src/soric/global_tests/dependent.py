@@ -46,13 +46,30 @@ def _covariance_series(alternative: Alternative) -> Floats:
     return series
 
 
+def _tail_scale(corr: Floats, alternative: Alternative) -> float:
+    """The scale of the exponential tail that the strongest shared factor gives Fisher's sum.
+
+    Far out -2 log p is z^2, so that is twice the largest eigenvalue. Nearer in, where a faint
+    factor acts, a two-sided term grows as 1.4 z^2.
+    """
+    two_sided = alternative == "two-sided"
+    top = float(np.linalg.eigvalsh(corr if two_sided else np.maximum(corr, 0))[-1])
+    return 2 * (top + two_sided * 0.4 * (top - 1) * (1 - top / len(corr)))
+
+
 def _brown_tail(
-    alternative: Alternative, score: Floats, corr: Floats, weights: combiners.Weights
+    alternative: Alternative, robust: bool, score: Floats, corr: Floats, weights: combiners.Weights
 ) -> Any:
     series = _covariance_series(alternative)
     variance = sum(polyval(row, series).sum() for row in np.array_split(corr, len(corr) // 64 + 1))
-    scale = variance / (2 * len(corr))
-    return log_gamma_sf(score / scale, 2 * len(corr) / scale)
+    mean = 2 * len(corr)
+    textbook = log_gamma_sf(score * mean / variance, mean**2 / variance)
+    if not robust:
+        return textbook
+    scale = _tail_scale(corr, alternative)
+    shape = variance / scale**2
+    shifted = log_gamma_sf(np.maximum((score - mean) / scale + shape, 0), shape)
+    return np.maximum(textbook, shifted)  # The law with the longer tail has the thinner shoulder.
 
 
 @documented(entries.BROWN, SHARED)
@@ -61,6 +78,7 @@ def brown(
     corr: Data,
     *,
     alternative: Alternative,
+    robust: bool = True,
     alpha: float = 0.05,
     by: Data = None,
     scale: Scale = "p",
@@ -69,11 +87,14 @@ def brown(
 ) -> GlobalTest:
     """Brown's method: Fisher's statistic against a gamma law fitted to its moments under `corr`.
 
-    It is quick but approximate, and too small far in the tail; `fisher(p, corr=...)` is exact.
+    That law's tail is too short, so by default the p-value is at least that of a shifted gamma
+    law with the same moments and the tail of the strongest shared factor. It is quick, and errs
+    on the safe side far in the tail; `fisher(p, corr=...)` is exact.
 
     Args:
         corr: The correlation matrix of the z-scores, not of the p-values.
         alternative: "two-sided", or "greater" or "less" for one-sided p-values.
+        robust: False gives Brown's own p-value.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.
@@ -82,14 +103,15 @@ def brown(
         >>> from soric import global_tests
         >>> found = global_tests.brown([0.01, 0.04], [[1, 0.5], [0.5, 1]], alternative="greater")
         >>> round(found.pvalue, 4)
-        0.0103
+        0.0107
     """
     if corr is None:
         raise InputError("corr", "brown needs corr, the correlations of the z-scores.")
     evidence = check_pvalues(p, None, None, by, scale, missing, axis, lift=False)
     how = Calibration(corr, None, alternative)
-    method = replace(combiners.fisher, tail_given_corr=partial(_brown_tail, alternative))
-    result = run_test(entries.BROWN, method, evidence, how, alpha, alternative=alternative)
+    method = replace(combiners.fisher, tail_given_corr=partial(_brown_tail, alternative, robust))
+    options: dict[str, Any] = {"alternative": alternative, "robust": None if robust else False}
+    result = run_test(entries.BROWN, method, evidence, how, alpha, **options)
     return replace(result, guarantee=result.guarantee.assuming(entries.TWO_MOMENTS))
 
 

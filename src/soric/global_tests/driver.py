@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from soric.core import shared_noise
 from soric.core.arrays import Array, Data, Floats
 from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
@@ -21,7 +22,7 @@ from soric.core.results import Test, result_type
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.core.stepwise import SEPARATE_FAMILIES
 from soric.global_tests import entries, nulls
-from soric.global_tests.evidence import Block, Evidence, telling
+from soric.global_tests.evidence import Block, Evidence, log_pvalues, telling
 
 MOST_DRAWS = 10**9
 MOST_SIMULATED_RANKS = 10**6
@@ -32,6 +33,7 @@ _USERS_NULL = Assumption(
     "users_null", "Under the global null, the evidence is exchangeable with the null draws."
 )
 
+Independent: TypeAlias = Literal["independent"] | None
 Draws: TypeAlias = Data | Callable[[np.random.Generator, int], Data]
 
 SHARED = {
@@ -49,8 +51,12 @@ SHARED = {
     "simulation under independence.",
     "min_rank": "The first rank that is scanned.",
     "max_rank": "The last rank that is scanned; by default m // 2.",
-    "one_sided": "Whether only an excess of small p-values counts, which is valid for\n"
-    "conservative or discrete tests and is simulated. By default, where they tie or reach 1.",
+    "one_sided": "Only an excess of small p-values counts. False is the classical test of fit,\n"
+    "which rejects conservative or discrete tests too.",
+}
+POOLED = SHARED | {
+    "dependence": '"independent" vouches for the tests. By default, where many families show\n'
+    "that the tests inside them are correlated, each p-value is raised towards Simes'."
 }
 
 
@@ -85,7 +91,10 @@ class GlobalTest(Test):
 
 @dataclass(frozen=True)
 class Calibration:
-    """The user's wishes for the null law, not yet checked."""
+    """The user's wishes for the null law, not yet checked.
+
+    A `dependence` of None asks whether the families show correlation inside them.
+    """
 
     corr: Data = None
     null: Any = None
@@ -93,8 +102,11 @@ class Calibration:
     n_draws: int | None = None
     n_jobs: int | None = None
     rng: Seed = None
+    dependence: Independent = "independent"
 
     def __post_init__(self) -> None:
+        if self.dependence is not None:
+            check_choice(self.dependence, "dependence", ("independent",))
         if self.alternative is not None and self.corr is None:
             raise InputError(
                 "alternative",
@@ -290,6 +302,38 @@ def _raised_note(textbook: Floats) -> Note:
     )
 
 
+def _correlated_note() -> Note:
+    return Note(
+        "correlated",
+        "The tests inside the families look correlated, as when studies share subjects, so each "
+        "p-value is raised towards Simes', which bears that. Describing the dependence with "
+        f"{option('corr')} or {option('null')} keeps more power. If the tests are known to be "
+        f"independent, {option('dependence', 'independent')} gives the textbook values.",
+    )
+
+
+def _allow_for_correlation(
+    evidence: Evidence, blocks: list[Block], found: _Outcome, *, plain: bool
+) -> bool:
+    """Raise the p-values if the families show correlation inside them, and say whether any was."""
+
+    def logs(values: Floats) -> Floats:
+        if evidence.is_z:
+            return log_pvalues(values, "two-sided")
+        return np.log(values) if plain else values
+
+    some = shared_noise.sample([block.values for block in blocks])
+    correlation = shared_noise.correlation_allowance(
+        some if plain else [np.exp(logs(each)) for each in some]
+    )
+    for block in blocks if correlation else ():
+        rows = block.families
+        found.logs[rows] = shared_noise.allowed_for(
+            correlation, found.logs[rows], logs(block.values)
+        )
+    return bool(correlation)
+
+
 def run_test(
     entry: Procedure,
     method: Method,
@@ -326,12 +370,17 @@ def run_test(
                 part, weights = block.families[rows], block.weights
                 shares = None if weights is None else weights[rows]
                 found.logs[part] = guard(found.logs[part], block.values[rows], shares)  # type: ignore[misc]
+        unsure = how.dependence is None and not how.is_given and count > 1
+        correlated = unsure and _allow_for_correlation(evidence, blocks, found, plain=plain)
         statistic = method.reported(found.scores, family.sizes)
     guarantee = found.guarantee
     if textbook is not None and (textbook < found.logs).any():
         notes += (_raised_note(textbook),)
     if how.n_draws is not None and not how.is_given:
         guarantee = _simulated_as_independent(entry, guarantee, evidence.is_z)
+    if correlated:
+        guarantee = guarantee.replacing(entries.INDEPENDENT[-1], entries.SHARED_NOISE)
+        guarantee, notes = replace(guarantee, kind="model-based"), (_correlated_note(), *notes)
     if evidence.weights is not None:
         guarantee = guarantee.assuming(FIXED_WEIGHTS)
     if count > 1:

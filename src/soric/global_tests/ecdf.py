@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
 
 from soric.core import limit_laws
 from soric.core.arrays import Floats, Ints
-from soric.core.combiners import Method, Weights, no_formula
+from soric.core.combiners import Method, Weights
 from soric.core.compiled import spans
 from soric.core.scales import log1mexp
 from soric.global_tests import crossing, far_tails
@@ -19,9 +19,11 @@ FEWEST_FOR_LIMIT_LAW = 8
 # Below this, a simulation could only return its own floor, and an upper bound says more.
 BOUND_BELOW = 1e-4
 _LEADING_RANKS = 2000
+_LEAST_SCORE = 0.25  # Over m^2. No two-sided statistic is smaller, and the laws fail at 0.
 _CELLS = 1 << 18
 
 Tail = Callable[[Floats, int], Floats]
+Doubling = Callable[[Floats], Floats]
 
 
 def _ks_score(log_p: Floats, weights: Weights) -> Floats:
@@ -98,7 +100,11 @@ def _stretches_above(log_p: Floats) -> tuple[Floats, Floats, Floats]:
 def _cramer_von_mises_above(log_p: Floats, weights: Weights) -> Floats:
     q, start, stop = _stretches_above(log_p)
     areas: Floats = (q - np.exp(start)) ** 3 - (q - np.exp(stop)) ** 3
-    return len(q) / 3 * areas.sum(axis=-1)  # type: ignore[no-any-return]
+    share = areas.sum(axis=-1)
+    score: Floats = -np.log1p(-share)
+    if (extreme := share > 0.999).any():  # There next to nothing lies below the diagonal.
+        score[extreme] = _cramer_von_mises_score(log_p[extreme], None)
+    return score
 
 
 def _anderson_darling_above(log_p: Floats, weights: Weights) -> Floats:
@@ -143,8 +149,28 @@ cramer_von_mises = Method(
     statistic_given_size=lambda score, m: -m / 3 * np.expm1(-score),
 )
 anderson_darling = Method(_anderson_darling_score, _anderson_darling_tail)
-cramer_von_mises_above = Method(_cramer_von_mises_above, no_formula)
-anderson_darling_above = Method(_anderson_darling_above, no_formula)
+
+
+def _one_side(both: Method, score: Callable[[Floats, Weights], Floats], twice: Doubling) -> Method:
+    """The part of a statistic above the diagonal, with a bound on its tail.
+
+    The part below has the same law. If either reaches x the whole does, and if both do the whole
+    reaches 2 x, whose score `twice` gives. So the chance is at most the mean of those two tails.
+    """
+
+    def tail(found: Floats, m: int) -> Floats:
+        logs = both.tail(np.maximum(np.append(found, twice(found)), _LEAST_SCORE / m**2), m)
+        return np.logaddexp(*np.split(logs, 2)) - math.log(2)
+
+    return replace(both, score=score, tail=tail)
+
+
+cramer_von_mises_above = _one_side(
+    cramer_von_mises,
+    _cramer_von_mises_above,
+    lambda score: -np.log(np.maximum(2 * np.exp(-score) - 1, 0)),
+)
+anderson_darling_above = _one_side(anderson_darling, _anderson_darling_above, lambda x: 2 * x)
 
 
 def _log_criticism(log_p: Floats, ranks: Ints, m: int) -> Floats:

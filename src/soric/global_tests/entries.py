@@ -14,8 +14,13 @@ UNIFORM = (
     Assumption("uniform_pvalues", "Each null p-value is exactly uniform, not merely valid."),
     _INDEPENDENT_TESTS,
 )
+SHARED_NOISE = Assumption(
+    "shared_noise",
+    "The tests are independent, or share no more normal noise than the families show. For those "
+    "the level rests on simulation, not on a proof.",
+)
 TWO_MOMENTS = Assumption(
-    "two_moments", "The level is approximate: a gamma law matches two moments of the statistic."
+    "two_moments", "The level is approximate: gamma laws match two moments of the statistic."
 )
 _STANDARD_NORMAL = Assumption("standard_normal", "Each null z-score is standard normal.")
 INDEPENDENT_NORMAL = (_STANDARD_NORMAL, _INDEPENDENT_TESTS)
@@ -42,11 +47,13 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
 
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
-# Many families show their correlation, and are raised to Simes'. A lone one cannot.
+# Many families show their correlation, and are raised towards Simes'. A lone one cannot.
 _RAISED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
+_FAINT = {"rho": 0.3, "m": 4, "families": 2000, "two_sided": True, "signals": 1, "shift": 4}
 _POOLED = (
     _RAISED,
     Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
+    Audit("global_batch", _FAINT, ordinary=("blocks",), n_reps=0),
     _audit({"rho": 0.5}, covered=False, dependence="independent"),
 )
 _CALIBRATED = _audit({"rho": 0.5, "tell": True}, 0.15, n_draws=199)
@@ -222,7 +229,12 @@ BROWN = _test(
     "Brown's correction of Fisher's test",
     "Pool weak effects from tests with known correlations, without simulation.",
     "Brown 1975",
-    (_audit({"rho": 0.5, "tell": True}, 0.15), _audit({"rho": 0.8, "m": 3, "tell": True})),
+    (
+        _audit({"rho": 0.5, "tell": True}, 0.15),
+        _audit({"rho": 0.8, "m": 3, "tell": True}),
+        _audit({"rho": 0.3, "tell": True, "two_sided": True}, 0.15),
+        _audit({"rho": 0.3, "tell": True, "two_sided": True}, n_reps=0, alpha=0.001),
+    ),
     (KNOWN_CORR, TWO_MOMENTS),
     "known",
     plainest=call("p", "corr", alternative="two-sided"),
@@ -250,31 +262,30 @@ KS = _test(
     aliases=("kolmogorov_smirnov",),
 )
 _QUADRATIC = (
-    _audit({}, 0.2),
+    _audit({}, 0.25),
     _audit({"m": 8}),
     _audit({"m": 3}, n_reps=0),
-    _audit({}, 0.25, one_sided=True, **_SIMULATED),
-    _audit({"steps": 5}, **_SIMULATED),
-    _audit({"steps": 5}, covered=False, one_sided=False),
+    _audit({}, 0.2, one_sided=False),
+    _DISCRETE,
+    _audit({"null_shift": -0.5}, 0.02),
+    _audit({"null_shift": -0.5}, covered=False, one_sided=False),
     _RAISED,
 )
 CRAMER_VON_MISES = _test(
     "cramer_von_mises",
     "the Cramér-von Mises test",
-    "Detect any broad misfit of the p-values to the uniform law.",
+    "Detect a broad excess of smallish p-values, by its squared area.",
     "Cramér 1928; Csörgő and Faraway 1996",
     _QUADRATIC,
-    UNIFORM,
     sharp=_sharp(m=8),
     kind="asymptotic",
 )
 ANDERSON_DARLING = _test(
     "anderson_darling",
     "the Anderson-Darling test",
-    "Detect a misfit of the p-values to the uniform law, above all in the tails.",
+    "Detect a broad excess of small p-values, with more weight on the least.",
     "Anderson and Darling 1952; Marsaglia and Marsaglia 2004",
     _QUADRATIC,
-    UNIFORM,
     sharp=_sharp(m=8),
     kind="asymptotic",
 )
@@ -332,7 +343,8 @@ L2 = _test(
     (
         _audit({}, 0.5, scenario="global_z_batch"),
         _audit({"rho": 0.7, "tell": True}, 0.15, scenario="global_z_batch", n_draws=199),
-        _audit({"rho": 0.7}, scenario="global_z_batch", covered=False),
+        Audit("global_z_batch", {"rho": 0.7, "families": 1000}, ordinary=("blocks",), n_reps=0),
+        _audit({"rho": 0.7}, scenario="global_z_batch", covered=False, dependence="independent"),
     ),
     INDEPENDENT_NORMAL,
     evidence="z",

@@ -16,7 +16,15 @@ from soric.core.randomness import Seed
 from soric.core.statements import InputError
 from soric.core.tails import log_chi2_sf, log_normal_sf
 from soric.global_tests import ecdf, entries
-from soric.global_tests.driver import SHARED, Calibration, Draws, GlobalTest, run_test
+from soric.global_tests.driver import (
+    POOLED,
+    SHARED,
+    Calibration,
+    Draws,
+    GlobalTest,
+    Independent,
+    run_test,
+)
 from soric.global_tests.evidence import (
     Evidence,
     check_zscores,
@@ -66,9 +74,9 @@ def maximum(
     return run_test(entries.MAXIMUM, method, evidence, how, alpha, alternative=alternative)
 
 
-@documented(entries.L2, SHARED)
+@documented(entries.L2, POOLED)
 def l2(
-    z: Data, *,
+    z: Data, *, dependence: Independent = None,
     alpha: float = 0.05, by: Data = None, missing: Missing = "omit", axis: int | None = None,
     corr: Data = None, null: Draws = None, n_draws: int | None = None, rng: Seed = None,
     n_jobs: int | None = None,
@@ -84,7 +92,7 @@ def l2(
         >>> round(found.pvalue, 4)
         0.0266
     """
-    how = Calibration(corr, null, None, n_draws, n_jobs, rng)
+    how = Calibration(corr, null, None, n_draws, n_jobs, rng, dependence)
     return run_test(entries.L2, _L2, check_zscores(z, by, missing, axis), how, alpha)
 
 

@@ -14,30 +14,8 @@ from soric.core.randomness import Seed
 from soric.core.scales import Scale
 from soric.core.statements import InputError, Note, option
 from soric.global_tests import ecdf, entries
-from soric.global_tests.driver import Calibration, Draws, GlobalTest, run_test
+from soric.global_tests.driver import POOLED, Calibration, Draws, GlobalTest, Independent, run_test
 from soric.global_tests.evidence import Evidence, check_pvalues
-from soric.global_tests.independence import POOLED, Independent, allow_for_correlation
-
-_LOG_FLOOR = -4.6  # Ties below 0.01 are effects at a floor, such as 1 / draws.
-_HARMLESS_TIES = 0.001  # Such ties add about a third of this to the Cramér-von Mises statistic.
-
-
-def _discrete(evidence: Evidence, *, any_one: bool) -> bool:
-    """Whether some family has enough ties or ones to matter. Uniform p-values have none."""
-    if any_one and (evidence.values == 0).any():
-        return True
-    for block in evidence.blocks():
-        # The added 1 makes a lone p-value of 1 a tie.
-        ascending = np.pad(np.sort(block.values, axis=1), ((0, 0), (0, 1)))
-        tied = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] > _LOG_FLOOR)
-        if not tied.any():
-            continue
-        places = np.arange(1.0, tied.shape[1] + 1)
-        run = places - np.maximum.accumulate(np.where(tied, 0, places), axis=1)
-        # Over a run of c equal values, the terms add up to c^3 - c.
-        if (3 * np.vecdot(run, run + 1) > _HARMLESS_TIES * len(places) ** 2).any():
-            return True
-    return False
 
 
 def _misfit(
@@ -49,27 +27,16 @@ def _misfit(
     how: Calibration,
     alpha: float,
 ) -> GlobalTest:
-    notes: tuple[Note, ...] = ()
-    if one_sided is None and how.null is None:  # The user's null draws tie as the data do.
-        one_sided = _discrete(evidence, any_one=method is ecdf.anderson_darling)
-        sentence = (
-            "The p-values tie or reach 1, as rounded or discrete ones do without any effect, so "
-            f"only an excess of small ones was tested. {option('one_sided', False)} tests for any "
-            "misfit."
-        )
-        notes = (Note("discrete", sentence),)
-    if one_sided:
-        valid = entries.INDEPENDENT
-        result = run_test(
-            entry, above, evidence, how, alpha, assumptions=valid, notes=notes, one_sided=True
-        )
-        return replace(result, guarantee=replace(result.guarantee, kind="finite-sample"))
+    if one_sided is None or check_choice(one_sided, "one_sided", (True, False)):
+        return run_test(entry, above, evidence, how, alpha)
     remedy = option("one_sided", True)
     if evidence.n_filled:
         raise InputError(
             "one_sided", f"Absent tests cannot count as p = 1 in a two-sided fit; use {remedy}."
         )
-    result = run_test(entry, method, evidence, how, alpha, assumptions=entries.UNIFORM)
+    result = run_test(
+        entry, method, evidence, how, alpha, assumptions=entries.UNIFORM, one_sided=False
+    )
     family = evidence.flat_family
     if np.isinf(result.statistic).any() and (ones := evidence.values == 0).any():
         note = (
@@ -132,10 +99,6 @@ def ks(
 ) -> GlobalTest:  # fmt: skip
     """The Kolmogorov-Smirnov test, on the largest i / m - p(i). Exact at every size.
 
-    Args:
-        one_sided: False takes the largest gap on either side of the diagonal. That rejects any
-            misfit, so it needs exactly uniform null p-values.
-
     Returns:
         The `statistic` and its `pvalue`, for each family.
 
@@ -146,18 +109,13 @@ def ks(
         0.0176
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    if check_choice(one_sided, "one_sided", (True, False)):
-        result = run_test(entries.KS, ecdf.ks, evidence, how, alpha)
-    else:
-        result = _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, False, evidence, how, alpha)
-        result = replace(result, options={"one_sided": False, **result.options})
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, one_sided, evidence, how, alpha)
 
 
 @documented(entries.CRAMER_VON_MISES, POOLED)
 def cramer_von_mises(
-    p: Data, *, one_sided: bool | None = None, dependence: Independent = None,
+    p: Data, *, one_sided: bool = True, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -165,9 +123,9 @@ def cramer_von_mises(
 ) -> GlobalTest:  # fmt: skip
     """The Cramér-von Mises test: m times the integral of (F(t) - t)^2, F the empirical law.
 
-    The classical test rejects any misfit, so it needs exactly uniform null p-values. From 8
-    p-values on it uses the approximation of Csörgő and Faraway (1996); below that it is simulated.
-    Far in the tail, at every size, a saddlepoint approximation takes over.
+    By default only the part with F(t) above t counts, and the p-value is a close upper bound.
+    From 8 p-values on it rests on the approximation of Csörgő and Faraway (1996); below that it is
+    simulated. Far in the tail, at every size, a saddlepoint approximation takes over.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.
@@ -176,18 +134,17 @@ def cramer_von_mises(
         >>> from soric import global_tests
         >>> found = global_tests.cramer_von_mises([0.01, 0.02, 0.04, 0.1, 0.15, 0.3, 0.5, 0.8])
         >>> round(found.pvalue, 4)
-        0.0131
+        0.0066
     """
     methods = ecdf.cramer_von_mises, ecdf.cramer_von_mises_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    result = _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
 
 
 @documented(entries.ANDERSON_DARLING, POOLED)
 def anderson_darling(
-    p: Data, *, one_sided: bool | None = None, dependence: Independent = None,
+    p: Data, *, one_sided: bool = True, dependence: Independent = None,
     alpha: float = 0.05, m: FamilySize = None, by: Data = None, scale: Scale = "p",
     missing: Missing = "omit", axis: int | None = None, corr: Data = None,
     alternative: Alternative | None = None, null: Draws = None, n_draws: int | None = None,
@@ -195,9 +152,9 @@ def anderson_darling(
 ) -> GlobalTest:  # fmt: skip
     """The Anderson-Darling test: the Cramér-von Mises integral with weight 1 / (t (1 - t)).
 
-    The classical test rejects any misfit, so it needs exactly uniform null p-values. From 8
-    p-values on it uses the approximation of Marsaglia and Marsaglia (2004), and below that it
-    is simulated. Far in the tail, at every size, a large-deviation formula takes over.
+    By default only the part with F(t) above t counts, and the p-value is a close upper bound.
+    From 8 p-values on it rests on the approximation of Marsaglia and Marsaglia (2004); below that
+    it is simulated. Far in the tail, at every size, a large-deviation formula takes over.
 
     Returns:
         The `statistic` and its `pvalue`, for each family.
@@ -206,13 +163,12 @@ def anderson_darling(
         >>> from soric import global_tests
         >>> found = global_tests.anderson_darling([0.01, 0.02, 0.04, 0.1, 0.15, 0.3, 0.5, 0.8])
         >>> round(found.pvalue, 4)
-        0.0056
+        0.0028
     """
     methods = ecdf.anderson_darling, ecdf.anderson_darling_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    result = _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
 
 
 @documented(entries.HIGHER_CRITICISM, POOLED)
@@ -240,9 +196,8 @@ def higher_criticism(
     """
     entry = entries.HIGHER_CRITICISM
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    result = scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
 
 
 @documented(entries.BERK_JONES, POOLED)
@@ -268,9 +223,8 @@ def berk_jones(
     """
     entry = entries.BERK_JONES
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    result = scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
 
 
 @documented(entries.AVERAGE_LIKELIHOOD_RATIO, POOLED)
@@ -297,6 +251,5 @@ def average_likelihood_ratio(
     """
     entry = entries.AVERAGE_LIKELIHOOD_RATIO
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng)
-    result = scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)
-    return allow_for_correlation(result, evidence, how, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    return scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)

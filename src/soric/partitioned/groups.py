@@ -73,10 +73,10 @@ def _members(runs: list[Run]) -> tuple[Ints, Floats]:
 
 
 def _combine(
-    sizes: Ints, combine: aggregation.Combine, ceiling: float, runs: list[Run]
+    sizes: Ints, combine: aggregation.Combine, ceiling: float, vouched: bool, runs: list[Run]
 ) -> aggregation.Evidence:
     codes, log_p = _members(runs)
-    return aggregation.aggregate(log_p, codes, sizes, combine, ceiling)
+    return aggregation.aggregate(log_p, codes, sizes, combine, ceiling, vouched=vouched)
 
 
 def _test_within(
@@ -145,7 +145,8 @@ def select(job: Job, method: Method) -> Outcome:
     bands = BandRuns(runs, locate(runner, runs, edges), spare=0)
     log_p = np.zeros(len(sizes))  # A group with no small member is as good as p = 1.
     ceiling = min(float(_logs(reading, np.array(survey.ceiling))), 0.0)
-    for evidence in runner.map(partial(_combine, sizes, combine, ceiling), bands, "Combining"):
+    combined = partial(_combine, sizes, combine, ceiling, dependence == "independent")
+    for evidence in runner.map(combined, bands, "Combining"):
         log_p[evidence.groups] = evidence.log_p
     adjusted = stepwise.adjust_values(log_p, rule, log=True)
     selected = np.flatnonzero((adjusted <= limits[0]) & (adjusted < 0))

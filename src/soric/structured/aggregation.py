@@ -6,22 +6,23 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.core import combiners, steps, stepwise
+from soric.core import combiners, shared_noise, steps, stepwise
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.family import Family
 from soric.core.grouping import matrices
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
 from soric.core.scales import to_log
-from soric.core.statements import Assumption, InputError
+from soric.core.statements import Assumption, Declined, InputError, option
 from soric.structured.entries import FIXED_GROUPS
 
 Combine: TypeAlias = Literal["simes", "bonferroni", "reshaped", "fisher", "stouffer"]
-Dependence: TypeAlias = Literal["positive", "any"]
+Dependence: TypeAlias = Literal["positive", "any", "independent"]
 
 # A combined value below some level is decided by the members below that level alone.
 BY_SMALLEST = ("simes", "bonferroni", "reshaped")
 _PER_ZERO = 2.0**20  # A weight of 0 counts as the least other one over this.
+_PLAIN_CORRELATION = 2.75  # In standard errors. A refusal must be rare for independent tests.
 COMBINATIONS = (*BY_SMALLEST, "fisher", "stouffer")
 
 
@@ -36,7 +37,7 @@ def check_combination(
     combine: Combine | None, dependence: Dependence, choices: tuple[str, ...] = COMBINATIONS
 ) -> Combine:
     """The combination to use, which must be valid under `dependence`."""
-    check_choice(dependence, "dependence", ("positive", "any"))
+    check_choice(dependence, "dependence", ("positive", "any", "independent"))
     if combine is None:
         return "reshaped" if dependence == "any" else "simes"
     check_choice(combine, "combine", choices)
@@ -83,8 +84,29 @@ def counted_leaves(family: Family) -> Ints | None:
     return np.flatnonzero(~np.isnan(family.values))
 
 
+def refuse_correlated(log_p: list[Floats], combine: str, vouch: str) -> None:
+    """Decline to sum the tests in each row if the rows show them to be correlated.
+
+    BH reads such sums far in their tails, where no allowance is sure. `vouch` is the way round.
+    """
+    some = [np.exp(each) for each in shared_noise.sample(log_p)]
+    if shared_noise.correlation_allowance(some, _PLAIN_CORRELATION):
+        raise Declined(
+            "correlated",
+            f"The tests that {option('combine', combine)} would sum look correlated, so noise "
+            f"would pass for effects. {option('combine', 'simes')} bears that. If they are known "
+            f"to be independent, give {vouch}.",
+        )
+
+
 def aggregate(
-    log_p: Floats, codes: Ints, sizes: Ints, combine: Combine, ceiling: float
+    log_p: Floats,
+    codes: Ints,
+    sizes: Ints,
+    combine: Combine,
+    ceiling: float,
+    *,
+    vouched: bool = False,
 ) -> Evidence:
     """The groups whose combined log p-value is at most `ceiling`.
 
@@ -93,7 +115,11 @@ def aggregate(
     """
     combiner = combiners.COMBINERS["simes" if combine == "reshaped" else combine]
     combined = np.full(len(sizes), np.nan)
-    for groups, positions in matrices(codes, np.bincount(codes)):
+    alike = list(matrices(codes, np.bincount(codes)))
+    if combine not in BY_SMALLEST and not vouched:
+        members = [log_p[positions] for _, positions in alike]
+        refuse_correlated(members, combine, option("dependence", "independent"))
+    for groups, positions in alike:
         shown = positions.shape[1]
         values = log_p[positions[:, 0]] if shown == 1 else combiner(log_p[positions])[1]
         if combine in BY_SMALLEST:

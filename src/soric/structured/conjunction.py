@@ -20,9 +20,11 @@ from soric.core.results import Test, result_type
 from soric.core.scales import Scale, from_log, log1mexp, to_log
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.structured import cross_screening, entries
-from soric.structured.aggregation import Dependence, step_rule
+from soric.structured.aggregation import refuse_correlated, step_rule
 
 Combine: TypeAlias = Literal["bonferroni", "simes", "fisher", "stouffer"]
+
+Dependence: TypeAlias = Literal["positive", "any"]
 
 _INDEPENDENT = Assumption("independent_studies", "The studies are independent.")
 _BETWEEN_STUDIES = {
@@ -67,6 +69,14 @@ def _conjoin(log_p: Floats, r: int, combine: Combine) -> tuple[Floats, Floats]:
     return statistic, combined
 
 
+def _check_independent(family: Family, axis: int, combine: Combine) -> None:
+    """Decline a sum over studies that the features seen in all of them show to be correlated."""
+    if _BETWEEN_STUDIES[combine] is _INDEPENDENT:
+        logs = np.moveaxis(to_log(family.given, family.scale), axis, -1)
+        logs = logs.reshape(-1, logs.shape[-1])
+        refuse_correlated([logs[~np.isnan(logs).any(axis=1)]], combine, option("independent", True))
+
+
 def _check_r(r: int, studies: int) -> int:
     if (r := check_count(r, "r")) > studies:
         held = counted(studies, "study", "studies")
@@ -94,6 +104,7 @@ def partial_conjunction(
     *,
     r: int = 2,
     combine: Combine = "bonferroni",
+    independent: bool = False,
     alpha: float = 0.05,
     scale: Scale = "p",
     missing: Missing = "omit",
@@ -108,6 +119,8 @@ def partial_conjunction(
         r: How many studies must show an effect. With 1 this is a global test.
         combine: "bonferroni" holds under any dependence, "simes" under positive dependence,
             and "fisher" and "stouffer" for independent studies.
+        independent: Vouches for that. Otherwise those two decline many tests that show their
+            studies to be correlated.
         missing: "omit" leaves a study out, "count" takes it as p = 1, "raise" refuses it. With
             fewer than `r` studies left, the p-value is 1.
         axis: The axis along which the studies lie.
@@ -125,6 +138,8 @@ def partial_conjunction(
     family = check_family(p, scale=scale, missing=missing, axis=axis)
     logs = _log_matrix(family, axis or 0)
     r = _check_r(r, logs.shape[-1])
+    if not independent:
+        _check_independent(family, axis or 0, combine)
     statistic, combined = _conjoin(logs.reshape(-1, logs.shape[-1]), r, combine)
     notes = _missing_notes(family)
     if short := int(np.count_nonzero(np.isnan(combined))):
@@ -244,6 +259,8 @@ def replicability(
     studies.labels = row_labels(P)
     logs = _log_matrix(studies, 1)
     r = _check_r(r, logs.shape[1])
+    if not independent:
+        _check_independent(studies, 1, combine)
     assumed = _assumed(studies, combine)
     sides = [logs]
     if effects is not None:

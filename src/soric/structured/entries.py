@@ -17,6 +17,7 @@ POSITIVE_FEATURES = Assumption(
 ANY_FEATURES = Assumption("any_features", "The features may depend on each other in any way.")
 
 _REPS = 100
+_FISHER = {"combine": "fisher"}
 _SEPARATE = {"independent": True}
 
 GROUP_BH = Procedure(
@@ -46,7 +47,8 @@ GROUP_BH = Procedure(
         Audit("grouped", {"rho": 0.7}, {"combine": "bonferroni"}, min_power=0.7, n_reps=0),
         Audit("grouped", {"rho": 0.7}, {"dependence": "any"}, min_power=0.5, n_reps=0),
         Audit("grouped", {"layer": 1}, {"within": True}, min_power=0.4, n_reps=_REPS),
-        Audit("grouped", {"rho": 0.7}, {"combine": "fisher"}, covered=False),
+        Audit("grouped", {"rho": 0.3, "groups": 500}, _FISHER, n_reps=0, ordinary=("blocks",)),
+        Audit("grouped", {"rho": 0.7}, {**_FISHER, "dependence": "independent"}, covered=False),
     ),
 )
 TREE_BH = Procedure(

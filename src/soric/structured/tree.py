@@ -31,6 +31,7 @@ class _Tree:
         parents: For each layer, and last for the hypotheses, each node's parent.
         sizes: Likewise, the number of counted children of each parent.
         log_means: Likewise, the log of their mean weight, if there are weights.
+        vouched: Whether the user declared the tests independent.
     """
 
     family: Family
@@ -39,10 +40,16 @@ class _Tree:
     sizes: list[Ints]
     combine: Combine
     log_means: list[Floats]
+    vouched: bool
 
     @classmethod
     def grow(
-        cls, family: Family, partitions: list[Partition], combine: Combine, weights: Floats | None
+        cls,
+        family: Family,
+        partitions: list[Partition],
+        combine: Combine,
+        weights: Floats | None,
+        dependence: Dependence,
     ) -> "_Tree":
         if partitions[-1].codes is not None:
             partitions = [*partitions, leaves(family)]
@@ -61,7 +68,9 @@ class _Tree:
                 weights = aggregation.mean_weights(weights, parents[depth], counted, sizes[0])
                 log_means.insert(0, np.log(weights))
             counted = None if counted is None else np.flatnonzero(sizes[0])
-        return cls(family, partitions, parents, sizes, combine, log_means)
+        return cls(
+            family, partitions, parents, sizes, combine, log_means, dependence == "independent"
+        )
 
     def evidence(self, ceiling: float, top: int = 0) -> list[Evidence]:
         """From layer `top` down, the nodes whose log p-value is at most `ceiling`."""
@@ -72,7 +81,10 @@ class _Tree:
             nodes, log_p = found[0]
             above = self.parents[depth][nodes]
             found.insert(
-                0, aggregation.aggregate(log_p, above, self.sizes[depth], self.combine, ceiling)
+                0,
+                aggregation.aggregate(
+                    log_p, above, self.sizes[depth], self.combine, ceiling, vouched=self.vouched
+                ),
             )
         for depth, means in enumerate(self.log_means[top:]):
             nodes, log_p = found[depth]
@@ -133,7 +145,7 @@ def _guarantees(
     levels: list[float], combine: Combine, dependence: Dependence, weights: Data
 ) -> list[Guarantee]:
     top = below = aggregation.assumptions(combine, dependence)
-    if dependence == "positive":
+    if dependence != "any":
         # PRDS carries down the tree as `tree_bh` explains. Sums of evidence need independence.
         between = POSITIVE_DEPENDENCE if combine in aggregation.BY_SMALLEST else _ALL_INDEPENDENT
         below = (VALID_PVALUES, between, entries.FIXED_GROUPS)
@@ -180,6 +192,7 @@ def tree_bh(
         combine: How a group's p-value comes from its children's: "simes" (the default),
             "bonferroni", "reshaped" (Simes times 1 + 1/2 + ... + 1/n), "fisher" or "stouffer".
         dependence: "any" uses BY in every family, and by default the reshaped combination.
+            "fisher" and "stouffer" decline groups that look correlated, unless it is "independent".
 
     Returns:
         Each layer's groups, discoveries and guarantee in `layers`, and a decision per test in
@@ -196,7 +209,7 @@ def tree_bh(
     family = check_family(p, scale=scale, missing=missing, flat=True)
     partitions, levels = check_layers(layers, alpha, family, p, weights, padded=True)
     divided, units = aggregation.weighted(family, weights, combine)
-    tree = _Tree.grow(divided, partitions, combine, units)
+    tree = _Tree.grow(divided, partitions, combine, units, dependence)
     found = _descend(tree, _guarantees(levels, combine, dependence, weights), dependence)
     options = {"combine": combine, "dependence": dependence}
     return layered_result(entries.TREE_BH, family, found, found[-1].in_selected, options=options)
@@ -257,7 +270,7 @@ def group_bh(
     else:
         grouped = replace(partition(groups, "groups", len(family.values)), name="group")
     members = replace(leaves(divided), rows=grouped.rows, total=grouped.total)
-    tree = _Tree.grow(divided, [grouped, members], combine, units)
+    tree = _Tree.grow(divided, [grouped, members], combine, units, dependence)
     found = _descend(tree, _guarantees(levels, combine, dependence, weights), dependence)
     repeats = not within and grouped.rows is None
     return layered_result(

@@ -38,17 +38,21 @@ def global_batch(
     rho: float = 0,
     steps: int = 0,
     tell: bool = False,
+    null_shift: float = 0,
+    two_sided: bool = False,
 ) -> Sample:
-    """Families of one-sided Gaussian p-values with one correlation between every pair.
+    """Families of Gaussian p-values with one correlation between every pair.
 
     `steps` rounds them up to a grid, as a discrete test does. `tell` hands over the correlations.
+    A negative `null_shift` makes the one-sided tests of null families conservative.
     """
     corr = np.where(np.eye(check_count(m, "m", most=_MOST)), 1.0, check_number(rho, "rho"))
     z, real = _batch(rng, corr, families, signals, shift)
-    p = ndtr(-z)
+    z[~real] += check_number(null_shift, "null_shift")
+    p = 2 * ndtr(-np.abs(z)) if two_sided else ndtr(-z)
     if check_count(steps, "steps", least=0):
         p = np.where(p < 0.01, p, np.ceil(p * steps) / steps)
-    told = {"corr": corr, "alternative": "greater"} if tell else {}
+    told = {"corr": corr, "alternative": "two-sided" if two_sided else "greater"} if tell else {}
     return Sample((p,), real, {"axis": 1, **told})
 
 
