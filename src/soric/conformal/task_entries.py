@@ -173,7 +173,6 @@ ADAPTIVE = Procedure(
             n_reps=0,
             ordinary=("unequal spreads", "small n"),
         ),
-        failure("messy_series", {"n": 20}),
     ),
 )
 SELECT = Procedure(
