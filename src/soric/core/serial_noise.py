@@ -16,9 +16,13 @@ _SUSPECT, _CLEAR = 2.0, 9.0
 _PREDICTIVE = 3.0  # Standard errors of the first autocorrelation of independent noise.
 _LONGEST_FILTER = 10
 _FALSE_ALARM = 0.005
+# Few rows seldom show a series clearly in both the columns and the noise. Either will then do, with
+# a hint of the other: a chance of a false alarm in the columns, and the evidence that it needs.
+_FEW_ROWS, _SIGNS_IF_FEW = 100, ((_FALSE_ALARM, 0.0), (0.15, 1.5))
 _STRETCH, _MOST_ENTRIES = 64, 2**18
 # In a series, a degree of freedom takes this many effective rows. Set by simulation.
-_ROWS_PER_DF, _FEWEST_DF = 3, 20
+_ROWS_PER_DF = 4
+_FEWEST_DF, _LEAST_SHARE = 20, 1 / 8  # The smaller of these is always left.
 
 SERIES = Note(
     "serial_noise",
@@ -95,10 +99,8 @@ class SerialNoise(NamedTuple):
 
 def serial_df(df: float, inflation: Floats) -> float:
     """What is left of `df` where variances take the factors `inflation`, which are noisy too."""
-    return min(
-        df,
-        max(df / (_ROWS_PER_DF * float(np.mean(inflation) if inflation.size else 1)), _FEWEST_DF),
-    )
+    effective = df / float(np.mean(inflation) if inflation.size else 1)
+    return max(effective / _ROWS_PER_DF, min(_FEWEST_DF, _LEAST_SHARE * df), 1)
 
 
 def filtered(values: Array, weights: Floats) -> Array:
@@ -113,7 +115,7 @@ def filtered(values: Array, weights: Floats) -> Array:
     return found
 
 
-def alike_rows(X: Array, y: Floats) -> bool:
+def alike_rows(X: Array, y: Floats, chance: float = _FALSE_ALARM) -> bool:
     """Whether neighbouring rows have similar columns. If not, shared noise changes no error.
 
     Rows that were merely sorted by y, or by its classes, are as good as independent ones.
@@ -126,9 +128,15 @@ def alike_rows(X: Array, y: Floats) -> bool:
         rows = np.add.outer(starts, np.arange(_STRETCH)).ravel()
         X, y = X[rows], y[rows]
     columns, unit = standardise(X.astype(np.float64)), standardise(y)
-    return resemble(columns, _FALSE_ALARM) and resemble(
-        standardise(columns - np.outer(unit, unit @ columns / len(y))), _FALSE_ALARM
+    return resemble(columns, chance) and resemble(
+        standardise(columns - np.outer(unit, unit @ columns / len(y))), chance
     )
+
+
+def needed_evidence(X: Array, y: Floats) -> float:
+    """The evidence from the noise at which these rows count as a series; infinite if none would."""
+    signs = _SIGNS_IF_FEW if len(y) < _FEW_ROWS else ((_FALSE_ALARM, _SUSPECT),)
+    return next((least for chance, least in signs if alike_rows(X, y, chance)), math.inf)
 
 
 def serial_noise(residuals: Floats, fitted: Array, X: Array, y: Floats) -> SerialNoise | None:
@@ -136,7 +144,7 @@ def serial_noise(residuals: Floats, fitted: Array, X: Array, y: Floats) -> Seria
 
     `residuals` are what a fit of the `fitted` columns left of y.
     """
-    if not alike_rows(X, y):
+    if (needed := needed_evidence(X, y)) == math.inf:
         return None
     found = SerialNoise.of(residuals, fitted)
-    return found if found.spectrum.evidence > _SUSPECT else None
+    return found if found.spectrum.evidence > needed else None

@@ -19,6 +19,7 @@ from soric.core.units import column_units
 from soric.selective import entries, inputs, line
 
 _UNSTABLE = 10  # Times the unadjusted length.
+_INDEPENDENT = inputs.Serial()
 
 
 @result_type
@@ -71,22 +72,24 @@ def condition_on(
     df: float = math.inf,
     share: float = 1.0,
     wider: Floats | None = None,
+    serial: inputs.Serial = _INDEPENDENT,
     notes: Sequence[Note] = (),
 ) -> dict[str, Any]:
     """The fields of a `ConditionalIntervals`.
 
     `moves` holds, for each estimate, the region of changes to it that keep the selection; None
     if selection used other data. `share` below 1 is that of `truncated.carved_pivot`. `wider`
-    holds factors on `se` for uneven noise. An interval spans those with and without its factor,
-    so it keeps the coverage that it has under even noise.
+    holds factors on `se` for uneven noise, and `serial` those for a series. An interval spans those
+    with and without them, so it keeps the coverage that it has under even, independent noise.
     """
     from scipy.special import stdtrit
 
     if moves is None:
         moves = [np.array([[-np.inf, np.inf]])] * len(estimate)
     lower, upper = np.full(len(estimate), -np.inf), np.full(len(estimate), np.inf)
-    log_pvalue, notes, tied = np.zeros(len(estimate)), list(notes), 0
-    factors = np.ones(len(se)) if wider is None else wider
+    log_pvalue, notes, tied = np.zeros(len(estimate)), [*serial.notes, *notes], 0
+    factors = (np.ones(len(se)) if wider is None else wider) * serial.factors
+    fewer = min(df, serial.df)
     for i, (x, unit, region) in enumerate(zip(estimate.tolist(), se.tolist(), moves, strict=True)):
         if unit == math.inf:
             continue
@@ -94,17 +97,17 @@ def condition_on(
             tied += 1
             continue
         ends, logs = [], []
-        for sd in {unit, unit * factors[i]}:
+        for sd, freedom in {(unit, df), (unit * factors[i], fewer)}:
             if share < 1:
                 tails = truncated.carved_pivot(0.0, region, sd, share)
             else:
-                tails = truncated.pivot(0.0, region, sd, df)
+                tails = truncated.pivot(0.0, region, sd, freedom)
             ends += [x - sd * z for z in truncated.invert(tails, alpha)]
             logs.append(tails(x / sd))
         lower[i], upper[i] = min(ends), max(ends)
         log_pvalue[i] = truncated.two_sided(np.max(logs, axis=0).tolist())
     se = se * factors
-    if all(note.key != "serial_noise" for note in notes):
+    if not serial.notes:
         notes += uneven_notes(factors)
     if tied:
         notes.append(
@@ -114,7 +117,7 @@ def condition_on(
                 "event, which takes ties in the data. Nothing can be certified there.",
             )
         )
-    usual = -2 * stdtrit(df, alpha / 2) * se
+    usual = -2 * stdtrit(fewer, alpha / 2) * se
     if long := np.count_nonzero(upper - lower > _UNSTABLE * usual) - tied:
         notes.append(
             Note(

@@ -113,9 +113,10 @@ def split(
         estimate, se, wider = fixed_lasso.likelihood_fit(columns, y[rest], family, intercept)
     # The halves of a series share its noise, so the factor is that of all the rows.
     every = np.arange(len(active))
-    serial, notes = inputs.serial_widening(X[:, active], y, every, intercept, robust, family)
-    wider, notes = wider**robust * serial, notes + _unfitted(se)
-    found = condition_on(estimate, se, None, alpha, df=df, wider=wider, notes=notes)
+    serial = inputs.serial_widening(X[:, active], y, every, intercept, robust, family)
+    found = condition_on(
+        estimate, se, None, alpha, df=df, wider=wider**robust, serial=serial, notes=_unfitted(se)
+    )
     return fields | found | {"held_out": rest}
 
 

@@ -13,7 +13,7 @@ from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
 from soric.core.lasso import Family
 from soric.core.scaled_lasso import noise_level
-from soric.core.serial_noise import SERIES, alike_rows, serial_noise
+from soric.core.serial_noise import SERIES, SerialNoise, needed_evidence, serial_df
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import widening
 from soric.core.units import lengths
@@ -128,12 +128,22 @@ def model_widening(columns: Floats, y: Floats, intercept: bool) -> Floats:
     return widening(basis @ np.linalg.inv(triangle).T, y - basis @ (y @ basis), leverage)
 
 
+class Serial(NamedTuple):
+    """Factors on standard errors for noise that rows share, their degrees of freedom, and a note."""
+
+    factors: Floats | float = 1.0
+    df: float = math.inf
+    notes: tuple[Note, ...] = ()
+
+
 def serial_widening(
     X: Floats, y: Floats, chosen: Ints, intercept: bool, robust: bool, family: Family = "gaussian"
-) -> tuple[Any, list[Note]]:
-    """The factors on the errors of the `chosen` columns' fit where rows share noise, and a note."""
-    if not robust or not 0 < len(chosen) < len(y) - _FEWEST_DF or not alike_rows(X, y):
-        return 1.0, []
+) -> Serial:
+    """What the fit of the `chosen` columns must allow for, if the rows form a series."""
+    if not robust or not 0 < len(chosen) < len(y) - _FEWEST_DF:
+        return Serial()
+    if (needed := needed_evidence(X, y)) == math.inf:
+        return Serial()
     # Where sigma is the full model's, the factor must allow for all that this model hides.
     used = np.arange(X.shape[1]) if family == "gaussian" and 2 * X.shape[1] <= len(y) else chosen
     unit, response = standardise(X, centre=intercept), centred(y, intercept)
@@ -147,9 +157,12 @@ def serial_widening(
     # The smaller fit hides less of the dependence, so it may show what the full one does not.
     for columns in [fitted] + [unit] * (unit.shape != fitted.shape):
         residuals = response - columns @ np.linalg.lstsq(columns, response, rcond=1e-10)[0]
-        if serial := serial_noise(residuals, columns, X, y):
+        if (serial := SerialNoise.of(residuals, columns)).spectrum.evidence > needed:
             factors.append(serial.inflation(weights))
-    return (np.sqrt(np.max(factors, axis=0)), [SERIES]) if factors else (1.0, [])
+    if not factors:
+        return Serial()
+    inflation = np.max(factors, axis=0)
+    return Serial(np.sqrt(inflation), serial_df(len(y) - len(used) - 1, inflation), (SERIES,))
 
 
 def identified(columns: Floats) -> tuple[Ints, Bools]:

@@ -155,15 +155,14 @@ def lasso(
             sd *= noise.padding(alpha)
         else:
             found = fixed_lasso.select(X0, y0, rule, family, intercept, condition)
-        serial, notes = inputs.serial_widening(X0, y0, found.active, intercept, robust, family)
         fields = condition_on(
             found.estimate,
             sd * found.se,
             found.moves,
             alpha,
             df=noise.df,
-            wider=found.wider**robust * serial,
-            notes=notes,
+            wider=found.wider**robust,
+            serial=inputs.serial_widening(X0, y0, found.active, intercept, robust, family),
         )
         fields |= {"indices": found.active, "signs": found.signs, "penalty": rule}
         if np.isinf(found.se).any():

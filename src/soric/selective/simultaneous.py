@@ -150,8 +150,8 @@ def posi(
     if inverse is None:
         raise InputError("selected", "The selected columns are constant or linearly dependent.")
     robust = inputs.check_robust(robust, sigma)
-    serial, said = inputs.serial_widening(design, response, chosen, intercept, robust)
-    wider = inputs.model_widening(columns, response, intercept) ** robust * serial
+    serial = inputs.serial_widening(design, response, chosen, intercept, robust)
+    wider = inputs.model_widening(columns, response, intercept) ** robust * serial.factors
     guarantee = entries.POSI.guarantee(alpha)
     if sigma is not None:
         sigma = check_number(sigma, "sigma", positive=True)
@@ -165,8 +165,9 @@ def posi(
             raise InputError(
                 "sigma", "The full model leaves no rows to estimate the noise. Give sigma."
             )
+    freedom = min(freedom, serial.df)
     constant, used = _constant(design, freedom, max_size, method, n_draws, alpha, seed)
-    notes = said or uneven_notes(wider)
+    notes = list(serial.notes) or uneven_notes(wider)
     if method == "auto" and used != "simulate":
         notes.append(
             Note(

@@ -121,10 +121,11 @@ def forward_stepwise(
                 margins = gains - needed * (from_each_step(gains) + np.array([0, 0, rest]))
                 breaks.append(line.broken(*margins.T))
             moves.append(line.surviving(breaks))
-    serial, notes = inputs.serial_widening(design, response, order, intercept, robust)
-    wider = inputs.model_widening(design[:, order], response, intercept) ** robust * serial
-    notes += noise.notes
-    fields = condition_on(estimate, se, moves, alpha, df=noise.df, wider=wider, notes=notes)
+    serial = inputs.serial_widening(design, response, order, intercept, robust)
+    wider = inputs.model_widening(design[:, order], response, intercept) ** robust
+    fields = condition_on(
+        estimate, se, moves, alpha, df=noise.df, wider=wider, serial=serial, notes=noise.notes
+    )
     options = {"n_steps": n_steps, "stop": stop, "condition": condition, "robust": robust}
     return ConditionalIntervals(
         procedure=entries.FORWARD_STEPWISE,
