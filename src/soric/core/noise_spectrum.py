@@ -25,6 +25,23 @@ def _cosines(columns: Floats) -> Floats:
     return np.asarray(dct(columns, axis=0, norm="ortho"))
 
 
+def spectrum(decay: Floats, share: Floats, waves: Floats) -> Floats:
+    """The variances of the cosines with 1 - cos(frequency) = `waves`, for noise of variance 1.
+
+    A `share` of that is in an autoregression of correlation 1 - `decay`.
+    """
+    return 1 - share + share * decay * (2 - decay) / (decay**2 + 2 * (1 - decay) * waves)
+
+
+def deviance(log_variances: Floats, pivots: Floats, squares: Floats, df: int) -> Floats:
+    """-2 times each law's restricted log likelihood, with its scale profiled out.
+
+    A law has the sum of its cosines' `log_variances`, the Cholesky `pivots` of the columns'
+    weighted Gram matrix, and the weighted `squares` that they leave.
+    """
+    return np.asarray(log_variances + 2 * np.log(pivots).sum(axis=-1) + df * np.log(squares))
+
+
 class Spectrum(NamedTuple):
     """The noise's variance in each band of frequencies.
 
@@ -53,18 +70,16 @@ class Spectrum(NamedTuple):
         bands = np.split(_cosines(np.column_stack([basis, left])), starts[1:])
         grams = np.stack([band.T @ band for band in bands], axis=-1)
 
-        waves = np.cos(np.pi * (starts + edges - 1) / (2 * n))
-        decay = np.geomspace(0.8, 0.1 / n, _MEMORIES)[:, None]  # Down to a random walk.
-        excess = decay * (2 - decay) / (decay**2 + 2 * (1 - decay) * (1 - waves)) - 1
-        models = 1 + np.concatenate(np.multiply.outer(_SHARES, excess))
+        grid = np.meshgrid(np.geomspace(0.8, 0.1 / n, _MEMORIES), _SHARES)  # Down to a random walk.
+        decays, shares = (each.ravel() for each in grid)
+        waves = 1 - np.cos(np.pi * (starts + edges - 1) / (2 * n))
+        models = spectrum(decays[:, None], shares[:, None], waves)
         pivots = np.array(
             [np.linalg.cholesky(grams @ (1 / each)).diagonal().copy() for each in models]
         )
         scales = pivots[:, -1] ** 2 / (left @ left)
-        logs = -(np.log(models) @ (edges - starts) + df * np.log(scales)) / 2
-        logs -= np.log(pivots[:, :-1]).sum(axis=1)
-        prior = np.tile(np.sqrt(decay[:, 0]), len(_SHARES))  # Jeffreys's, on this grid.
-        chances = prior * np.exp(logs - logs.max())
+        logs = -deviance(np.log(models) @ (edges - starts), pivots[:, :-1], scales, df) / 2
+        chances = np.sqrt(decays) * np.exp(logs - logs.max())  # Jeffreys's prior, on this grid.
         models = 1 + (models - 1) * np.repeat(_FOR_RUNS, _MEMORIES)[:, None]
         models[:, 0] = models[:, 1]  # The intercept takes the level, however far that wanders.
         return cls(starts, chances * scales @ models / chances.sum(), 2 * float(logs.max()))

@@ -1,8 +1,6 @@
 """Whether a step between two segments is sharper than a drift in the noise would make.
 
-The noise is white noise plus a first-order autoregression. Its cosine transform has nearly
-independent terms, so the restricted likelihood of many such laws is cheap. That likelihood allows
-for the slow waves that the fitted means take up.
+The noise is white noise plus a first-order autoregression, as in `core.noise_spectrum`.
 """
 
 import math
@@ -10,6 +8,7 @@ import math
 import numpy as np
 
 from soric.core.arrays import Floats
+from soric.core.noise_spectrum import deviance, spectrum
 from soric.core.tails import log_chi2_sf
 from soric.core.units import common_unit
 from soric.selective.separation import Separation
@@ -61,16 +60,15 @@ def _log_ratio(rows: Floats, gap: Separation) -> float:
     (decays, shares), power = _drifts(n), np.sum(terms**2, axis=1)
     fits, steps = np.empty((2, len(decays)))
     for i, (decay, share) in enumerate(zip(decays, shares, strict=True)):
-        spectrum = 1 - share + share * decay * (2 - decay) / (decay**2 + 2 * (1 - decay) * waves)
+        variances = spectrum(decay, share, waves)
         # Generalised least squares, with the step as the last coefficient.
-        weighted = basis / spectrum
+        weighted = basis / variances
         factor = np.linalg.cholesky(weighted @ basis.T)
         fitted = np.linalg.solve(factor, weighted @ terms)
-        left = power @ (1 / spectrum) - np.sum(fitted**2)
+        left = power @ (1 / variances) - np.sum(fitted**2)
         step = fitted[-1] + factor[-1, -1] * (means[first] - means[second])
-        fits[i] = np.log(spectrum).sum() + 2 * np.log(factor.diagonal()).sum() + df * np.log(left)
+        fits[i] = -width / 2 * deviance(np.log(variances).sum(), factor.diagonal(), left, df)
         steps[i] = step @ step / left
-    fits *= -width / 2
     tails = log_chi2_sf(width * (df - 0.5) * np.log1p(steps), width)
     # With no step, strong slow drifts are the likely culprits. With one, the noise may be white.
     suspects = shares[1:] / np.sqrt(decays[1:])
