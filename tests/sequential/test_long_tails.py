@@ -146,7 +146,7 @@ def test_a_week_of_poisson_counts_keeps_most_of_its_power():
 
 
 @pytest.mark.parametrize("arms", [1, 2])
-@pytest.mark.parametrize("quiet", [40, 9000])
+@pytest.mark.parametrize("quiet", [100, 9000])
 def test_a_claim_about_a_rate_is_withdrawn_when_the_burst_comes(arms, quiet):
     x, y = np.random.default_rng(0).poisson([[50], [60]], (2, quiet + 20))
     x[quiet] = 10 * quiet + 60
@@ -168,30 +168,61 @@ def test_a_claim_about_a_rate_is_withdrawn_when_the_burst_comes(arms, quiet):
 
 
 def test_a_jump_in_exposure_is_no_burst():
-    exposure = np.append(np.ones(40), 1000)
+    exposure = np.append(np.ones(100), 1000)
     counts = np.random.default_rng(0).poisson(50 * exposure)
     test = PoissonRate(null=60).update(counts, exposure)
     assert test.rejected
 
 
-def test_few_claims_outlast_bursts_of_moderate_size():
+@pytest.mark.parametrize("usual", [10, 500])
+def test_a_shortfall_waits_for_the_bursts_that_could_make_it_up(usual, monkeypatch):
     rng = np.random.default_rng(0)
-    quarters = rng.poisson(np.where(rng.random((300, 90)) < 0.05, 50, 10))
-    assert np.mean([PoissonRate(null=12).update(x).rejected for x in quarters]) < 0.05  # 0.02.
-    months = rng.poisson(10, (100, 30))
-    assert np.mean([PoissonRate(null=12.5).update(x).rejected for x in months]) > 0.72  # 0.83.
+    runs = rng.poisson(usual * np.where(rng.random((200, 120)) < 0.05, 5, 1))
+
+    def share(runs):
+        return np.mean([ever_rejected(PoissonRate(null=1.2 * usual).update(x)) for x in runs])
+
+    assert share(runs) < 0.08  # Two standard errors.
+    assert share(rng.poisson(usual, (40, 120))) > 0.85
+    monkeypatch.setattr("soric.sequential.poisson._against_bursts", lambda *_: np.inf)
+    assert share(runs[:100]) > 0.2
+
+
+def test_only_a_shortfall_waits_for_bursts_and_a_note_says_so():
+    days = [500] * 30
+    waiting = PoissonRate(null=600).update(days)
+    assert waiting.evalue == pytest.approx((1 - 0.2 / 5.5) ** -30)
+    assert [note.key for note in waiting.result().notes] == ["unseen_bursts"]
+    assert PoissonRate(null=waiting.limits[1]).update(days).evalue == pytest.approx(20)
+    assert PoissonRate(null=470).update(days).rejected
+    exact = PoissonRate(null=600, dispersion=1).update(days)
+    assert exact.rejected
+    assert (waiting.guarantee.kind, exact.guarantee.kind) == ("asymptotic", "finite-sample")
+
+
+@pytest.mark.parametrize("method", ["robust", "normal"])
+def test_revenue_from_few_buyers_needs_the_default(method):
+    rng = np.random.default_rng(0)
+    runs = (rng.random((60, 4000)) < 0.02) * rng.lognormal(0, 2, (60, 4000))
+    rate = np.mean(
+        [ever_rejected(TTest(null=0.02 * np.e**2, method=method).update(x)) for x in runs]
+    )
+    assert rate < 0.1 if method == "robust" else rate > 0.3  # An error of 0.03.
 
 
 @pytest.mark.long
-def test_a_varying_rate_over_uneven_exposures():
+@pytest.mark.parametrize("spread", [1.2, 2, 3])
+def test_a_varying_rate_over_uneven_exposures(spread, monkeypatch):
     rng = np.random.default_rng(0)
-    exposures = rng.lognormal(0, 1.2, (2000, 60))
+    exposures = rng.lognormal(0, spread, (2000, 60))
 
     def share(rates):
         blocks = zip(rng.poisson(rates * exposures[: len(rates)]), exposures, strict=False)
-        return np.mean([PoissonRate(null=20).update(*each).rejected for each in blocks])
+        return np.mean([ever_rejected(PoissonRate(null=20).update(*each)) for each in blocks])
 
     assert share(rng.gamma(20, 1, exposures.shape)) < 0.06  # Two standard errors.
     assert share(np.full((300, 60), 22.0)) > 0.83
     arms = zip(*rng.poisson(rng.gamma(20, 1, (2, 2000, 60)) * exposures), exposures, strict=True)
     assert np.mean([PoissonRate(null=1).update(x, e, y).rejected for x, y, e in arms]) < 0.06
+    monkeypatch.setattr("soric.sequential.poisson._kish", lambda sums, arms: sums[0])
+    assert spread < 2 or share(rng.gamma(20, 1, (500, 60))) > 0.08

@@ -337,6 +337,7 @@ POISSON_RATE = Procedure(
     title="the anytime-valid test of Poisson rates",
     purpose="Test a rate of events, or the ratio of two, at any time.",
     error_rate=_ERROR,
+    kind="asymptotic",
     assumptions=(
         Assumption(
             "poisson_counts",
@@ -347,6 +348,7 @@ POISSON_RATE = Procedure(
     ),
     source="Robbins 1970",
     references=(_ROBBINS, _GAMES),
+    variants=(Variant({"dispersion": 1}, kind="finite-sample"),),
     call=call(null=1).then("update", "counts").then("result"),
     claim="test",
     evidence="data",
@@ -365,6 +367,13 @@ POISSON_RATE = Procedure(
             n_reps=60,
             ordinary=("blocks",),
         ),
+        Audit(
+            "peeking_events",
+            {"clustering": 0.05, "rate": 20, "n": 60, "uneven": 2},
+            n_reps=0,
+            ordinary=("unequal sizes",),
+        ),
+        Audit("peeking_events", {"rate": 60, "bursts": 0.05}, n_reps=0, ordinary=("heavy tails",)),
         Audit("peeking_events", {"clustering": 0.07, "rate": 30}, n_reps=0, ordinary=("blocks",)),
         Audit(
             "peeking_events",

@@ -1,6 +1,7 @@
 """An e-process for a Poisson rate, or for the ratio of two."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -34,6 +35,9 @@ _MOST_FOR_SKEW = 2.0  # A run that misses a long tail understates even its relat
 # Degrees of freedom a block, and the most deviance that they may add, which keeps small levels
 # safe. From simulation at the worst dispersions, which are 2 to 10.
 _TRUST, _MOST_GAINED = 3.0, 3.2
+_FOR_ALL = 0.2  # The weight of the plain count of blocks, as the small ones tell something too.
+# In multiples of the usual rate. Bursts of 5 need the margin for runs that have shown too few.
+_UNSEEN_BURST = 6.5
 _REACH = 40.0  # A limit this far from the estimate, in logarithms, is taken as none.
 
 
@@ -44,8 +48,9 @@ class PoissonRate(EProcess):
     It controls the type I error however often you look. Two arms are compared given each block's
     total count, so the baseline may drift and the shares of exposure may change.
 
-    No test can allow for rare bursts before one has come; `BoundedMean` can, given bounds. When one
-    does come and undoes the lead, the default withdraws its evidence, a rejection included.
+    One arm's shortfall may only mean that bursts have yet to come, so the default waits until those
+    of five times the usual rate would have: 81 blocks for a shortfall of a sixth, 15 for a half. A
+    larger burst that undoes the lead withdraws the evidence, a rejection included.
 
     Args:
         null: The rate per unit of exposure under the null; for two arms, the first's rate over
@@ -145,21 +150,32 @@ class PoissonRate(EProcess):
         plain, scaled = (
             bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
         )
+        if arms == 1:
+            scaled = np.minimum(scaled, _against_bursts(sums, rate))
         return np.minimum(plain, np.where(blocks < 2, 0, scaled))
 
     def _promise(self) -> Guarantee:
         promise = super()._promise()
+        if self._dispersion == 1:
+            return replace(promise, kind="finite-sample")
         return promise if self._dispersion else promise.assuming(SEEN_BURSTS)
 
     def _notes(self) -> tuple[Note, ...]:
         notes = withdrawal_notes(self._state, self.alpha, self.rejected)
-        if self._dispersion or self.rejected or not 0 < self._state["sums"][0] < _FEWEST_BLOCKS:
+        sums = np.array(self._state["sums"])
+        if self._dispersion or self.rejected or not sums[0]:
+            return notes
+        if self._state["arms"] == 1 and self.log_evalue >= _against_bursts(sums, self._null) - 1e-9:
+            limit = "unseen_bursts", "Bursts that have yet to come could make up this shortfall"
+        elif sums[0] < _FEWEST_BLOCKS:
+            limit = "few_blocks", "So few blocks say little of how much the counts vary"
+        else:
             return notes
         sentence = (
-            "So few blocks say little of how much the counts vary, which limits the evidence. Give "
-            f"shorter blocks, or {option('dispersion', 1)} for counts known to be Poisson."
+            f"{limit[1]}, which limits the evidence. Give more or shorter blocks, or "
+            f"{option('dispersion', 1)} for counts known to be Poisson."
         )
-        return (*notes, Note("few_blocks", sentence))
+        return (*notes, Note(limit[0], sentence))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -289,16 +305,24 @@ def _pearson(sums: Floats) -> tuple[Floats, Floats]:
     return rate, np.where(np.isnan(pearson), 1, pearson * blocks / np.maximum(blocks - 1, 1))
 
 
-def _even_blocks(sums: Floats, arms: int) -> Floats:
-    """How many blocks of one size would show the dispersion as well as these do.
-
-    A few large blocks carry the estimate if the rate itself varies. This is Kish's effective
-    number, and a fifth of the others so that one large block cannot silence the rest.
-    """
-    blocks, _, above, below, above2, cross, below2, *_ = sums
+def _kish(sums: Floats, arms: int) -> Floats:
+    """Kish's effective number of blocks. A few large ones carry the estimate if the rate varies."""
+    _, _, above, below, above2, cross, below2, *_ = sums
     if arms == 2:  # Events stand in for the exposure.
         below, below2 = above + below, above2 + 2 * cross + below2
-    return np.round((blocks + 4 * below**2 / below2) / 5, 6)  # type: ignore[no-any-return]
+    return np.asarray(below**2 / below2)
+
+
+def _even_blocks(sums: Floats, arms: int) -> Floats:
+    """How many blocks of one size would show the dispersion as well as these do."""
+    return np.round(sums[0] ** _FOR_ALL * _kish(sums, arms) ** (1 - _FOR_ALL), 6)
+
+
+def _against_bursts(sums: Floats, null: float) -> Floats:
+    """The most log evidence for a shortfall: that the bursts which would make it up never came."""
+    with np.errstate(divide="ignore"):
+        share = (null * sums[3] / sums[2] - 1) / (_UNSEEN_BURST - 1)
+        return np.where(share > 0, -_even_blocks(sums, 1) * np.log1p(-share.clip(0, 1)), np.inf)
 
 
 def _is_clear(pearson: Floats, df: Floats) -> Bools:
@@ -310,6 +334,9 @@ def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
     """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
     (blocks, count), (rate, pearson) = sums[:2], _pearson(sums)
     df = np.maximum(blocks - 1, 1)
+    # A large block draws the estimate to itself, which hides that share of its residual.
+    shown = np.maximum(1 - 1 / _kish(sums, arms), 1e-9)
+    pearson = pearson * np.maximum((1 - 1 / blocks) / shown, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Counts that stray low also understate their dispersion, whose excess grows with the mean.
         short = np.maximum(null / rate, 1) if arms == 1 else 1.0

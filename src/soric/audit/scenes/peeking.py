@@ -67,19 +67,27 @@ def peeking_events(
     lift: float = 0,
     share: float = 1,
     clustering: float = 0,
+    uneven: float = 0,
+    bursts: float = 0,
 ) -> Sample:
     """Counts of events, whose rates vary by block with the relative variance `clustering`.
 
     With two arms the baseline drifts, and the first arm's share of the exposure rises with it.
+    One arm's exposures have the spread `uneven` in their logarithms. A share `bursts` of the blocks
+    has five times the rate of the others.
     """
     real = bool(lift) and rng.random() < share
     swing = 1 + 0.8 * np.sin(np.arange(_size(n)) / 10) * (check_count(arms, "arms", most=2) - 1)
     rates = rate * swing * np.ones((2, 1))
     if clustering:
         rates = rates * rng.gamma(1 / clustering, clustering, rates.shape)
+    if bursts:
+        rates = rates * np.where(rng.random(rates.shape) < bursts, 5, 1) / (1 + 4 * bursts)
+    if uneven and arms == 1:
+        swing = rng.lognormal(0, uneven, len(swing))
     first = rng.poisson(rates[0] * swing * (1 + lift * real))
     if arms == 1:
-        return Sample((first,), real, {"null": rate})
+        return Sample((first, swing), real, {"null": rate})
     return Sample((first, swing, rng.poisson(rates[1]), 1), real)
 
 
