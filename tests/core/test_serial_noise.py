@@ -161,5 +161,5 @@ def test_few_runs_need_fewer_degrees_of_freedom(monkeypatch):
     scene = audit.scenarios["serial_features"].using(n=100, run=5, signals=0)
     bound = 0.1 + 0.012  # One standard error of 600 runs.
     assert audit.simulate("features.select", scene, n_reps=600, rng=11).error < bound
-    monkeypatch.setattr("soric.core.serial_noise._FEWEST_DF", 100)
+    monkeypatch.setattr("soric.core.additive.robust.serial_df", lambda df, _: df)
     assert audit.simulate("features.select", scene, n_reps=600, rng=11).error > bound

@@ -13,6 +13,7 @@ from soric import audit, debiased
 from soric.audit.scenes.selection import autoregressive_design
 from soric.core import lasso
 from soric.debiased import projection
+from soric.debiased.correction import correct
 from tests.support import CONFIDENCE, reference_cases
 
 
@@ -150,7 +151,7 @@ def test_default_directions_solve_the_restricted_lasso(p, rho):
     gram, found = X.T @ X / 60, debiased.directions(X)
     for j in (0, 33, p - 1):
         likeness = np.abs(gram[j]) * (np.arange(p) != j)
-        alike = [k for k in np.argsort(-likeness)[:4] if likeness[k] > (0.45 if p > 180 else 0.65)]
+        alike = [k for k in np.argsort(-likeness)[:4] if likeness[k] > 0.65]
         penalty, weights = np.sqrt(2 * np.log(p) / 60) / 8, 1.0 - np.isin(np.arange(p), alike)
         for _ in range(60):
             left = X[:, j] - X @ lasso.solve(gram, gram[j], penalty * weights, leave_out=j)
@@ -244,6 +245,31 @@ def test_effects_that_cancel_are_covered_in_a_wide_design():
     assert missed < 0.08 and power > 0.95  # The error of the first is 0.015.
 
 
+def test_neighbours_no_more_alike_than_chance_leave_no_bias(monkeypatch):
+    rng = np.random.default_rng(0)
+    cases = [Design(100, 2100, 0.35, 6, "alternating").draw(rng) for _ in range(25)]
+    fits = [debiased.lasso(X, y, coordinates=range(6)) for X, y, _ in cases]
+    truth = cases[0][2][:6]
+    assert np.mean([(fit.lower > truth) | (fit.upper < truth) for fit in fits]) < 0.085  # 2 errors.
+    assert np.mean([fit.pvalue < 0.05 for fit in fits]) > 0.93
+    monkeypatch.setattr("soric.debiased.correction.WIDE", np.inf)
+    plain = [correct(fit.directions, fit.response, fit.lasso_coef, True) for fit in fits]
+    assert np.mean([abs(f.estimate - truth) > 2 * f.standard_errors(False) for f in plain]) > 0.1
+
+
+def test_the_guarantee_says_which_rows_may_share_noise():
+    for robust, key in ((None, "neighbours"), (False, "independent_rows")):
+        keys = {each.key for each in debiased.lasso(*data(), robust=robust).guarantee.assumptions}
+        assert keys & {"neighbours", "independent_rows"} == {key}
+
+
+def test_a_contrast_of_one_column_is_cleared_as_that_column_is():
+    X, y, _ = Design(60, 300, 0.5, 6, "alternating").draw(np.random.default_rng(0))
+    column, contrast = debiased.lasso(X, y, coordinates=[2]), debiased.lasso(X, y, contrasts={2: 1})
+    assert contrast.estimate == pytest.approx(column.estimate, rel=0.01)
+    assert contrast.se == pytest.approx(column.se, rel=0.01)
+
+
 def test_columns_that_are_alike_by_chance_cost_little_power():
     rng, found = np.random.default_rng(0), []
     for _ in range(60):
@@ -251,7 +277,7 @@ def test_columns_that_are_alike_by_chance_cost_little_power():
         fit = debiased.lasso(X, y, coordinates=range(2))
         found.append([(fit.lower > coef[:2]) | (fit.upper < coef[:2]), fit.pvalue < 0.05])
     missed, power = np.mean(found, axis=(0, 2))
-    assert missed < 0.09 and power > 0.6  # Errors of 0.02 and 0.04. A bar of 0.45 finds 0.22.
+    assert missed < 0.09 and power > 0.6  # Errors of 0.02 and 0.04.
 
 
 def test_one_shared_row_of_a_rare_column_and_a_rare_outcome_is_no_discovery():

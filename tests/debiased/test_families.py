@@ -167,3 +167,16 @@ def test_wide_intervals_cover_heavily_overdispersed_counts():
         found = debiased.lasso(X, y, family="poisson", coordinates=range(3))
         missed.append((found.lower > 0.4) | (found.upper < 0.4))
     assert 0.02 < np.mean(missed) < 0.063  # Two Monte Carlo standard errors above 0.05.
+
+
+@pytest.mark.long
+def test_log_odds_that_cancel_are_covered(monkeypatch):
+    case = {"n": 200, "p": 300, "rho": 0.5, "signals": 6, "alternate": True, "effect": 1.0}
+    scene = audit.scenarios["ordinary_coefficients"].using(family="binomial", **case)
+    found = audit.simulate("debiased.lasso", scene, n_reps=300, rng=0, coordinates=range(6))
+    assert found.error < 0.065 and found.power > 0.88  # The error of the first is 0.008.
+    monkeypatch.setattr("soric.debiased.correction.cleared", lambda found, *_: found.vectors)
+    monkeypatch.setattr("soric.debiased.glm.with_scale_error", lambda se, *_: se)
+    assert (
+        audit.simulate("debiased.lasso", scene, n_reps=300, rng=0, coordinates=range(6)).error > 0.1
+    )

@@ -9,7 +9,7 @@ from soric.core.arrays import Array, Floats
 from soric.core.design import standardise
 from soric.core.neighbours import WINDOWS, resemble
 from soric.core.noise_spectrum import Spectrum
-from soric.core.statements import Note
+from soric.core.statements import Assumption, Note
 
 # Likelihood ratio statistics that independent noise passes about one time in 7, and one in 300.
 _SUSPECT, _CLEAR = 2.0, 9.0
@@ -24,6 +24,11 @@ _STRETCH, _MOST_ENTRIES = 64, 2**18
 _ROWS_PER_DF = 4
 _FEWEST_DF, _LEAST_SHARE = 20, 1 / 8  # The smaller of these is always left.
 
+NEIGHBOURS = Assumption(
+    "neighbours",
+    "Rows share noise only with their neighbours, as in order of time or source. Shuffled rows "
+    "cannot show what they share.",
+)
 SERIES = Note(
     "serial_noise",
     "Neighbouring rows are alike in the columns, and the residuals suggest that they share noise. "

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from soric.core.arrays import Floats
+from soric.core.lasso import Family
 from soric.core.statements import InputError
 from soric.core.uneven_noise import widening
 from soric.core.units import lengths
+from soric.debiased.confounders import WIDE, cleared
 from soric.debiased.projection import Directions
 
 
@@ -43,7 +45,9 @@ class Correction(NamedTuple):
         return errors
 
 
-def correct(found: Directions, y: Floats, coef: Floats, adjust_df: bool) -> Correction:
+def correct(
+    found: Directions, y: Floats, coef: Floats, adjust_df: bool, family: Family = "gaussian"
+) -> Correction:
     """Debias the lasso's `coef` for a centred response."""
     X, Z, n = found.design, found.vectors, len(y)
     exact = found.method == "least squares"
@@ -71,6 +75,8 @@ def correct(found: Directions, y: Floats, coef: Floats, adjust_df: bool) -> Corr
         return Correction(found.of(coef) + residual @ Z, Z, residual, sigma, df, wider, *left)
 
     inflation = n / df  # Bellec and Zhang 2022.
+    if sigma and (family != "gaussian" or len(coef) > WIDE * n):
+        Z = cleared(found, coef, inflation * residual, sigma / math.sqrt(df))
     estimate = found.of(coef) + inflation * (residual @ Z)
     # While the active set stays put the estimate is affine in y, with these weights. They exceed
     # the usual ones for a selected column with selected neighbours, where those undercover.

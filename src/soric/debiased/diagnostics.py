@@ -88,7 +88,8 @@ def diagnose(result: DebiasedIntervals) -> Diagnostics:
     found, y, coef = result.directions, result.response, result.lasso_coef
     n, p = found.design.shape
     adjust_df, scales = result.options["adjust_df"], column_scales(found.design)
-    fit = correct(found, y, coef, adjust_df)
+    family = result.options["family"]
+    fit = correct(found, y, coef, adjust_df, family)
     plain = np.where(found.separable, fit.standard_errors(robust=False), np.inf)
 
     units = np.full(p, common_unit(found.design)) if "penalty" in result.options else scales
@@ -98,7 +99,7 @@ def diagnose(result: DebiasedIntervals) -> Diagnostics:
     penalties = penalty / y_unit * np.array([1.5, 1 / 1.5])
     for refit in lasso.fit_path(columns, y / y_unit, penalties, intercept=False):
         if np.count_nonzero(refit.coef) < n - 1:
-            other = correct(found, y, refit.coef * y_unit / units, adjust_df)
+            other = correct(found, y, refit.coef * y_unit / units, adjust_df, family)
             shift = np.maximum(shift, np.abs(other.estimate - fit.estimate) / plain)
             sigmas.append(other.sigma)
 

@@ -4,14 +4,12 @@ from typing import Any
 
 from soric.core.calls import call
 from soric.core.catalog import Audit, Procedure, Twin
+from soric.core.serial_noise import NEIGHBOURS
 from soric.core.statements import Assumption
 
-LINEAR = Assumption(
-    "linear", "The mean of y is linear in the columns, and the rows' noise is independent."
-)
-LINK = Assumption(
-    "link", "The log odds, or log mean, is linear in the columns, and rows are independent."
-)
+LINEAR = Assumption("linear", "The mean of y is linear in the columns.")
+LINK = Assumption("link", "The log odds, or log mean, is linear in the columns.")
+INDEPENDENT = Assumption("independent_rows", "The rows' noise is independent.")
 EQUAL_NOISE = Assumption("equal_noise", "The noise has the same variance in every row.")
 SPARSE = Assumption(
     "sparse",
@@ -19,7 +17,7 @@ SPARSE = Assumption(
 )
 CHOSEN_BEFORE = Assumption("chosen_before", "The coordinates were chosen without looking at y.")
 
-_ASSUMPTIONS = (LINEAR, SPARSE, CHOSEN_BEFORE)
+_ASSUMPTIONS = (LINEAR, NEIGHBOURS, SPARSE, CHOSEN_BEFORE)
 _SIGNALS_ONLY = {"coordinates": (0, 1, 2)}
 _ALL_AT_ONCE = {"simultaneous": True, "n_draws": 250}
 _TEXTBOOK = {"adjust_df": False, "nodewise_penalty": 0.38}
@@ -36,6 +34,7 @@ def _ordinary(options: dict[str, Any], p: int = 150) -> tuple[Audit, ...]:
         ("nonlinearity",): {"curve": 0.5},
     }
     series: list[dict[str, Any]] = [{"p": 10, "run": 5}, {"n": 300, "p": 10, "memory": 0.95}]
+    series.append({"n": 40, "p": 5, "run": 10})
     listed = [*cases.items(), *((("blocks",), case) for case in series)]
     scenario, sizes = "ordinary_coefficients", {"p": p, "signals": 3}
     return tuple(
@@ -91,13 +90,16 @@ LASSO = Procedure(
             covered=False,
         ),
         *_ordinary(_SIGNALS_ONLY),
-        Audit(
-            "ordinary_coefficients",
-            {"p": 800, "rho": 0.5, "signals": 6, "alternate": True, "effect": 1.0},
-            _SIGNALS_ONLY,
-            min_power=0.9,
-            n_reps=0,
-            ordinary=("blocks",),
+        *(
+            Audit(
+                "ordinary_coefficients",
+                {"p": p, "rho": rho, "signals": 6, "alternate": True, "effect": 1.0},
+                _SIGNALS_ONLY,
+                min_power=0.9,
+                n_reps=0,
+                ordinary=("blocks",),
+            )
+            for p, rho in ((800, 0.5), (2100, 0.35))
         ),
         Audit(
             "ordinary_coefficients",
@@ -105,6 +107,14 @@ LASSO = Procedure(
             _SIGNALS_ONLY,
             min_power=0.8,
             n_reps=30,
+        ),
+        Audit(
+            "ordinary_coefficients",
+            {"n": 200, "p": 300, "family": "binomial", "rho": 0.5, "signals": 6}
+            | {"alternate": True, "effect": 1.0},
+            _SIGNALS_ONLY,
+            min_power=0.8,
+            n_reps=0,
         ),
         Audit(
             "ordinary_coefficients",

@@ -17,6 +17,7 @@ SHARES = {"binomial": 0.7, "poisson": 1.2}  # Of the universal penalty.
 RELAXED, _ROUNDS = 0.08, 3
 LEFT_OVER = 0.3  # The most that overdispersed counts' errors grow for bias; from simulation.
 _FEWEST_EVENTS = 10
+_OF_VARIANCE, _OF_SQUARE = 1.5, 0.2  # Times the squared universal penalty; from simulation.
 
 
 def n_events(y: Floats, family: Family) -> int:
@@ -65,6 +66,16 @@ def initial_fit(
         fresh = family == "poisson" and step == _ROUNDS - 2
         relief = np.where((coef != 0) & (not fresh), 1 / RELAXED, 1.0)
     return coef / scales, linear
+
+
+def with_scale_error(se: Floats, estimate: Floats, n: int, p: int) -> Floats:
+    """Standard errors of log odds ratios that allow for the error in the fit's overall scale.
+
+    Effects that the fit misses shrink all the others, and noise that it takes in inflates them.
+    """
+    level = universal_penalty(n, p)
+    relative = level * math.sqrt(_OF_SQUARE * min(p / n, 1))
+    return np.hypot(se * math.sqrt(1 + _OF_VARIANCE * level**2), relative * estimate)
 
 
 def family_notes(family: Family) -> tuple[Note, ...]:

@@ -18,7 +18,7 @@ from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import Intervals, result_type
 from soric.core.scaled_lasso import fit_scaled
 from soric.core.scales import reachable
-from soric.core.serial_noise import SERIES, serial_df, serial_noise
+from soric.core.serial_noise import NEIGHBOURS, SERIES, serial_df, serial_noise
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import uneven_notes
 from soric.core.units import common_unit
@@ -191,7 +191,7 @@ def lasso(
         adjust_df = penalty is None or nodewise_penalty is None
     if family == "gaussian":
         coef = _linear_fit(design, response, penalty)
-    fit = correct(directions, response, coef, adjust_df)
+    fit = correct(directions, response, coef, adjust_df, family)
     exact, notes = directions.method == "least squares", list(directions.notes)
     if sigma is not None and adjust_df and not exact and fit.sigma > sigma:
         sigma = fit.sigma
@@ -202,6 +202,8 @@ def lasso(
     # Counts may spread more than Poisson's law allows, but are not taken to spread less.
     level = sigma or (fit.sigma if family == "gaussian" else max(fit.sigma, 1.0))
     plain = np.where(directions.separable, fit.standard_errors(bool(robust), level), np.inf)
+    if family == "binomial" and adjust_df:
+        plain = glm.with_scale_error(plain, fit.estimate, *design.shape)
     se = plain * fit.wider**checked
     if checked and family == "poisson" and fit.sigma > 1 + 1.5 / math.sqrt(fit.df):
         se = np.maximum(se, fit.standard_errors(robust=True))  # Overdispersion grows with the mean.
@@ -244,6 +246,8 @@ def lasso(
     if not (adjust_df or exact):
         better = f"{option('adjust_df', True)} covers better at finite n."
         notes.append(Note("original", f"This is the original estimator. {better}"))
+    if unchecked:
+        guarantee = guarantee.replacing(NEIGHBOURS, entries.INDEPENDENT)
     if not (robust or checked or family == "binomial"):
         guarantee = guarantee.assuming(entries.EQUAL_NOISE)
     if family != "gaussian":

@@ -5,10 +5,7 @@ coordinate descent then runs on those alone. No Gram matrix is formed. Single pr
 since any direction is a valid one and its leakage is measured afterwards.
 """
 
-import math
-
 import numpy as np
-from scipy.special import ndtri
 
 from soric.core.arrays import Array, Bools, Floats, Ints
 from soric.core.compiled import summing_kernel
@@ -16,8 +13,6 @@ from soric.core.compiled import summing_kernel
 # A direction ignores exactly the few columns most like its own. The lasso misses their effects
 # where those cancel, and any leakage then becomes bias (Zhang and Zhang 2014, restricted LDPE).
 _ALIKE, _MOST_ALIKE = 0.65, 4
-_WIDE, _ALIKE_IF_WIDE = 3, 0.45  # With more columns per row, the lasso misses more.
-_BY_CHANCE = 0.5  # The most unrelated columns that may then be held, on average.
 _TOLERANCE = 0.004  # Of the penalty.
 _OVERSHOOT = 0.6
 _MOST_ROUNDS, _MOST_SWEEPS = 200, 60
@@ -89,18 +84,14 @@ def _descend(
                 break
 
 
-def _least_likeness(n: int, p: int) -> float:
-    """The correlation above which a column is held. One that is alike by chance only adds noise."""
-    if p <= _WIDE * n:
-        return _ALIKE
-    by_chance = math.tanh(-ndtri(_BY_CHANCE / 2 / p) / math.sqrt(max(n - 3, 1)))
-    return min(max(by_chance, _ALIKE_IF_WIDE), _ALIKE)
+def most_held(n: int) -> int:
+    """How many columns a direction of `n` rows may be made orthogonal to."""
+    return min(_MOST_ALIKE, n // 10)
 
 
 def _alike(X: Floats, nodes: Ints, likeness: Array) -> Floats:
     """For each node, an orthonormal basis of the columns most like it, padded with zeros."""
-    alike = _least_likeness(*X.shape)
-    counts = np.minimum(np.count_nonzero(likeness > alike, axis=1), min(_MOST_ALIKE, len(X) // 10))
+    counts = np.minimum(np.count_nonzero(likeness > _ALIKE, axis=1), most_held(len(X)))
     held = np.zeros((len(nodes), counts.max(), len(X)))
     for row in np.flatnonzero(counts):
         closest = np.argpartition(likeness[row], -counts[row])[-counts[row] :]

@@ -225,7 +225,7 @@ def directions_for(
         vectors, leakage, sizes = _projections(design, nodes, method, nodewise_penalty, bound)
     else:
         each = [
-            _projections(_recoded(design, row), np.array([0]), method, nodewise_penalty, bound)
+            _projections(recoded(design, row), np.array([0]), method, nodewise_penalty, bound)
             for row in track(contrasts, "Directions", len(nodes))
         ]
         vectors, leakage, sizes = (np.hstack(parts) for parts in zip(*each, strict=True))
@@ -268,7 +268,7 @@ def _least_squares(design: Floats) -> Floats | None:
     return vectors
 
 
-def _recoded(design: Floats, contrast: Floats) -> Floats:
+def recoded(design: Floats, contrast: Floats) -> Floats:
     """The same model in columns of which the first has the contrast as its coefficient.
 
     That column is u = X a / |a|^2 and the rest are X - u a', for standardised columns (Zhu and
