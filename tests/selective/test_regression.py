@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -103,7 +104,8 @@ def test_a_column_in_other_units_changes_no_stepwise_interval(seed):
         selective.forward_stepwise(each, y, n_steps=4, sigma=1, condition="model")
         for each in (X, np.c_[X, 1.8 * X[:, 0] + 32])
     )
-    np.testing.assert_allclose(doubled.pvalue, plain.pvalue, rtol=1e-6)
+    rows = np.argsort(doubled.indices % 6)  # The copy may enter in place of column 0.
+    np.testing.assert_allclose(doubled.pvalue[rows], plain.pvalue, rtol=1e-6)
 
 
 def test_a_large_model_is_conditioned_on_its_order():
@@ -112,14 +114,20 @@ def test_a_large_model_is_conditioned_on_its_order():
     assert found.options["condition"] == "order"
 
 
-def test_the_first_column_to_enter_keeps_its_level():
-    def error(**options):
+def test_the_first_row_keeps_its_level():
+    def error(condition, reorder=False):
         def select(X, y, seed):
-            return selective.forward_stepwise(X, y, n_steps=5, sigma=1, **options)
+            found = selective.forward_stepwise(X, y, n_steps=5, sigma=1, condition=condition)
+            assert condition == "order" or np.all(np.diff(found.indices) > 0)
+            if reorder:
+                first = selective.forward_stepwise(X, y, n_steps=1, sigma=1).indices
+                return replace(found, pvalue=found.pvalue[found.indices == first])
+            return found
 
         return np.mean(np.array(null_pvalues(select, 200, n=60, p=20)) < 0.05)
 
-    assert error() < 0.085 < error(condition="model")  # The standard error is 0.015.
+    # The standard error is 0.015.
+    assert max(error("order"), error("model")) < 0.085 < error("model", reorder=True)
 
 
 def test_the_model_alone_gives_shorter_intervals():

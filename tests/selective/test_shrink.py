@@ -183,3 +183,21 @@ def test_a_large_t_is_as_unsure_as_a_normal_estimate_with_its_pvalue():
     ratio = t[:2] / stats.norm.ppf(stats.t.cdf(t[:2], 8))
     np.testing.assert_allclose(np.diff(found, axis=0)[0, :2], 6 * ratio, rtol=1e-6)
     assert (found[0, 2], *found[:, 3]) == (0.1, -1, 5)
+
+
+@pytest.mark.parametrize("exponent", [0, 0.5, 1])
+def test_the_growth_of_effects_with_their_errors_is_found(exponent):
+    rng = np.random.default_rng(0)
+    se = rng.lognormal(0, 0.7, 4000)
+    effects = rng.normal(0, 2.5, 4000) * se**exponent
+    found = selective.shrink(rng.normal(effects, se), se)
+    assert found.options["exponent"] == exponent
+    assert np.mean((found.lower <= effects) & (effects <= found.upper)) == pytest.approx(0.95, 0.02)
+
+
+@pytest.mark.long
+def test_the_largest_estimates_are_covered_where_effects_grow_with_errors(monkeypatch):
+    scene = audit.scenarios["largest_effects"].using(m=2000, uneven=0.7, exponent=1, sd=2.5)
+    assert audit.simulate("selective.shrink", scene, n_reps=60, rng=0).error < 0.058  # 2 errors.
+    monkeypatch.setattr("soric.selective.shrinkage._EXPONENTS", (0.0,))
+    assert audit.simulate("selective.shrink", scene, n_reps=60, rng=0).error > 0.07

@@ -21,6 +21,7 @@ def _ordinary(scenario: str, options: dict[str, Any], p: int = 10) -> tuple[Audi
         ("ties", "blocks"): {"columns": "blocks", "rho": 0.7, "law": "rounded"},
         ("nonlinearity",): {"curve": 0.5, "watched": 1},
         ("blocks", "small n"): {"run": 5},
+        ("small n", "blocks"): {"n": 40, "p": min(p, 5), "run": 10, "signals": 0},
         ("blocks",): {"n": 300, "memory": 0.95},
     }
     return tuple(
@@ -73,6 +74,9 @@ SHRINK = (
         {"m": 300, "law": "exponential", "share": 1.0, "mean": 1.0, "sd": 1.0},
         n_reps=0,
         ordinary=("skew",),
+    ),
+    Audit(
+        "largest_effects", {"uneven": 0.7, "exponent": 1}, n_reps=0, ordinary=("unequal spreads",)
     ),
     Audit("largest_effects", {"rho": 0.6}, n_reps=0, ordinary=("blocks",)),
     Audit("largest_effects", {"df": 4}, n_reps=0, ordinary=("small n",)),

@@ -50,7 +50,8 @@ SHRINK = Procedure(
             "all_estimates", "Every estimate is given, and most pairs are nearly independent."
         ),
         Assumption(
-            "fitted_prior", "The effects follow the fitted mixture, whatever their standard errors."
+            "fitted_prior",
+            "The effects follow the fitted mixture, scaled by a power of their standard errors.",
         ),
     ),
     source="Stephens 2017; Efron 2011",
@@ -78,6 +79,9 @@ HELD_OUT_PROJECTION = Assumption(
 )
 MANY_ROWS = Assumption(
     "many_rows", "The rows are independent, follow the family, and are many per selected column."
+)
+MANY_IN_SERIES = Assumption(
+    "many_rows", "The rows follow the family, and are many per selected column."
 )
 LARGE_EFFECTS = Assumption("large_effects", "The selected model holds every large effect.")
 FIXED_PENALTY = Assumption("fixed_penalty", "The penalty was fixed before seeing y.")

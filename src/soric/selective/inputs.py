@@ -1,6 +1,7 @@
 """Checks and small fits that the selective procedures share."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
 from soric.core.lasso import Family
 from soric.core.scaled_lasso import noise_level
-from soric.core.serial_noise import SERIES, SerialNoise, needed_evidence, serial_df
+from soric.core.serial_noise import NEIGHBOURS, SERIES, SerialNoise, needed_evidence, serial_df
 from soric.core.statements import InputError, Note, option
 from soric.core.uneven_noise import widening
 from soric.core.units import lengths
@@ -129,7 +130,7 @@ def model_widening(columns: Floats, y: Floats, intercept: bool) -> Floats:
 
 
 class Serial(NamedTuple):
-    """Factors on standard errors for noise that rows share, their degrees of freedom, and a note."""
+    """Factors on standard errors for shared noise, their degrees of freedom, and a note."""
 
     factors: Floats | float = 1.0
     df: float = math.inf
@@ -163,6 +164,14 @@ def serial_widening(
         return Serial()
     inflation = np.max(factors, axis=0)
     return Serial(np.sqrt(inflation), serial_df(len(y) - len(used) - 1, inflation), (SERIES,))
+
+
+def on_series(guarantee: Guarantee, notes: Sequence[Note]) -> Guarantee:
+    """The guarantee of a regression with these notes, which say if its rows form a series."""
+    if SERIES not in notes:
+        return guarantee
+    guarantee = guarantee.replacing(entries.MANY_ROWS, entries.MANY_IN_SERIES)
+    return guarantee.replacing(entries.NORMAL_NOISE).assuming(NEIGHBOURS, kind="asymptotic")
 
 
 def identified(columns: Floats) -> tuple[Ints, Bools]:

@@ -205,7 +205,7 @@ def lasso(
         fields["notes"] += (_OTHER_MODEL,)
     return ConditionalIntervals(
         procedure=entries.LASSO,
-        guarantee=guarantee,
+        guarantee=inputs.on_series(guarantee, fields["notes"]),
         seed=seed,
         options=options,
         labels=names_of(X, fields["indices"]),

@@ -22,6 +22,8 @@ from soric.selective.inputs import positive_each
 _FEWEST = 20
 _WIDEST = 1e50  # The ratio of any estimate or standard error to the median standard error.
 _BETTER_FIT = 5.0  # The gain in log-likelihood at which the flexible prior takes over.
+_EXPONENTS, _BETTER_EXPONENT = (0.0, 0.5, 1.0), 1.5  # Likewise for effects that grow with errors.
+_MOST_FOR_EXPONENT = 3000
 _FAINT = 5.0  # Up to this variance, a component centred on zero trades weight with zero itself.
 
 
@@ -34,7 +36,8 @@ class ShrunkIntervals(Intervals):
         lfsr: The local false sign rate: the chance that the effect is zero or of the other sign.
         svalue: The mean `lfsr` of all effects that are at least as sure of their sign.
         prior: The fitted distribution of effects: a row of weight, mean and standard deviation
-            for each normal component. The first is exactly zero.
+            for each normal component. The first is exactly zero. It is that at the median standard
+            error; effects grow with their errors by the power `options["exponent"]`.
 
     Examples:
         >>> import numpy as np, soric
@@ -75,7 +78,8 @@ def shrink(
     """Empirical-Bayes (adaptive) shrinkage: estimates free of the winner's curse.
 
     The distribution of the true effects is fitted to all the estimates, as a mixture of normals.
-    Posteriors under it need no correction, whichever of them are then picked out.
+    Posteriors under it need no correction, whichever of them are then picked out. Effects are taken
+    to grow with their standard errors, or with the roots of those, where that fits better.
 
     Args:
         estimates: All the estimates, at least 20, and not only those that stood out.
@@ -116,6 +120,9 @@ def shrink(
         variances, freedom[rough] = moderated(s[rough] ** 2, freedom[rough], caution=1)
         s[rough] = np.sqrt(variances)
 
+    exponent = _exponent(x, s, freedom)
+    scales = s**exponent
+    x, s = x / scales, s / scales
     shapes = ("unimodal", "flexible") if prior == "auto" else (prior,)
     fits = {
         shape: normal_mixture.fit(x, s, freedom, flexible=shape == "flexible") for shape in shapes
@@ -136,14 +143,14 @@ def shrink(
     ordered = np.sort(table[4, present])
     counts = np.searchsorted(ordered, table[4, present], side="right")
     table[5, present] = np.cumsum(ordered)[counts - 1] / counts
-    table[:4] *= unit
+    table[:4, present] *= unit * scales
     absent = display.counted(len(raw) - len(x), "row")
     return ShrunkIntervals(
         procedure=entries.SHRINK,
         guarantee=entries.SHRINK.guarantee(alpha),
         alpha=alpha,
         notes=(Note("missing", f"Missing values leave {absent} out."),) * (len(x) < len(raw)),
-        options={"prior": shape},
+        options={"prior": shape, "exponent": exponent},
         labels=labels,
         estimate=table[0],
         se=table[1],
@@ -154,6 +161,21 @@ def shrink(
         raw=raw,
         prior=mixture * [1, unit, unit],
     )
+
+
+def _exponent(x: Floats, s: Floats, df: Floats) -> float:
+    """The power of the standard errors by which the effects grow, as genes' do with their noise."""
+    if np.ptp(s) < 1e-9:
+        return 0.0
+    rows = np.argsort(np.abs(x / s))[:: -math.ceil(len(x) / _MOST_FOR_EXPONENT)]
+    x, s, df = x[rows], s[rows], df[rows]
+
+    def merit(exponent: float) -> float:
+        scales = s**exponent
+        fit = normal_mixture.fit(x / scales, s / scales, df, flexible=False)
+        return fit.log_likelihood - float(np.log(scales).sum()) - _BETTER_EXPONENT * bool(exponent)
+
+    return max(_EXPONENTS, key=merit)
 
 
 def _with_faint(

@@ -180,7 +180,7 @@ def posi(
     se *= wider
     return PosiIntervals(
         procedure=entries.POSI,
-        guarantee=guarantee,
+        guarantee=inputs.on_series(guarantee, serial.notes),
         alpha=alpha,
         notes=tuple(notes),
         seed=seed if used == "simulate" else None,

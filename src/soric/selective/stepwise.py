@@ -45,15 +45,15 @@ def forward_stepwise(
             With no `n_steps` the default is "bic".
         sigma: The noise level, if known.
         condition: Condition on the "order" of entry, or also on the "signs" at entry, which gives
-            longer intervals. The selected "model" alone gives shorter ones, which hold for each
-            column by name but not by its step. A model of k among p columns takes "order"
-            instead once k^3 (k + p / 20) exceeds 200,000, as for 20 among 100.
+            longer intervals. The selected "model" alone gives shorter ones. They hold for a column,
+            not for its step, so the rows are then in X's order. A model of k among p columns is
+            conditioned on its order too once k^3 (k + p / 20) exceeds 200,000, as for 20 among 100.
         robust: As in `lasso`.
         intercept: Whether the model has an intercept.
         alpha: One minus the coverage of each interval.
 
     Returns:
-        An interval and a p-value for each selected column, in order of entry.
+        An interval and a p-value for each selected column, by default in order of entry.
 
     Examples:
         >>> import soric
@@ -95,6 +95,8 @@ def forward_stepwise(
     estimate, paths = contrasts @ along, contrasts / variance[:, None]
     # The rule's threshold follows the residuals' length, which the truncated t takes as free.
     se = noise.sigma / y_unit * np.sqrt(variance) * (noise.padding(alpha) if stop else 1)
+    # A row's place may depend only on what is conditioned on.
+    rows = np.argsort(order) if condition == "model" else np.arange(len(order))
     if condition == "model" and (k := len(order)) ** 3 * (k + p / 20) > _MOST_WORK:
         condition = "order"
 
@@ -121,6 +123,7 @@ def forward_stepwise(
                 margins = gains - needed * (from_each_step(gains) + np.array([0, 0, rest]))
                 breaks.append(line.broken(*margins.T))
             moves.append(line.surviving(breaks))
+    estimate, se, moves, order = estimate[rows], se[rows], [moves[i] for i in rows], order[rows]
     serial = inputs.serial_widening(design, response, order, intercept, robust)
     wider = inputs.model_widening(design[:, order], response, intercept) ** robust
     fields = condition_on(
@@ -129,11 +132,11 @@ def forward_stepwise(
     options = {"n_steps": n_steps, "stop": stop, "condition": condition, "robust": robust}
     return ConditionalIntervals(
         procedure=entries.FORWARD_STEPWISE,
-        guarantee=noise.guarantee,
+        guarantee=inputs.on_series(noise.guarantee, serial.notes),
         options={name: value for name, value in options.items() if value is not None},
         labels=names_of(X, order),
         indices=order,
-        signs=np.sign(along).astype(np.intp),
+        signs=np.sign(along[rows]).astype(np.intp),
         sigma=noise.sigma,
         **rescaled(fields, y_unit / units[order]),
     )

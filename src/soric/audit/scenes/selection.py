@@ -46,21 +46,24 @@ def largest_effects(
     sd: float = 3.0,
     law: str = "normal",
     uneven: float = 0.0,
+    exponent: float = 0.0,
     rho: float = 0.0,
     df: int | None = None,
 ) -> Sample:
     """A `share` of effects follow `law`. Only the 3% of estimates with the largest |z| count.
 
     The noise has correlation rho in blocks of ten, and its log level has the spread `uneven`.
+    With an `exponent`, effects grow by that power of the level, and the largest estimates count.
     """
     effects = (mean + sd * laws.noise(rng, law, m)) * (rng.random(m) < share)
     own, shared = rng.standard_normal((2, m))
     se = rng.lognormal(0, uneven, m)
+    effects *= se**exponent
     estimates = effects + se * (
         math.sqrt(1 - rho) * own + math.sqrt(rho) * shared[np.arange(m) // 10]
     )
     se *= 1 if df is None else np.sqrt(rng.chisquare(df, m) / df)
-    top = np.argsort(-np.abs(estimates / se))[: math.ceil(0.03 * m)]
+    top = np.argsort(-np.abs(estimates if exponent else estimates / se))[: math.ceil(0.03 * m)]
     return Sample((estimates, se), (effects, top), {"df": df})
 
 
