@@ -59,6 +59,7 @@ LOGISTIC = (
     Design(500, 300, 0.5, 5, "adjacent", logistic=True),
     Design(500, 300, 0.5, 10, "spread", logistic=True),
     Design(500, 300, 0.5, 6, "alternating", logistic=True),
+    Design(200, 300, 0.5, 6, "alternating", logistic=True),
 )
 OTHERS = (
     Design(100, 200, 0.5, 10, "spread"),
@@ -68,6 +69,7 @@ OTHERS = (
     Design(40, 60, 0.5, 3, "adjacent"),
     Design(100, 2000, 0.5, 5, "adjacent"),
     Design(100, 2000, 0.5, 6, "alternating"),
+    Design(100, 2100, 0.35, 6, "alternating"),
     Design(100, 200, 0.9, 5, "adjacent"),
     Design(100, 200, 0.9, 10, "spread"),
     Design(100, 200, 0.9, 6, "alternating"),
