@@ -75,7 +75,7 @@ def correct(
         return Correction(found.of(coef) + residual @ Z, Z, residual, sigma, df, wider, *left)
 
     inflation = n / df  # Bellec and Zhang 2022.
-    if sigma and (family != "gaussian" or len(coef) > WIDE * n):
+    if sigma and found.default_tuning and (family != "gaussian" or len(coef) > WIDE * n):
         Z = cleared(found, coef, inflation * residual, sigma / math.sqrt(df))
     estimate = found.of(coef) + inflation * (residual @ Z)
     # While the active set stays put the estimate is affine in y, with these weights. They exceed

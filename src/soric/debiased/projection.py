@@ -49,6 +49,7 @@ class Directions:
         nodewise_penalty: The penalty, if one was given.
         contrasts: The combinations of coefficients that they are for, in rows, if any.
         labels: A name for each direction, where the input had them.
+        default_tuning: Whether neither a penalty nor a bound was given.
 
     Examples:
         >>> import numpy as np, soric
@@ -69,6 +70,7 @@ class Directions:
     nodewise_penalty: float | None = None
     contrasts: Floats | None = field(default=None, repr=False)
     labels: Labels = field(default=None, repr=False)
+    default_tuning: bool = field(default=True, repr=False)
 
     def of(self, coef: Floats) -> Floats:
         """The coordinates or contrasts of `coef`, which has an entry or row for each column."""
@@ -256,6 +258,7 @@ def directions_for(
         nodewise_penalty,
         contrasts,
         labels,
+        default,
     )
 
 

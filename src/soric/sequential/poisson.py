@@ -322,7 +322,8 @@ def _against_bursts(sums: Floats, null: float) -> Floats:
     """The most log evidence for a shortfall: that the bursts which would make it up never came."""
     with np.errstate(divide="ignore"):
         share = (null * sums[3] / sums[2] - 1) / (_UNSEEN_BURST - 1)
-        return np.where(share > 0, -_even_blocks(sums, 1) * np.log1p(-share.clip(0, 1)), np.inf)
+        most = -_even_blocks(sums, 1) * np.log1p(-share.clip(0, 1))
+    return np.asarray(np.where(share > 0, most, np.inf))
 
 
 def _is_clear(pearson: Floats, df: Floats) -> Bools:
