@@ -31,7 +31,8 @@ def test_nine_against_one():
 
 @pytest.mark.parametrize("case", reference_cases("llm"))
 def test_outside_values(case):
-    found = llm.compare(np.array(case["scores"]), correction="holm", **case["options"])
+    options = {"cluster": "none"} | case["options"]
+    found = llm.compare(np.array(case["scores"]), correction="holm", **options)
     for name, value in case["expected"].items():
         assert getattr(found, name)[0] == pytest.approx(value, rel=1e-9)
 
@@ -207,7 +208,7 @@ def test_ranks_match_their_definition():
     differing = np.array([np.sum(scores[:, a] != scores[:, b]) for a, b in pairs])
     p = stats.binom.sf(wins - 1, differing, 0.5)
     shown = list(itertools.compress(pairs, soric.adjust(p, "holm").rejected))
-    found = llm.ranks(scores, models=list("abcdef"))
+    found = llm.ranks(scores, models=list("abcdef"), cluster="none")
     assert found.lower.tolist() == [1 + sum(b == j for _, b in shown) for j in range(6)]
     assert found.upper.tolist() == [6 - sum(a == j for a, _ in shown) for j in range(6)]
     assert found.estimate.tolist() == stats.rankdata(-scores.mean(0), "min").tolist()

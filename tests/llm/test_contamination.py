@@ -50,9 +50,28 @@ def test_audits_catch_the_t_test_and_ignored_topics():
     )
     assert not skewed.holds
     topics = audit.scenarios["ordered_benchmark"].using(topics=12, labelled=False)
-    assert (
-        audit.simulate("llm.contamination", topics, n_permutations=99, n_reps=30, rng=0).error > 0.5
-    )
+    options = {"n_permutations": 99, "n_reps": 30, "rng": 0}
+    assert audit.simulate("llm.contamination", topics, reverse=False, **options).error > 0.5
+    # Over 30 runs, an error of 0.05 passes 0.17 about 1 time in 300.
+    assert audit.simulate("llm.contamination", topics, **options).error < 0.17
+
+
+def test_many_shards_are_scored_forwards_and_backwards_only():
+    asked = []
+
+    def scorer(sequences):
+        asked.extend(sequences)
+        return remembering(range(140))(sequences)
+
+    found = llm.contamination(range(140), scorer, rng=0)
+    assert asked[1::2] == [each[::-1] for each in asked[::2]] and len(asked) == 28
+    assert found.pvalue < 0.001
+    assert "reversible_order" in {each.key for each in found.guarantee.assumptions}
+
+
+def test_a_liking_for_neighbours_in_either_order_is_no_memory():
+    found = llm.contamination(range(40), lambda rows: -np.abs(np.diff(rows)).sum(axis=1), rng=0)
+    assert found.pvalue == 1
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12))

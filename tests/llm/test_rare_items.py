@@ -158,6 +158,22 @@ def test_fifteen_items_of_a_long_tail_are_enough_to_hold_the_level():
     assert np.mean(paired_pvalues(*pair, rng=0) <= 0.05) < 0.05 + 0.009  # One standard error.
 
 
+@pytest.mark.parametrize("shift", [0, -0.3])
+def test_a_long_tail_need_not_have_passed_1(shift):
+    rng, shape = np.random.default_rng(0), (300, 15)
+    pair = shift + 0.3 * rng.lognormal(-1.125, 1.5, shape), rng.normal(0.3 + shift, 0.005, shape)
+    assert np.mean(paired_pvalues(*pair, rng=0) <= 0.05) < 0.05 + 0.013  # One standard error.
+    assert np.mean(paired_pvalues(*pair, test="t") <= 0.05) > 0.15
+
+
+def test_scores_of_both_signs_allow_for_a_longer_tail_and_keep_their_power():
+    z, other = np.random.default_rng(0).standard_normal((2, 300, 30))
+    pair = np.exp(z - 0.5) - 1, np.exp(1.8 * z - 1.62) - 1
+    assert np.mean(paired_pvalues(*pair, rng=0, cluster="none") <= 0.05) < 0.05 + 0.013
+    assert np.mean(paired_pvalues(*pair, test="t") <= 0.05) > 0.15
+    assert np.mean(paired_pvalues(z + 0.75, other, rng=0, cluster="none") <= 0.05) > 0.7
+
+
 def test_bunched_scores_show_nearly_what_any_test_could():
     rng, shape, lead = np.random.default_rng(0), (600, 100), 0.02
     # A rival that fails on a share of the items has the same mean, and mostly looks the same.

@@ -6,8 +6,8 @@ import pytest
 
 from soric import audit, llm
 from soric.core.statements import Declined
+from soric.core.waves import cosine_waves
 from soric.llm.related_examples import check_unnumbered, share_words
-from soric.llm.runs import slow_waves
 from tests.cli.runner import run_soric
 
 QUICK = {"n_permutations": 199, "n_shuffles": 9}
@@ -17,12 +17,58 @@ def keys(result):
     return {note.key for note in result.notes}
 
 
-def test_waves_match_the_periodogram():
-    series, times = np.random.default_rng(0).normal(size=50), 2 * np.pi * np.arange(50) / 50
-    powers = [
-        (series @ np.cos(k * times)) ** 2 + (series @ np.sin(k * times)) ** 2 for k in (1, 2, 3)
+def test_waves_match_their_definition():
+    series, angles = np.random.default_rng(0).normal(size=50), np.pi * (np.arange(50) + 0.5) / 50
+    assert cosine_waves(series) == pytest.approx(
+        [series @ np.cos(k * angles) / 5 for k in range(1, 50)]
+    )
+
+
+def share_found(runs, **settings):
+    """For the default and for McNemar's test, the share of tables with a real difference."""
+    scene = audit.scenarios["leaderboard"].using(tasks=1, labelled=False, **settings)
+    rng = np.random.default_rng(0)
+    tables = [scene.sample(rng).args[0] for _ in range(runs)]
+    return [
+        np.mean([llm.compare(t, correction="holm", cluster=c).rejected.any() for t in tables])
+        for c in (None, "none")
     ]
-    assert np.square(slow_waves(series, 3)).sum() == pytest.approx(np.mean(powers))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("items", "passage"), [(200, 4), (200, 10), (200, 30), (60, 4)])
+def test_two_models_hold_the_level_in_unmarked_runs(items, passage):
+    default, mcnemar = share_found(600, models=2, items=items, gap=0, passage=passage)
+    assert default < 0.05 + 0.018 < mcnemar  # Two standard errors.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.1), (1000, 0.052, 0.03)])
+def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
+    default, mcnemar = share_found(400, models=2, items=items, gap=gap)
+    assert mcnemar > 0.75 and mcnemar - loss < default <= mcnemar
+
+
+def test_labels_on_the_first_rows_pay_little_for_runs_that_are_not_there():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(20):
+        args = audit.scenarios["biased_judge"].sample(rng).args
+        found, plain = llm.corrected_mean(*args), llm.corrected_mean(*args, cluster="none")
+        ratios.append((found.upper - found.lower) / (plain.upper - plain.lower))
+    assert np.mean(ratios) < 1.03
+
+
+def test_runs_are_found_among_so_many_models_that_no_row_recurs():
+    scene = audit.scenarios["leaderboard"].using(tasks=1, models=40, passage=10, labelled=False)
+    passed = scene.sample(np.random.default_rng(0)).args[0]
+    assert "runs" in keys(llm.compare(passed, correction="holm"))
+
+
+def test_the_allowance_for_runs_never_lowers_a_pvalue():
+    for passed in np.random.default_rng(0).random((20, 60, 2)) < [0.4, 0.6]:
+        found, exact = llm.compare(passed), llm.compare(passed, cluster="none")
+        assert found.p >= exact.p and found.lower <= exact.lower and found.upper >= exact.upper
+        assert "rare_items" not in keys(found)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +136,15 @@ def test_a_shared_topic_does_not_pass_for_memory():
     assert audit.simulate("llm.contamination", scene, n_reps=10, rng=0, strata=one).error > 0.8
     trained = scene.using(memory=8.0)
     assert audit.simulate("llm.contamination", trained, n_reps=20, rng=0, **QUICK).power > 0.8
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("examples", [40, 100])
+def test_nor_does_a_faint_topic(examples):
+    scene = audit.scenarios["worded_benchmark"].using(topical=0.1, examples=examples)
+    options = {"n_reps": 600, "rng": 0, **QUICK}
+    assert audit.simulate("llm.contamination", scene, **options).error < 0.05 + 0.018  # Two errors.
+    assert audit.simulate("llm.contamination", scene, reverse=False, **options).error > 0.1
 
 
 def test_shuffled_examples_share_no_words():

@@ -7,6 +7,7 @@ import numpy as np
 
 from soric.core.arrays import Floats
 from soric.core.serial_noise import SerialNoise
+from soric.core.waves import cosine_waves, t_margin
 
 _MOST_SUMS, _WAVES = 256, 24
 _SUSPECT, _CLEAR = 1.4, 2.5  # Standard errors of the waves' variance under independent noise.
@@ -50,18 +51,15 @@ class Series(NamedTuple):
     def inflation(self, inverse: Floats, meat: Floats) -> Floats:
         """The factor, at least 1, on each slope's variance, given the parts of its sandwich.
 
-        It comes from the slowest cosine waves (Lazarus, Lewis, Stock and Watson 2018), with the
-        margin of t.
+        It comes from the slowest cosine waves, with the margin of t.
         """
-        from scipy.fft import dct
-
         slopes = inverse[:, 1:]
         usual = np.maximum(np.einsum("ij,ij->j", meat @ slopes, slopes), 1e-300)
-        waves = dct(self.sums, axis=0, norm="ortho")[1 : _WAVES + 1] @ slopes
+        waves = cosine_waves(self.sums)[:_WAVES] @ slopes
         # Block k's own fit hides a share 1 / k of its total.
         df = _WAVES - math.log(min(self.n / self.block, _WAVES))
         ratios = np.einsum("ij,ij->j", waves, waves) * len(self.sums) / df / usual
         errors = (ratios - 1) * math.sqrt(df / 2)
         # Where most estimates show dependence, a low one is more likely chance than an exception.
         suspect = (errors > _CLEAR) | (errors.mean() > _SUSPECT)
-        return np.asarray(np.maximum(suspect * ratios * (1 + 2.6 / df), self.least))
+        return np.asarray(np.maximum(suspect * ratios * t_margin(df), self.least))

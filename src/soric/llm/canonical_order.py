@@ -44,8 +44,8 @@ class Contamination(Test):
     """One benchmark's test. For "permutation" the statistic is the total of `gains`.
 
     Attributes:
-        gains: For each shard, its score in the published order minus its mean over shuffles,
-            or where neighbours are related and that is the weaker evidence, minus its reverse's.
+        gains: For each shard, its score in the published order minus the mean of those that
+            it is compared with.
         null_statistics: The statistic under each permutation; None for the t-test.
 
     Examples:
@@ -247,37 +247,52 @@ def _score_shard(items: list[Any], others: Array, scorer: Scorer) -> Floats:
     return scores[[place[order] for order in orders]]
 
 
-def _test_shards(
-    shards: list[tuple[list[Any], Ints]], scorer: Scorer, count: int, related: bool, **options: Any
+def _against_shuffles(
+    shards: list[tuple[list[Any], Ints]], scorer: Scorer, count: int, **options: Any
 ) -> Contamination:
-    """The test against shuffles; and if neighbours are `related`, against the reverse too.
-
-    Memory runs forwards, while neighbours on one topic help a model as much either way.
-    """
-    scored = []
-    for items, strata in track(shards, "Scoring"):
-        others = shuffles_within(strata, count, options["rng"])
-        if related:
-            others = np.vstack([others, np.arange(len(items))[::-1]])
-        scored.append(_score_shard(items, others, scorer))
-    scores = np.array(scored)
-    test = contamination_from_scores(scores[:, 0], scores[:, 1 : count + 1], **options)
-    if not related:
-        return test
-    if np.allclose(scores[:, 0], scores[:, -1], rtol=_ROUNDING, atol=0):
-        forwards = replace(test, log_pvalue=0.0)
-    else:
-        forwards = contamination_from_scores(scores[:, 0], scores[:, -1:], **options)
-    text = (
-        "Neighbouring examples share words, so the published order must also beat its reverse. "
-        f"Giving their topics as {option('strata')} keeps more power."
+    scores = np.array(
+        [
+            _score_shard(items, shuffles_within(strata, count, options["rng"]), scorer)
+            for items, strata in track(shards, "Scoring")
+        ]
     )
-    weaker = max(test, forwards, key=lambda each: each.log_pvalue)
+    return contamination_from_scores(scores[:, 0], scores[:, 1:], **options)
+
+
+def _against_reverse(
+    shards: list[tuple[list[Any], Ints]], scorer: Scorer, count: int, **options: Any
+) -> Contamination:
+    """The test of each order's lead over its reverse.
+
+    Memory runs forwards, while neighbours on one topic help a model as much either way. Flipping
+    the leads' signs is exact for any topics. Few shards have too few flips, so unless neighbours
+    share words, the leads of `count` shuffles and reverses stand beside theirs.
+    """
+    texts = [each for items, _ in shards for each in items if isinstance(each, str)]
+    many = len(shards) > math.log2(options["n_permutations"])
+    related = not many and share_words(texts)
+    pairs, scored = 0 if many or related else count // 2, []
+    for items, strata in track(shards, "Scoring"):
+        shuffles = shuffles_within(strata, pairs, options["rng"])
+        orders = np.vstack([shuffles, np.arange(len(items))[::-1], shuffles[:, ::-1]])
+        scored.append(_score_shard(items, orders, scorer))
+    forwards, backwards = np.hsplit(np.array(scored), 2)
+    if np.allclose(forwards, backwards, rtol=_ROUNDING, atol=0):
+        # No direction is no memory, but a scorer that ignores order altogether is refused.
+        return replace(_against_shuffles(shards, scorer, count, **options), log_pvalue=0.0)
+    halves, middle = (forwards - backwards) / 2, (forwards + backwards)[:, :1] / 2
+    scores = middle + np.hstack([halves, -halves])
+    test = contamination_from_scores(scores[:, 0], scores[:, 1:], **options)
+    if pairs:
+        return test
+    text = (
+        "Neighbouring examples share words, so the published order is compared with its reverse "
+        f"alone. Giving their topics as {option('strata')} keeps more power."
+    )
     return replace(
-        weaker,
+        test,
         guarantee=test.guarantee.replacing(EXCHANGEABLE_ORDER, REVERSIBLE_ORDER),
-        options=test.options,
-        notes=(*weaker.notes, Note("related_examples", text)),
+        notes=(*test.notes, *[Note("related_examples", text)] * related),
     )
 
 
@@ -287,6 +302,7 @@ def contamination(
     scorer: Any,
     *,
     strata: Data = None,
+    reverse: bool = True,
     shard_size: int | None = None,
     n_shuffles: int | None = None,
     n_permutations: int | None = None,
@@ -297,10 +313,9 @@ def contamination(
 ) -> Contamination | ContaminatedBenchmarks:
     """The sharded exchangeability test of benchmark contamination.
 
-    It asks whether a model prefers the published order of the examples to shuffles of it.
-    The benchmark is cut into consecutive shards, and each is scored as published and shuffled.
-    A model trained on shuffled or reworded examples is not detected. Where neighbours share
-    words and no `strata` are given, the published order must also beat its reverse.
+    It asks whether a model prefers the published order of the examples to others. The benchmark
+    is cut into consecutive shards, and each is scored in several orders. A model trained on
+    shuffled or reworded examples is not detected.
 
     Args:
         examples: The examples in their published order, or several such lists by name.
@@ -308,8 +323,12 @@ def contamination(
             sequences of examples to one log-likelihood each. One that ignores order is refused.
         strata: A label per example (by name, for several benchmarks) where the order follows
             topic or difficulty. Examples then swap places only within a stratum.
+        reverse: Without `strata`, weigh each order against its reverse, so that an order by topic
+            does not pass for memory. False is the test against shuffles, which needs half the
+            examples but a benchmark that was shuffled before it was published.
         shard_size: Examples per shard: by default 10, or as many as fit the model's context.
         n_shuffles: Scored shuffles per shard: by default 19, or more if there are few shards.
+            Where the reverses alone give `n_permutations` combinations, none are needed.
         n_permutations: Combinations of those; by default enough for the level, at least 9,999.
         method: "permutation" is exact; "t", the sharded t-test, is asymptotic.
         correction: Across benchmarks: "holm" (FWER), "by" (FDR under any dependence) or "bh".
@@ -355,12 +374,11 @@ def contamination(
     for number, (name, shards) in enumerate(plans.items()):
         generator = stream(seed, number)
         count = n_shuffles or min(_MOST_SHUFFLES, max(19, int((10 / level) ** (1 / len(shards)))))
-        texts = [each for items, _ in shards for each in items if isinstance(each, str)]
-        test = _test_shards(
+        compared = _against_reverse if reverse and labels.get(name) is None else _against_shuffles
+        test = compared(
             shards,
             scorer,
             count,
-            labels.get(name) is None and share_words(texts),
             method=method,
             n_permutations=n_permutations,
             alpha=alpha,

@@ -22,7 +22,7 @@ from soric.core.statements import Assumption, InputError, Note, option
 from soric.llm import entries
 from soric.llm.decisions import TESTS, Evidence, PairedTest, agreeing, needs_draws, weigh
 from soric.llm.joining import Scores, Task, named, unmatched_notes
-from soric.llm.paired import Differences, Moments
+from soric.llm.paired import Differences, Moments, runs_in
 from soric.llm.planning import check_power, required_items
 from soric.llm.runs import runs_note
 from soric.llm.scale import scale_assumption
@@ -213,7 +213,8 @@ def compare(
         test: "sign-flip" is exact if differences are symmetric, and "t" is the paired t-test.
             "bounded" needs both, and that items too rare to have been drawn could not undo the
             difference. It alone allows for runs of related items that no `cluster` marks. For
-            0/1 scores all but "t" are McNemar's test. A cluster is one unit.
+            0/1 scores "sign-flip" is McNemar's test, and so is "bounded" but for that allowance.
+            A cluster is one unit.
         n_draws: Sign flips; by default 9,999, or up to 99,999 where the level needs more.
 
     Returns:
@@ -240,14 +241,11 @@ def compare(
     )
     cells = _cells(table, baseline)
     tasks = [cell[0] for cell in cells]
-    differences = [Differences.of(*cell, test, len(cells)) for cell in cells]
-    runs = [
-        task.name for task, each in zip(tasks, differences, strict=True) if each.waves is not None
+    differences = [
+        Differences.of(*cell, runs) for cell, runs in zip(cells, runs_in(tasks, test), strict=True)
     ]
     moments = Moments.of(differences)
     notes = [*table.notes, *unmatched_notes(table), *_cautions(moments)]
-    if runs:
-        notes.append(runs_note(f"items of {named(runs)}" if len(tasks) > 1 else "items"))
     m = len(moments.total)
     stepped, resampled = correction != "single-step", correction in ("max-t", "single-step")
     if resampled and baseline is not None and len(cells) < m and _sparse(moments):
@@ -259,7 +257,8 @@ def compare(
         )
         notes.append(Note("holm", text))
     n_draws = draw_count(n_draws, alpha if resampled else alpha / m, m)
-    maximum, exact = resampled and m > 1, test != "t" and moments.binary.all()
+    maximum = resampled and m > 1
+    exact = test != "t" and moments.binary.all() and not any(d.in_runs for d in differences)
     options: dict[str, Any] = {"correction": correction, "test": "exact McNemar" if exact else test}
     if baseline is not None:
         options["baseline"] = table.models[cells[0][2][0]]
@@ -282,7 +281,11 @@ def compare(
         adjusted, rejected, guarantee = found.adjusted, found.rejected, found.guarantee
         levels, coverage = interval_levels(found, moments.difference)
     lower, upper, said = agreeing(*moments.intervals(levels, test, maximum=maximum), rejected)
-    notes += [*said, *withheld(evidence, alpha / m, rejected)]
+    by_runs, rare = withheld(evidence, moments, alpha / m, rejected)
+    noted = np.bincount(rows, by_runs) + [each.in_runs for each in differences]
+    if runs := [tasks[row].name for row in np.flatnonzero(noted)]:
+        notes.append(runs_note(f"items of {named(runs)}" if len(tasks) > 1 else "items"))
+    notes += [*said, *rare]
     names = np.array(table.models, dtype=object)
     model, versus = (names[np.concatenate([cell[side] for cell in cells])] for side in (1, 2))
     losses = np.array([task.lower_is_better for task in tasks])[rows]
@@ -324,7 +327,7 @@ def paired_assumptions(
     clustered = any(task.clusters is not None for task in tasks)
     gaps = any(np.isnan(task.values).any() for task in tasks)
     graded = not all(each.binary for each in differences)
-    runs = any(each.waves is not None for each in differences)
+    runs = any(each.in_runs for each in differences)
     return (
         *[entries.INDEPENDENT_CLUSTERS] * clustered,
         *[entries.RELATED_NEIGHBOURS] * runs,
@@ -335,15 +338,21 @@ def paired_assumptions(
     )
 
 
-def withheld(evidence: Evidence, level: float, rejected: Bools) -> list[Note]:
-    """A note where the allowance for rare items is what keeps clear differences from showing."""
-    count = np.count_nonzero((evidence.plain <= level) & (evidence.p > 2 * level) & ~rejected)
+def withheld(
+    evidence: Evidence, moments: Moments, level: float, rejected: Bools
+) -> tuple[Bools, list[Note]]:
+    """The differences that the allowance for runs keeps from showing; a note on rare items'."""
+    held = (evidence.plain <= level) & ~rejected
+    by_runs = held & moments.widened
+    if by_runs.any():
+        by_runs &= moments.t_pvalues() > level
+    count = np.count_nonzero(held & ~by_runs & (evidence.p > 2 * level))
     text = (
         f"{counted(int(count), 'clear difference')} on the items seen could be undone by rare "
         "items at the end of the scale, so more items are needed. If the scale is narrower, give "
         f"{option('bounds')}."
     )
-    return [Note("rare_items", text)] if count else []
+    return by_runs, [Note("rare_items", text)] if count else []
 
 
 def _sparse(moments: Moments) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from soric.core.arrays import Bools, Floats, Ints
 from soric.core.checks import TOLERANCE
@@ -26,7 +25,7 @@ class Evidence:
 
     Attributes:
         p: Two-sided p-values.
-        plain: The same without the allowance for rare items.
+        plain: The same without the allowances for rare items and for runs.
         joint: Max-t adjusted p-values, if asked for.
         maxima: The largest statistic under each draw of signs, in ascending order, likewise.
     """
@@ -41,9 +40,7 @@ class Evidence:
         assert self.maxima is not None
         allowed = int(alpha * (len(self.maxima) + 1) * (1 + TOLERANCE))
         square = self.maxima[-allowed] ** 2 if allowed else np.inf
-        df = np.maximum(moments.n_units - 1, 1)
-        t = np.sqrt(square * df / np.maximum(moments.n_units - square, 1e-12))
-        return np.clip(2 * stdtr(df, -t), alpha / len(df), alpha)  # type: ignore[no-any-return]
+        return np.clip(moments.flipped_levels(square), alpha / len(self.p), alpha)
 
 
 def needs_draws(moments: Moments, test: str, *, maximum: bool) -> bool:
@@ -69,14 +66,12 @@ def weigh(
     """
     scale = moments.scale
     observed = statistic = np.abs(moments.total) * scale
-    floor = np.zeros(len(scale))
-    if test == "bounded" and (maximum or not moments.binary.all()):
+    floor, exact = np.zeros(len(scale)), moments.binary & ~moments.widened
+    if test == "bounded" and (maximum or not exact.all()):
         floor = np.maximum(moments.t_pvalues(), moments.gaffke_pvalues())
-        df = np.maximum(moments.n_units - 1, 1)
-        t = np.minimum(np.abs(stdtrit(df, np.maximum(floor, 1e-100) / 2)), 1e100)
-        statistic = np.minimum(observed, t * np.sqrt(moments.n_units / (df + t**2)))
-        if step_down:  # Flips of 0/1 scores need no allowance.
-            statistic = np.where(moments.binary, observed, statistic)
+        statistic = np.minimum(observed, np.sqrt(moments.flipped_square(floor)))
+        if step_down:  # Flips of independent 0/1 scores need no allowance.
+            statistic = np.where(exact, observed, statistic)
     alone: Ints = np.zeros(len(scale), np.intp)
     jointly: Ints = alone
     maxima: Floats = np.zeros(0)
@@ -89,7 +84,7 @@ def weigh(
     flipped = np.minimum(monte_carlo_pvalue(alone, count), bound)
     plain = np.where(moments.signs_only, moments.sign_pvalues(), flipped)
     plain = moments.t_pvalues() if test == "t" else plain
-    p = np.where(moments.binary, plain, np.maximum(plain, floor))
+    p = np.where(exact, plain, np.maximum(plain, floor))
     if not maximum:
         return Evidence(p, plain)
     ordered = np.sort(maxima)

@@ -21,7 +21,8 @@ INDEPENDENT_CLUSTERS = Assumption(
     "independent_clusters", "The clusters of a task are independent draws from those of interest."
 )
 RELATED_NEIGHBOURS = Assumption(
-    "related_neighbours", "Items that are not independent lie together, in short runs."
+    "related_neighbours",
+    "Items that are not independent lie together, in a dozen runs or more of up to 40 items.",
 )
 INDEPENDENT_TASKS = Assumption("independent_tasks", "Different tasks have independent items.")
 SYMMETRY = Assumption(
@@ -68,6 +69,7 @@ _MOGSTAD = (
 _NO_MODEL = "No regression is fitted."
 _ROUGH = ("skew", "heavy tails", "unequal spreads")
 _NULL = {"gap": 0.0}
+_TWO = _NULL | {"models": 2, "tasks": 1, "labelled": False}
 COMPARE = Procedure(
     name="llm.compare",
     title="paired comparisons of models, corrected for the whole table",
@@ -120,6 +122,8 @@ COMPARE = Procedure(
             ordinary=(*_ROUGH, "ties", "unequal sizes"),
         ),
         Audit("log_scores", {}, {"n_draws": 199}, n_reps=0, ordinary=("skew", "small n")),
+        Audit("long_tail", {}, {"n_draws": 199}, n_reps=0, ordinary=("skew", "small n")),
+        Audit("long_tail", {"shift": -0.3}, {"n_draws": 199}, n_reps=0, ordinary=("skew",)),
         Audit("rare_failures", {"items": 100, "failing": 0.025}, {"n_draws": 199}, n_reps=0),
         Audit("rare_failures", {}, {"n_draws": 199, "test": "sign-flip"}, covered=False),
         Audit("leaderboard", {}, {"correction": "holm"}, min_power=0.5, n_reps=100),
@@ -134,6 +138,8 @@ COMPARE = Procedure(
             n_reps=0,
             ordinary=("blocks",),
         ),
+        Audit("leaderboard", _TWO | {"passage": 4}, n_reps=0, ordinary=("blocks",)),
+        Audit("leaderboard", _TWO | {"passage": 30}, n_reps=0, ordinary=("blocks",)),
         Audit(
             "leaderboard",
             _NULL | {"passage": 10, "labelled": False},

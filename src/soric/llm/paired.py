@@ -6,9 +6,10 @@ one task.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from soric.core.arrays import Bools, Floats, Ints
 from soric.core.compiled import spans
@@ -17,30 +18,86 @@ from soric.core.statements import InputError
 from soric.core.tails import log_binomial_sf, log_t_sf
 from soric.llm.joining import Task
 from soric.llm.rare_items import Side, tail_rooms, three_points, unshared_tails
-from soric.llm.runs import FALSE_ALARM, count_waves, slow_waves
+from soric.llm.runs import Runs, find_runs
 
 _BLOCK = 2**16
 _MOST_ENTRIES = 2 * 10**8
 _MOST_DIFFERENCES = 10**10
 _TAIL_SHOWN = 40  # Up to this many units say nothing of whether models go together in their tails.
+_NORMAL_LOGS = 0.6  # Normal scores, measured from their farthest, seldom have a larger log sd.
 
 
-def _waves(task: Task, values: Floats, columns: Floats, chance: float) -> Floats | None:
-    """The slow waves of each column, if in some task the models' luck comes in runs."""
-    parts, counts = np.split(values, task.starts[1:]), []
-    for part in parts:
-        luck = _centred(part - np.nanmean(part, axis=1, keepdims=True))
-        if count := count_waves(luck, part, chance / len(parts)):
-            counts.append(count * len(values) // len(part))
-    if not counts:
-        return None
-    centred = np.concatenate([_centred(part) for part in np.split(columns, task.starts[1:])])
-    return slow_waves(centred.T, min(counts))
+class OpenEnds(NamedTuple):
+    """For each cell, the rooms on a scale whose farthest score is no end.
+
+    An item that far out would be so for both models, as far as their scores go together, so only
+    their share of `variances` that differs counts. Skewed differences then lengthen the room.
+
+    Attributes:
+        rooms: Up to the farthest score, and beyond for a longer tail.
+        least: The rooms that are allowed for in any case.
+        variances: The geometric mean of the two models' variances.
+    """
+
+    rooms: Floats
+    least: Floats
+    variances: Floats
+
+
+class Waves(NamedTuple):
+    """The allowance for runs in one task, which may be pooled from several.
+
+    Attributes:
+        terms: For each column, terms whose squares add up to the variance of its total.
+        df: The degrees of freedom of that sum.
+        clear: Whether there is little doubt of the runs.
+    """
+
+    terms: Floats
+    df: float
+    clear: bool
+
+    @classmethod
+    def of(cls, columns: Floats, task: Task, runs: Sequence[Runs | None]) -> "Waves":
+        """From the `runs` in each part of the task."""
+        terms, dfs = [], []
+        for part, own in zip(np.split(columns, task.starts[1:]), runs, strict=True):
+            terms.append(own.waves(_centred(part)) if own else _centred(part).T)
+            dfs.append(own.df if own else len(part))
+        sizes = np.array([np.square(each).sum() for each in terms]) + 1e-300
+        df = 1 / np.sum((sizes / sizes.sum()) ** 2 / dfs)  # Satterthwaite's.
+        return cls(np.hstack(terms), df, any(own and own.clear for own in runs))
+
+
+def _answered(values: Floats) -> Bools:
+    return np.asarray(~np.isnan(values).all(axis=1))
+
+
+def runs_in(tasks: Sequence[Task], test: str) -> list[list[Runs | None]]:
+    """For each part of each task, the allowance for runs in the models' luck."""
+    parts = [
+        np.split(task.values[_answered(task.values)], task.starts[1:])
+        if test == "bounded" and task.clusters is None and not task.independent
+        else []
+        for task in tasks
+    ]
+    scores = [part for each in parts for part in each]
+    found = iter(find_runs([_luck(part) for part in scores], scores))
+    return [[next(found) for _ in each] for each in parts]
+
+
+def _luck(scores: Floats) -> Floats:
+    """Each model's scores less the item's mean. Of two models, one says it all."""
+    if scores.shape[1] == 2:
+        return _centred(scores[:, :1] - scores[:, 1:])
+    return _centred(_centred(scores.T).T)
 
 
 def _centred(values: Floats) -> Floats:
     """The values less their column's mean, and 0 where missing."""
     present = ~np.isnan(values)
+    if present.all():
+        return values - np.ones(len(values)) @ values / len(values)
     filled = np.where(present, values, 0)
     found: Floats = filled - present * (filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
     return found
@@ -55,12 +112,7 @@ class Differences:
     `rooms` says how far below and above its mean difference an unseen item could put each cell:
     one model scores at an end of the scale, and the other as usual.
 
-    On an open scale the farthest score is no end, and `open_rooms` holds the rooms up to it, and
-    beyond for a longer tail. An item that far out would be so for both models, as far as
-    their scores go together, so only their share of `variances` that differs counts. Skewed
-    differences then lengthen the room.
-
-    Where items come in runs, `waves` holds the slow waves of each column of `basis`.
+    Where items may come in runs, `waves` has the allowance for each column of `basis`.
     """
 
     basis: Floats
@@ -71,16 +123,15 @@ class Differences:
     rooms: Floats
     binary: bool
     blurred: Bools
-    open_rooms: Floats | None
-    variances: Floats
-    waves: Floats | None
+    open_ends: OpenEnds | None
+    waves: Waves | None
 
     @classmethod
     def of(
-        cls, task: Task, first: Ints, second: Ints, test: str = "bounded", n_tasks: int = 1
+        cls, task: Task, first: Ints, second: Ints, runs: Sequence[Runs | None] = ()
     ) -> "Differences":
-        """The differences of models `first` minus models `second`, for one of so many tasks."""
-        kept = ~np.isnan(task.values).all(axis=1)
+        """The differences of models `first` minus models `second`, in which there may be `runs`."""
+        kept = _answered(task.values)
         values = task.values[kept]
         present = ~np.isnan(values)
         complete = present.sum(axis=0) == len(values)
@@ -110,26 +161,34 @@ class Differences:
             basis, sizes = (np.add.reduceat(each[order], starts) for each in (basis, sizes))
         low, high = task.scale
         binary = task.clusters is None and bool(((values == 0) | (values == 1) | ~present).all())
-        waves = None
-        if test == "bounded" and task.clusters is None and not task.independent:
-            waves = _waves(task, values, columns, FALSE_ALARM / n_tasks)
-        binary &= (low, high) == (0, 1) and waves is None
+        binary &= (low, high) == (0, 1)
+        waves = Waves.of(columns, task, runs) if any(runs) else None
         means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
         each = np.nansum((values - means) ** 2, axis=0) / np.maximum(present.sum(axis=0), 1)
         # A tail longer than an exponential's may well pass the top that was guessed.
         short = ((each <= means**2) | (low < 0 < high)) & (not binary)
         ours, theirs = means[[first, second]], means[[second, first]]
         ends = np.array([ours - low, high - theirs]).transpose(0, 2, 1)
-        rooms, open_rooms, variances = ends.max(axis=0), None, np.zeros(0)
+        rooms, opening = ends.max(axis=0), None
         if task.open_ended:
+            least = np.zeros_like(rooms)
+            if (low, high) == (0, 1):  # Either 1 is the top, or the tail runs on from the highest.
+                least, ends[1] = rooms, ends[1] - high + np.nanmax(values)
             closed = np.array([low, high])[:, None, None] == 0
-            rooms, open_rooms = (ends * closed).max(axis=0), (ends * ~closed).max(axis=0)
-            if closed.any():
-                longer = unshared_tails(np.abs(values), first, second)
-                open_rooms += longer[:, ::-1] if low == 0 else longer
-            variances = np.sqrt(each[first]) * np.sqrt(each[second])
-        scale = high - low, rooms, binary, short[first] & short[second], open_rooms, variances
+            rooms, far = (ends * closed).max(axis=0), (ends * ~closed).max(axis=0)
+            usual = 0.0 if closed.any() else _NORMAL_LOGS
+            if high:
+                far += unshared_tails(values - low, first, second, usual)[:, ::-1]
+            if low:
+                far += unshared_tails(high - values, first, second, usual)
+            opening = OpenEnds(far, least, np.sqrt(each[first]) * np.sqrt(each[second]))
+        scale = high - low, rooms, binary, short[first] & short[second], opening
         return cls(basis, sizes, left, right, *scale, waves)
+
+    @property
+    def in_runs(self) -> bool:
+        """Whether the items clearly come in runs."""
+        return self.waves is not None and self.waves.clear
 
     def moments(self) -> Iterator["Moments"]:
         """The sums that tests and intervals need, for a block of cells at a time."""
@@ -149,19 +208,21 @@ class Differences:
             means = (total / n_items)[:, None]
             rooms, scatter = self.rooms[cells], np.einsum("ij,ij->i", residuals, residuals)
             blurred = self.blurred[cells, None].repeat(2, axis=1)
-            if self.open_rooms is not None:
-                differs = scatter / np.maximum(n_items * self.variances[cells], 1e-300)
+            if self.open_ends is not None:
+                far, least, variances = (each[cells] for each in self.open_ends)
+                differs = scatter / np.maximum(n_items * variances, 1e-300)
                 share = np.maximum(differs, _TAIL_SHOWN / n_units).clip(max=1)[:, None]
                 seen = np.column_stack([-residuals.min(axis=1), residuals.max(axis=1)]) / size
-                rooms = np.maximum(rooms, np.maximum(share * self.open_rooms[cells], seen))
-                rooms += (longer := tail_rooms(points, shares))
+                rooms = np.maximum(rooms, np.maximum(share * far, seen))
+                rooms = np.maximum(rooms + (longer := tail_rooms(points, shares)), least)
                 # The room for a long tail is a guess, which has no slack to spare.
-                blurred &= (rooms <= self.rooms[cells]) | ~longer.any(axis=1, keepdims=True)
-            df = np.maximum(n_units - 1, 1)
+                known = rooms <= np.maximum(self.rooms[cells], least)
+                blurred &= known | ~longer.any(axis=1, keepdims=True)
+            df = np.maximum(n_units - 1.0, 1)
             if self.waves is not None:
-                slow = np.square(self.waves[left] - self.waves[right]).sum(axis=1)
-                scatter = np.maximum(scatter, slow * df / n_units)
-                df = np.clip(self.waves.shape[1] * n_units // len(self.basis), 1, df)
+                slow = self.waves.terms[left] - self.waves.terms[right]
+                scatter = np.maximum(scatter, np.einsum("ij,ij->i", slow, slow) * df / n_units)
+                df = np.clip(self.waves.df * n_units / len(self.basis), 1, df)
             yield Moments(
                 n_items=n_items.astype(np.intp),
                 n_units=n_units,
@@ -174,6 +235,7 @@ class Differences:
                 reach=np.where(largest > 0, largest, self.span * n_items / n_units),
                 signs_only=squares >= (wins + losses) * largest**2 * (1 - 1e-12),
                 binary=np.full(len(total), self.binary),
+                widened=np.full(len(total), self.waves is not None),
                 span=np.full(len(total), self.span),
                 points=points,
                 counts=shares,
@@ -198,6 +260,7 @@ class Moments:
         reach: The largest difference; where all are zero, the largest that the scores allow.
         signs_only: Whether all nonzero differences have one size, as with 0/1 scores.
         binary: Whether the scores are 0/1 and not clustered.
+        widened: Whether `scatter` and `df` allow for runs.
         span: The length of the scale.
         points: Three values that stand for the units' residuals.
         counts: How many units each stands for.
@@ -207,7 +270,7 @@ class Moments:
 
     n_items: Ints
     n_units: Ints
-    df: Ints
+    df: Floats
     wins: Ints
     losses: Ints
     total: Floats
@@ -216,6 +279,7 @@ class Moments:
     reach: Floats
     signs_only: Bools
     binary: Bools
+    widened: Bools
     span: Floats
     points: Floats
     counts: Floats
@@ -244,6 +308,23 @@ class Moments:
         varies = (self.n_units > 1) & (self.scatter > 1e-20 * self.squares)
         variance = self.scatter * self.n_units / np.maximum(self.n_units - 1, 1)
         return np.where(varies, np.sqrt(variance) / self.n_items, np.nan)
+
+    def flipped_square(self, levels: Floats) -> Floats:
+        """The square of `total` times `scale` at which independent units have these p-values."""
+        df = self._flipped_df
+        t = np.minimum(np.abs(stdtrit(df, np.maximum(levels, 1e-100) / 2)), 1e100)
+        return t**2 * self.n_units / (df + t**2)  # type: ignore[no-any-return]
+
+    def flipped_levels(self, square: float) -> Floats:
+        """The inverse of `flipped_square`."""
+        df = self._flipped_df
+        t = np.sqrt(square * df / np.maximum(self.n_units - square, 1e-12))
+        return 2 * stdtr(df, -t)  # type: ignore[no-any-return]
+
+    @property
+    def _flipped_df(self) -> Ints:
+        """Not `df`: signs are flipped unit by unit, and runs have had their say in the p-value."""
+        return np.maximum(self.n_units - 1, 1)
 
     def sign_pvalues(self) -> Floats:
         """The two-sided sign test, which for 0/1 scores is McNemar's exact test."""
@@ -275,7 +356,7 @@ class Moments:
         exact = self.binary & (test != "t" and not maximum)  # McNemar's test is Gaffke's.
         guarded = exact | np.isnan(self.se) | (test == "bounded")
         student = -stdtrit(self.df, known / 2) * np.nan_to_num(self.se)
-        student = np.where(self.n_units < 2, np.inf, np.where(exact, 0, student))
+        student = np.where(self.n_units < 2, np.inf, student * (~exact | self.widened))
         chance = np.where(exact | (test != "bounded"), known / 2, known)
         both = np.vstack([self.points, -self.points]), np.tile(self.counts, (2, 1))
         sides = Side.below(

@@ -17,7 +17,7 @@ from soric.core.statements import InputError, Note
 from soric.llm import entries
 from soric.llm.joining import named
 from soric.llm.rare_items import both_sides
-from soric.llm.runs import count_waves, runs_note, says_independent, slow_waves
+from soric.llm.runs import find_runs, read_cluster, runs_note
 from soric.llm.scale import scale_assumption, score_bounds
 from soric.llm.spread import Spread
 
@@ -170,7 +170,7 @@ def judges(
         truth: Trusted scores (with `baseline`, differences), NaN where an item has none. They
             inform only the diagnostics; `corrected_mean` corrects the score with them.
         cluster: A label per item, shared by items that are not independent. With none given,
-            runs of related items are looked for; "none" says that the items are independent.
+            runs of related items are allowed for; "none" says that the items are independent.
         null: The value that `pvalue` tests, such as 0.5 for a win rate.
         leanings: "skewed" holds for leanings as skewed as an exponential law, which a few
             families cannot rule out. "normal" is Student's t over families, which is narrower.
@@ -188,8 +188,7 @@ def judges(
     alpha, null = check_alpha(alpha), check_number(null, "null")
     check_choice(leanings, "leanings", ("skewed", "normal"))
     values, names = by_judge(scores, "scores")
-    if independent := says_independent(cluster):
-        cluster = None
+    cluster, independent = read_cluster(cluster)
     aligned(
         scores=first_judge(scores), baseline=first_judge(baseline), truth=truth, cluster=cluster
     )
@@ -259,11 +258,13 @@ def judges(
         if clusters is not None:
             units = np.bincount(clusters, units) * ((clusters.max() + 1) / len(units))
             variances[0], df[0] = units.var(ddof=1) / len(units), len(units) - 1
-        elif not independent and (count := count_waves(units[:, None], values)):
-            slow = np.square(slow_waves(units, count)).sum() / len(units) ** 2
-            variances[0], df[0] = max(variances[0], slow), 2 * count
-            guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.RELATED_NEIGHBOURS)
-            notes.append(runs_note())
+        elif not independent and (runs := find_runs([units[:, None]], [values])[0]):
+            slow = np.square(runs.waves(units)).sum() / len(units) ** 2
+            variances[0], df[0] = max(variances[0], slow), runs.df
+            if runs.clear:
+                related = entries.RELATED_NEIGHBOURS
+                guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, related)
+                notes.append(runs_note())
         sides = both_sides(units, np.abs(estimate - np.array(ends)))
         # What the items' noise adds to the families' spread is an average, and so is not skewed.
         residuals = by_family - means[0][:, None] - means[1] + estimate

@@ -18,7 +18,7 @@ from soric.core.statements import Declined, InputError, Note
 from soric.llm import entries
 from soric.llm.panel import by_judge, first_judge, minus
 from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
-from soric.llm.runs import count_waves, runs_note, says_independent, slow_waves
+from soric.llm.runs import Runs, find_runs, read_cluster, runs_note
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
@@ -104,14 +104,14 @@ class _Sums:
         shares: What each of those units adds to those means, by judge.
         covariance: The covariance of those means.
         runs: Where neighbouring items are alike, all their centred scores, the labelled rows, and
-            the number of slow waves.
+            the allowance for that.
     """
 
     judged: Floats
     units: Ints
     shares: Floats
     covariance: Floats
-    runs: tuple[Floats, Ints, int] | None = None
+    runs: tuple[Floats, Ints, Runs] | None = None
 
     @classmethod
     def of(cls, centred: Floats, rows: Ints, codes: Ints | None) -> "_Sums":
@@ -142,12 +142,15 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
     variance = max(by_unit @ (by_unit + 2 * sums.shares @ weights) + drawn, 0)
     variance, df = variance * effective / (effective - 1), effective - 1 - mix.shape[1]
     if sums.runs:
-        centred, rows, count = sums.runs
-        influence = centred @ weights / len(centred)
-        influence[rows] += by_unit
-        variance = max(variance, np.square(slow_waves(influence, count)).sum())
-        # Labels in one stretch of the rows fill only that share of the waves.
-        df = min(df, 2 * count * (np.ptp(rows) + 1) / len(centred))
+        centred, rows, runs = sums.runs
+        if runs.clear:
+            influence = centred @ weights / len(centred)
+            influence[rows] += by_unit
+            variance = max(variance, np.square(runs.waves(influence)).sum())
+            # Labels in one stretch of the rows fill only that share of the waves.
+            df = min(df, runs.df * (np.ptp(rows) + 1) / len(centred))
+        else:  # Runs that all the judged items leave in doubt are too faint for the labels to show.
+            variance, df = variance * max(runs.inflation, 1), min(df, runs.df)
     expected = np.clip([predicted.max(), predicted.min()], *ends)
     return _Fit(
         estimate=float(labels.mean() - shift @ slopes),
@@ -204,7 +207,7 @@ def corrected_mean(
         baseline: The same judges' scores for another system, to subtract.
         baseline_labels: That system's labels. Without them, `labels` must be differences.
         cluster: A label per item, shared by items that are not independent. With none given,
-            runs of related items are looked for; "none" says that the items are independent.
+            runs of related items are allowed for; "none" says that the items are independent.
         bounds: The least and greatest possible label of one system. By default 0 to 1, 5, 10 or
             100 where the labels fit that, and else from 0 or the lowest to the highest,
             and beyond that on the side of a long tail.
@@ -225,8 +228,7 @@ def corrected_mean(
         (array([0.4]), array([0.6]))
     """
     alpha, null = check_alpha(alpha), check_number(null, "null")
-    if independent := says_independent(cluster):
-        cluster = None
+    cluster, independent = read_cluster(cluster)
     rows = {"judged": first_judge(judged), "labels": labels, "baseline": first_judge(baseline)}
     aligned(**rows, baseline_labels=baseline_labels, cluster=cluster)
     values, names = by_judge(judged, "judged")
@@ -274,9 +276,12 @@ def corrected_mean(
     means = np.where((values == values[0]).all(axis=0), values[0], means)
     sums = _Sums.of(centred := values - means, seen, codes)
     _check_random(sums, len(values))
-    if codes is None and not independent and (waves := count_waves(centred, values)):
-        sums = replace(sums, runs=(centred, seen, waves))
-        notes.append(runs_note())
+    runs = None
+    if codes is None and not independent:
+        panel = centred if count == 1 else centred @ np.full((count, 1), 1 / count)
+        [runs] = find_runs([panel], [values])
+    if runs:
+        sums = replace(sums, runs=(centred, seen, runs))
     mixes = [np.zeros((count, 0)), np.full((count, 1), 1 / count), np.eye(count)][: 2 + (count > 1)]
     most = len(sums.shares) / _LABELS_PER_WEIGHT
     tried = (_fit(sums, mix, truth, ends) for mix in mixes if mix.shape[1] <= most)
@@ -291,7 +296,8 @@ def corrected_mean(
     guarantee = entries.CORRECTED_MEAN.guarantee(alpha)
     if cluster is not None:
         guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.INDEPENDENT_CLUSTERS)
-    if sums.runs:
+    if runs and runs.clear:
+        notes.append(runs_note())
         guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.RELATED_NEIGHBOURS)
     return CorrectedMean(
         procedure=entries.CORRECTED_MEAN,

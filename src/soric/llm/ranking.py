@@ -20,7 +20,7 @@ from soric.llm import entries
 from soric.llm.comparison import check_models, draw_count, paired_assumptions, withheld
 from soric.llm.decisions import TESTS, PairedTest, needs_draws, weigh
 from soric.llm.joining import Scores, Task, named, unmatched_notes
-from soric.llm.paired import Differences, Moments
+from soric.llm.paired import Differences, Moments, runs_in
 from soric.llm.runs import runs_note
 from soric.llm.scores import READING, load_scores, position_of
 
@@ -208,8 +208,7 @@ def ranks(
         table, options["task"] = Scores(table.models, (chosen,), table.notes), chosen.name
     pooled, n_tasks, notes = _pooled(table)
     first, second = np.triu_indices(count, 1)
-    differences = [Differences.of(pooled, first, second, test)]
-    notes += [runs_note()] * (differences[0].waves is not None)
+    differences = [Differences.of(pooled, first, second, *runs_in([pooled], test))]
     moments = Moments.of(differences)
     n_draws = draw_count(n_draws, alpha if maximum else alpha / len(first), len(first))
     seed = None
@@ -217,7 +216,9 @@ def ranks(
         seed, options["n_draws"] = resolve_seed(rng), n_draws
     evidence = weigh(differences, moments, test, n_draws, seed, maximum=maximum)
     p = holm_order(evidence.p, moments.total) if evidence.joint is None else evidence.joint
-    notes += withheld(evidence, alpha / len(p), _shown(p, alpha))
+    by_runs, rare = withheld(evidence, moments, alpha / len(p), _shown(p, alpha))
+    related = differences[0].in_runs
+    notes += [runs_note()] * bool(related or by_runs.any()) + rare
     mean = pooled.values.mean(axis=0)
     if n_tasks > 1:
         notes.append(
@@ -225,7 +226,7 @@ def ranks(
                 "pooled", f"Ranks are by the mean of {counted(n_tasks, 'task')}, equally weighted."
             )
         )
-    exact = n_tasks == 1 and not maximum and test != "t" and moments.binary.all()
+    exact = n_tasks == 1 and not maximum and test != "t" and moments.binary.all() and not related
     assumptions = paired_assumptions(differences, test, table.tasks)
     return Ranks(
         procedure=entries.RANKS,

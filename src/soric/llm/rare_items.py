@@ -61,19 +61,20 @@ def tail_rooms(points: Floats, counts: Floats) -> Floats:
     return rooms
 
 
-def unshared_tails(sizes: Floats, first: Ints, second: Ints) -> Floats:
+def unshared_tails(sizes: Floats, first: Ints, second: Ints, usual: float = 0.0) -> Floats:
     """For each pair of columns, how much farther either's tail reaches than with the other's shape.
 
     A sample that lacks its large values looks short-tailed, but its logarithms still show their
     spread. Only their upper half is fitted, as values near 0 say nothing of the tail. The reach is
-    the mean of the largest 1 in n + 1 of that log-normal law.
+    the mean of the largest 1 in n + 1 of that log-normal law. A log sd up to `usual` is no tail.
     """
     logs = np.sort(np.log(sizes, out=np.full(sizes.shape, np.nan), where=sizes > 0), axis=0)
     n = np.maximum(np.count_nonzero(sizes > 0, axis=0), 1)
     median = np.take_along_axis(logs, np.array([n - 1, n]) // 2, axis=0).mean(axis=0)
     sd = np.sqrt(2 * np.square(np.fmax(logs - median, 0)).sum(axis=0) / n).clip(max=_WIDEST_LOGS)
     pairs, z = np.column_stack([first, second]), ndtri(1 / (n + 1))
-    shapes = sd[pairs], (sd * (1 + n**-0.5))[pairs[:, ::-1]]  # A standard error is only chance.
+    # A standard error is only chance.
+    shapes = sd[pairs], np.maximum(sd * (1 + n**-0.5), usual)[pairs[:, ::-1]]
     own, other = (np.exp(s**2 / 2) * ndtr(s + z[pairs]) for s in shapes)
     farther: Floats = np.fmax((own - other) * (np.exp(median) * (n + 1))[pairs], 0)
     return farther

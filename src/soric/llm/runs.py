@@ -1,29 +1,100 @@
 """Runs of related items, such as questions on one passage, that no cluster label marks.
 
-Where they show, the variance of a total is read from the rows' slowest waves, which runs leave
-whole. This is the equal-weighted periodogram estimator, whose t statistic has two degrees of
-freedom a wave (Lazarus, Lewis, Stock and Watson 2018).
+A few long runs can double a variance and hardly show, so no test decides whether there are any.
+Whittle's likelihood weighs independent items against runs of each length and strength, and the
+variance is the average, by those weights, of what each would read from the cosine waves. The
+constants were set by simulation, for a level of 0.05.
 """
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from soric.core.arrays import Data, Floats
-from soric.core.design import standardise
-from soric.core.neighbours import resemble
+from soric.core.arrays import Data, Floats, Ints
 from soric.core.statements import Note, option
+from soric.core.waves import cosine_waves, t_margin
 
-FALSE_ALARM = 0.01
-_FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 20, 2**12, 32  # That the check looks at.
-_LONGEST_RUN = 48  # Longer ones are the benchmark's topics, in whose shares the claim is made.
-_LASTING = 0.4  # Runs of that length keep a quarter of their likeness in its second half.
-_RUNS_PER_WAVE = 6  # Shorter waves lose more of the variance of such runs.
+_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 20, 6, 28
+_LONGEST_RUN = 40
+# Where so many rows have a log Bayes factor this low, the rest of a long task is not read.
+_FIRST_ROWS, _UNLIKELY, _RULED_OUT = 2**12, -1.5, -30.0
+_TOPICS, _TOPIC_ODDS = (100, 200, 400, 1000), 0.3  # The claim is made in their shares.
+_ONE_COLUMN = 0.2  # The prior chance that runs sway one column, and not all.
+_MOST_COLUMNS = 32  # That are compared with each other.
+_MOST_BORROWED = 20  # Degrees of freedom from other columns, which may differ in their runs.
+# The shares of tasks that may have runs, and their prior chances. One task has odds of 3 to 1.
+_SHARES, _SHARE_CHANCES = np.array([0.3, 0.98]), np.array([1, 2]) / 3
+_IGNORED, _CLEAR = 0.4, 0.97  # Chances of runs: up to the first they count for nothing.
 
 
-def says_independent(cluster: Data) -> bool:
-    """Whether `cluster` is "none"."""
-    return isinstance(cluster, str) and cluster == "none"
+class Runs(NamedTuple):
+    """How to read the variance of a total along rows that may come in runs.
+
+    Attributes:
+        weights: One for each cosine wave's square.
+        df: The degrees of freedom of their sum.
+        inflation: That sum over the plain variance, in the series that showed the runs.
+        clear: Whether there is little doubt of the runs.
+    """
+
+    weights: Floats
+    df: float
+    inflation: float
+    clear: bool
+
+    def waves(self, series: Floats) -> Floats:
+        """Terms whose squares add up to the variance of each column's total."""
+        return cosine_waves(series).T * np.sqrt(self.weights)
+
+
+class _Spectra(NamedTuple):
+    """The candidates for the rows' spectrum, over bands of waves. Those with no runs come first.
+
+    Attributes:
+        sizes: The waves in each band.
+        inverse: One over each spectrum.
+        log_prior: With the part of the likelihood that needs no data in `log_scale`.
+        log_scale: That part.
+        weights: The weights on squared waves that give each one's variance of a row.
+        inverse_df: One over their degrees of freedom.
+        plain: How many have no runs.
+    """
+
+    sizes: Ints
+    inverse: Floats
+    log_prior: Floats
+    log_scale: Floats
+    weights: Floats
+    inverse_df: Floats
+    plain: int
+
+
+@lru_cache(maxsize=64)
+def _spectra(n: int) -> _Spectra:
+    """Independent noise, plus runs of random lengths, plus topics."""
+    edges = np.unique(np.geomspace(1, n, _BANDS).round().astype(np.intp))
+    sizes, sine = np.diff(edges), np.sin(np.pi * (edges[1:] + edges[:-1] - 1) / (4 * n)) ** 2
+    lengths = np.geomspace(2.5, min(_LONGEST_RUN, n / _FEWEST_RUNS), 5)
+    runs = [(1, 0), *((a, b) for a in lengths for b in 2.0 ** np.arange(-1, 9) if b <= 8 * a)]
+    topics = [(1, 0), *((a, b) for a in _TOPICS for b in (3, 12, 48, 192) if 3 * a <= n)]
+    (length, excess), (stretch, height) = np.array(runs).T[..., None], np.array(topics).T[..., None]
+    shape = 1 / (1 + (length**2 - 1) * sine)
+    own = (1 + excess * shape)[:, None]
+    spectra = own + height / (1 + stretch**2 * sine / 6) ** 2
+    weights = (shape[:, None] * own / spectra) ** 2
+    inverse_df = weights**2 @ sizes / (weights @ sizes) ** 2
+    weights *= ((1 + excess) * t_margin(1 / inverse_df) / (weights * spectra @ sizes))[..., None]
+    priors = np.outer(
+        np.append(1, length[1:] / length[1:].sum()),  # Long runs are the hardest to rule out.
+        np.append(1, np.full(len(topics) - 1, _TOPIC_ODDS / max(len(topics) - 1, 1))),
+    )
+    spectra, weights = spectra.reshape(-1, len(sizes)), weights.reshape(-1, len(sizes))
+    logs = np.log(priors).ravel(), -np.log(spectra) @ sizes / 2
+    return _Spectra(sizes, 1 / spectra, *logs, weights, inverse_df.ravel(), len(topics))
 
 
 def _sorted(scores: Floats) -> bool:
@@ -31,35 +102,92 @@ def _sorted(scores: Floats) -> bool:
 
     Neighbours are then alike, whether or not the items are independent.
     """
-    keys = np.column_stack([scores, scores.mean(axis=1), scores[:, 0] - scores[:, -1]])
-    steps = np.diff(keys, axis=0)
-    if ((steps > 0).any(axis=0) != (steps < 0).any(axis=0)).any():
+    columns = np.ascontiguousarray(scores.T)
+    steps = np.diff(np.vstack([columns, columns.mean(axis=0), columns[0] - columns[-1]]))
+    if ((steps > 0).any(axis=1) != (steps < 0).any(axis=1)).any():
         return True
-    starts = scores[np.append(True, steps.any(axis=1))]
+    changes = np.append(True, steps.any(axis=0))
+    if 2 * np.count_nonzero(changes) > len(scores):  # Among many models, every row is new.
+        return False
+    starts = scores[changes]
     return bool(np.isin(starts, (0, 1)).all()) and len(np.unique(starts, axis=0)) == len(starts)
 
 
-def count_waves(series: Floats, scores: Floats, chance: float = FALSE_ALARM) -> int:
-    """How many waves are long beside the runs in `series`, made from `scores`; 0 if it has none."""
-    if len(series) < _FEWEST_ROWS:
-        return 0
-    head = standardise(series[:_MOST_ROWS, :_MOST_COLUMNS])
-    within = _LONGEST_RUN * (len(head) > 3 * _LONGEST_RUN)
-    if not resemble(head, chance, within=within) or _sorted(scores):
-        return 0
-    power = np.abs(np.fft.rfft(head, 2 * len(head), axis=0)) ** 2
-    alike = np.fft.irfft(power.sum(axis=1))[:_LONGEST_RUN]
-    # The edges of topics pass for runs above, but likeness inside a topic hardly fades.
-    if within and alike[_LONGEST_RUN // 2 :].mean() > _LASTING * alike[1:3].mean():
-        return 0
-    longest = max(np.append(alike > 0, False).argmin().item(), 2)
-    return max(2, len(series) // (_RUNS_PER_WAVE * longest))
+class _Evidence(NamedTuple):
+    """The log Bayes factor for runs, and what to use if there are any. `weights` go by band."""
+
+    log_factor: float = -math.inf
+    weights: Floats = np.zeros(0)
+    inverse_df: float = 0.0
+    inflation: float = 1.0
 
 
-def slow_waves(series: Floats, count: int) -> Floats:
-    """Along the last axis, `2 * count` terms whose squares add up to the variance of the total."""
-    found = np.fft.rfft(series)[..., 1 : count + 1] / math.sqrt(count)
-    return np.concatenate([found.real, found.imag], axis=-1)
+def _evidence(series: Floats) -> _Evidence:
+    n = len(series)
+    if n < _FEWEST_ROWS:
+        return _Evidence()
+    if n > 2 * _FIRST_ROWS and _evidence(series[:_FIRST_ROWS]).log_factor < _UNLIKELY:
+        return _Evidence(_RULED_OUT)
+    spectra, waves = _spectra(n), cosine_waves(series)
+    power = np.add.reduceat(waves**2, spectra.sizes.cumsum() - spectra.sizes)
+    totals = power.sum(axis=0)
+    varied = np.flatnonzero(totals > 1e-20 * np.einsum("ij,ij->", series, series))
+    if not len(varied):
+        return _Evidence()
+    power, some = power[:, varied] / totals[varied], varied[:_MOST_COLUMNS]
+    unit = waves[:, some] / np.sqrt(totals[some])
+    width = len(some) ** 2 / np.square(unit.T @ unit).sum()  # Columns that go together count less.
+    misfit, runs = spectra.inverse @ power, slice(spectra.plain, None)
+    together = width * (spectra.log_scale - (n - 1) / 2 * np.log(misfit.mean(axis=1)))
+    alone = spectra.log_scale[:, None] - (n - 1) / 2 * np.log(misfit)
+    top = alone.max(axis=1)
+    top += np.log(np.exp(alone - top[:, None]).mean(axis=1))
+    logs = np.array([together, top]) + np.log([[1 - _ONE_COLUMN], [_ONE_COLUMN]])
+    logs += spectra.log_prior
+    without, highest = np.logaddexp.reduce(logs[:, : spectra.plain], None), logs[:, runs].max()
+    chances = np.exp(logs[:, runs] - highest)
+    log_factor, chances = highest + math.log(chances.sum()) - without, chances / chances.sum()
+    # Runs that sway all columns are partly read from the others, which adds degrees of freedom.
+    weights, inverse_df = spectra.weights[runs], spectra.inverse_df[runs]
+    gain = np.minimum(width - 1, _MOST_BORROWED * inverse_df)
+    own = chances[0] / (1 + gain) + chances[1]
+    ratios = weights @ power.mean(axis=1)
+    borrowed, inflation = (chances.sum(axis=0) - own) @ ratios, chances.sum(axis=0) @ ratios
+    return _Evidence(log_factor, own @ weights + borrowed, own @ inverse_df, (n - 1) * inflation)
+
+
+def _chances(log_factors: Floats) -> Floats:
+    """Each task's chance of runs. The more tasks seem to have them, the likelier in each."""
+    with_runs, without = log_factors[:, None] + np.log(_SHARES), np.log1p(-_SHARES)
+    logs = np.logaddexp(with_runs, without)[np.isfinite(log_factors)].sum(axis=0)
+    shares = _SHARE_CHANCES * np.exp(logs - logs.max())
+    return expit(with_runs - without) @ shares / shares.sum()  # type: ignore[no-any-return]
+
+
+def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs | None]:
+    """The allowance for runs in each task's `series`, made from its `scores`; None for none."""
+    evidence = [_evidence(each) for each in series]
+    log_factors = np.array([each.log_factor for each in evidence])
+    chances = _chances(log_factors)
+    # Sorted rows matter only where they would be taken for runs.
+    if ordered := [i for i in np.flatnonzero(chances > _IGNORED) if _sorted(scores[i])]:
+        log_factors[ordered] = -np.inf
+        chances = _chances(log_factors)
+    found: list[Runs | None] = [None] * len(series)
+    for task in np.flatnonzero(chances > _IGNORED):
+        n, share = len(series[task]), (chances[task] - _IGNORED) / (1 - _IGNORED)
+        plain = (1 - share) / (n - 1)
+        weights = (plain + share * evidence[task].weights).repeat(_spectra(n).sizes)
+        df = 1 / (plain + share * evidence[task].inverse_df)
+        inflation = 1 + share * (evidence[task].inflation - 1)
+        found[task] = Runs(n * weights, df, inflation, bool(chances[task] > _CLEAR))
+    return found
+
+
+def read_cluster(cluster: Data) -> tuple[Data, bool]:
+    """What marks clusters, if anything, and whether "none" said that the items are independent."""
+    independent = isinstance(cluster, str) and cluster == "none"
+    return None if independent else cluster, independent
 
 
 def runs_note(items: str = "items") -> Note:

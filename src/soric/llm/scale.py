@@ -9,6 +9,7 @@ from soric.core.statements import Assumption, InputError, option
 
 _ROUNDING = 1e-6  # Single precision may put a top score just above the scale.
 _USUAL_TOPS = (5.0, 10.0, 100.0)
+_THIN = 2.5  # The highest score over the median, from which on a tail counts as long.
 
 
 def score_bounds(bounds: Data, scores: dict[str, Floats]) -> tuple[float, float]:
@@ -35,14 +36,18 @@ def usual_bounds(scores: Floats) -> tuple[float, float]:
 
 
 def open_ended(scores: Floats) -> bool:
-    """Whether the scores show no end of their scale: the farthest passes 1 and is not tied.
+    """Whether the scores show no end of their scale: the farthest is not tied.
 
-    Where none is positive it need not pass -1, as log-probabilities have no end there.
+    Scores from 0 to 1 end at 1, unless some model's thin out towards it as a long tail would.
     """
     sizes = np.abs(scores)
     farthest = np.fmax.reduce(sizes, axis=None, initial=0.0)
-    beyond = farthest > 1 or np.fmax.reduce(scores, axis=None, initial=-np.inf) <= 0 < farthest
-    return bool(beyond and np.count_nonzero(sizes == farthest) == 1)
+    if not farthest or np.count_nonzero(sizes == farthest) > 1:
+        return False
+    if farthest > 1 or (scores < 0).any():
+        return True
+    low = np.count_nonzero(_THIN * scores < np.fmax.reduce(scores), axis=0)
+    return bool(np.any(2 * low > np.count_nonzero(scores == scores, axis=0)))
 
 
 def scale_assumption(scales: set[tuple[float, float]]) -> Assumption:

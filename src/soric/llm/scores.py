@@ -15,7 +15,7 @@ from soric.core.inputs import as_floats, as_groups
 from soric.core.labels import aligned, column_labels, row_labels
 from soric.core.statements import InputError
 from soric.llm.joining import Scores, Task, join, named
-from soric.llm.runs import says_independent
+from soric.llm.runs import read_cluster
 from soric.llm.scale import score_bounds
 
 _ONLY_TASK = "all"
@@ -25,7 +25,7 @@ READING = {
     "filter": "The harness's answer filter, for the tasks that have it.",
     "cluster": "What marks items that share a passage: a column, a field of the harness's `doc`\n"
     "or of Inspect's `metadata`, one label per item, or such labels by task. With none\n"
-    'given, runs of related items are looked for; "none" says that the items are independent.',
+    'given, runs of related items are allowed for; "none" says that the items are independent.',
     "domains": "Each task's domain, for TreeBH, unless a table has a `domain` column.",
     "bounds": "The least and greatest possible score. By default 0 to 1, 5, 10 or 100 where a\n"
     "task's scores fit that, and else from 0 or the lowest score to the highest. A long tail\n"
@@ -76,8 +76,7 @@ def load_scores(
         ('a', 'b')
     """
     check_choice(match, "match", ("content", "id"))
-    if independent := says_independent(cluster):
-        cluster = None
+    cluster, independent = read_cluster(cluster)
     field = cluster if isinstance(cluster, str) else None
     options: dict[str, Any] = {"cluster": field, "item": item, "metric": metric, "sheet": sheet}
     sources: list[tuple[str | None, Any]] = []

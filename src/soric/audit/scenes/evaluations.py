@@ -31,6 +31,14 @@ def log_scores(rng: Generator, *, items: int = 15) -> Sample:
 
 
 @scenario()
+def long_tail(rng: Generator, *, items: int = 15, shift: float = 0.0) -> Sample:
+    """A log-normal score that seldom passes 1, and a steady one with its mean, both `shift`ed."""
+    erratic = 0.3 * rng.lognormal(-1.125, 1.5, size_of(items, "items"))
+    scores = np.column_stack([erratic, rng.normal(0.3, 0.005, items)])
+    return Sample((scores + shift,), np.zeros(1, bool))
+
+
+@scenario()
 def rough_scores(rng: Generator, *, items: int = 60) -> Sample:
     """Four models with one mean score: skewed, heavy-tailed, rounded, and with items missing."""
     laws = {"log-normal": 2.0, "t3": 1.0, "rounded": 0.5, "normal": 0.3}

@@ -15,6 +15,7 @@ from soric.core.display import counted
 from soric.llm.comparison import Correction
 from soric.llm.decisions import PairedTest
 from soric.llm.joining import named
+from soric.llm.runs import read_cluster
 from soric.tables import Table, read_table
 from soric.tables.evaluations import contests
 from soric.tables.evaluations.examples import read_domains
@@ -95,7 +96,8 @@ def command(
         scored = {"bounds": bounds, "lower-is-better": lower_is_better or None, "n": n}
         compared = {"baseline": baseline, "correction": correction, "task": task, "metric": metric}
         _refuse("a table of votes", **paired, **scored, **compared)
-        _arena(table, [] if cluster == ["none"] else cluster, position_bias, alpha, out)
+        independent = cluster is not None and len(cluster) == 1 and read_cluster(cluster[0])[1]
+        _arena(table, [] if independent else cluster, position_bias, alpha, out)
         return
     _refuse("scores", **{"position-bias": position_bias})
     if ranks:

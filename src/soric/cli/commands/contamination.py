@@ -22,6 +22,7 @@ def command(
     scores: bool = False,
     fields: Annotated[list[str] | None, Parameter(name="--field")] = None,
     strata: str | None = None,
+    reverse: Annotated[bool, Parameter(negative="--no-reverse")] = True,
     join: str = "\\n",
     method: Method = "permutation",
     correction: Correction = "holm",
@@ -45,6 +46,8 @@ def command(
         fields: The field or column of an example's text; repeat it to join several. By default,
             the whole line.
         strata: The field or column of topics, for a benchmark that is ordered by them.
+        reverse: Without --strata, weigh each order against its reverse, so that topics do not
+            pass for memory. Turn it off for a benchmark that was published shuffled.
         join: What joins examples; \n is a new line.
         method: permutation is exact; t is asymptotic.
         correction: Across benchmarks: holm for the FWER, by or bh for the FDR.
@@ -80,6 +83,7 @@ def command(
         examples,
         scorer,
         strata=labels,
+        reverse=reverse,
         shard_size=shard_size,
         n_shuffles=shuffles,
         correction=correction,

@@ -11,6 +11,7 @@ from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Sheet
 from soric.core.display import counted, plain
 from soric.core.statements import Note
 from soric.llm.joining import named
+from soric.llm.runs import read_cluster
 from soric.tables import read_table
 from soric.tables.evaluations.panels import read_families, read_panel
 
@@ -60,6 +61,7 @@ def command(
     if truth is None and bounds is None:
         raise ValueError("Give --bounds, the least and greatest score that a judge could give.")
     pairs = _pairs(family) if families is None else read_families(read_table(families))
+    column, independent = read_cluster(cluster)
     panel, *others = (
         read_panel(
             read_table(path, sheet=sheet),
@@ -68,7 +70,7 @@ def command(
             item=item,
             score=score,
             truth=truth,
-            cluster=cluster if path == file and cluster != "none" else None,
+            cluster=column if path == file else None,
         )
         for path in ([file] if baseline is None else [file, baseline])
     )
@@ -83,7 +85,7 @@ def command(
             notes.append(Note("unmatched", text))
     judged = dict(zip(panel.families, panel.scores.T, strict=True))
     shared: dict[str, Any] = {"baseline": subtracted, "null": null or 0.0, "alpha": alpha}
-    shared["cluster"] = cluster if cluster == "none" else panel.clusters
+    shared["cluster"] = cluster if independent else panel.clusters
     trusted = (
         panel.truth if panel.truth is None or their_truth is None else panel.truth - their_truth
     )
