@@ -120,6 +120,14 @@ def test_runs_change_the_guarantee_and_the_command_can_waive_them(tmp_path):
         assert ("look alike" in str(run_soric("compare", file, "--json", *flags).json)) == noted
 
 
+def test_hashed_ids_do_not_part_related_items():
+    rng = np.random.default_rng(0)
+    scene = audit.scenarios["leaderboard"].using(tasks=1, passage=10, labelled=False)
+    frame = pl.DataFrame(scene.sample(rng).args[0][0] * 1, schema=list("abcd"), orient="row")
+    frame = frame.with_columns(id=pl.Series([f"x{rng.bytes(6).hex()}" for _ in range(len(frame))]))
+    assert "runs" in keys(llm.compare(frame, correction="holm"))
+
+
 def test_judges_cluster_repeated_items_as_one():
     scores, families = audit.scenarios["entangled_judges"].sample(np.random.default_rng(0)).args
     once = llm.judges(scores, families, bounds=(-9, 9), leanings="normal", cluster="none")

@@ -206,9 +206,23 @@ def _n_shared(runs: list[Run]) -> int:
     return sum(count > 1 for count in Counter(i for run in runs for i in set(run.items)).values())
 
 
+def _ordered_items(runs: list[Run]) -> list[str]:
+    """The items by id, so that the order of lines in a log cannot change a seeded result.
+
+    Ids that are no numbers may be hashes, which would part related items. They keep the order
+    on which all runs agree, if there is one.
+    """
+    listed = list(dict.fromkeys(item for run in runs for item in run.items))
+    if not all(map(str.isdigit, listed)):
+        place = {item: row for row, item in enumerate(listed)}
+        places = ([place[item] for item in dict.fromkeys(run.items)] for run in runs)
+        if all(each == sorted(each) for each in places):
+            return listed
+    return sorted(listed, key=lambda item: (len(item), item))
+
+
 def _task(name: str, runs: list[Run], models: tuple[str, ...], said: list[Note]) -> Task:
-    # Sorted, so that the order of lines in a log cannot change a seeded result.
-    items = sorted({item for run in runs for item in run.items}, key=lambda i: (len(i), i))
+    items = _ordered_items(runs)
     row_of = {item: row for row, item in enumerate(items)}
     values = np.full((len(items), len(models)), np.nan)
     for column, model in enumerate(models):

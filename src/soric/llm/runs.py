@@ -170,11 +170,11 @@ def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs |
     log_factors = np.array([each.log_factor for each in evidence])
     chances = _chances(log_factors)
     # Sorted rows matter only where they would be taken for runs.
-    if ordered := [i for i in np.flatnonzero(chances > _IGNORED) if _sorted(scores[i])]:
+    if ordered := [i for i in np.flatnonzero(chances > _IGNORED).tolist() if _sorted(scores[i])]:
         log_factors[ordered] = -np.inf
         chances = _chances(log_factors)
     found: list[Runs | None] = [None] * len(series)
-    for task in np.flatnonzero(chances > _IGNORED):
+    for task in np.flatnonzero(chances > _IGNORED).tolist():
         n, share = len(series[task]), (chances[task] - _IGNORED) / (1 - _IGNORED)
         plain = (1 - share) / (n - 1)
         weights = (plain + share * evidence[task].weights).repeat(_spectra(n).sizes)

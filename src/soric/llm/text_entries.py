@@ -185,7 +185,7 @@ RADIOACTIVITY = Procedure(
         Audit("marked_benchmark", {"trained": True}, min_power=0.8, n_reps=20),
     ),
 )
-_UNMARKED = {"topics": 12, "labelled": False}
+_TOPICS = {"topics": 12, "labelled": False}
 _QUICK = {"n_permutations": 199, "n_shuffles": 9}
 EXCHANGEABLE_ORDER = Assumption(
     "exchangeable_order",
@@ -222,8 +222,8 @@ CONTAMINATION = Procedure(
         Audit("ordered_benchmark", {"examples": 30}, _QUICK, n_reps=0, twin=Twin()),
         Audit("ordered_benchmark", {"memory": 0.7}, _QUICK, min_power=0.8, n_reps=50),
         Audit("ordered_benchmark", {"topics": 12}, _QUICK, n_reps=100),
-        Audit("ordered_benchmark", _UNMARKED, _QUICK, n_reps=0, ordinary=("blocks",)),
-        Audit("ordered_benchmark", _UNMARKED, _QUICK | {"reverse": False}, covered=False),
+        Audit("ordered_benchmark", _TOPICS, _QUICK, n_reps=0, ordinary=("blocks",)),
+        Audit("ordered_benchmark", _TOPICS, _QUICK | {"reverse": False}, covered=False),
         Audit("worded_benchmark", {}, _QUICK, n_reps=30, ordinary=("blocks", "unequal sizes")),
         Audit("worded_benchmark", {"topical": 0.1}, _QUICK, n_reps=0, ordinary=("blocks",)),
         Audit("worded_benchmark", {"examples": 20}, _QUICK, n_reps=0, ordinary=("small n",)),

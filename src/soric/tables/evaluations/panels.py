@@ -120,9 +120,13 @@ def _placed(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return found
 
 
-def _sorted_codes(text: pl.Series) -> tuple[Array, Ints]:
+def _sorted_codes(text: pl.Series, *, items: bool = False) -> tuple[Array, Ints]:
+    """Items go by number, or else as they come, which keeps related ones together."""
     codes, labels = coded(text)
-    order = pl.Series(labels, dtype=pl.String).arg_sort().to_numpy()
+    keys = pl.Series(labels, dtype=pl.String)
+    if items and (keys := keys.cast(pl.Int64, strict=False)).has_nulls():
+        return labels, codes
+    order = keys.arg_sort().to_numpy()
     return labels[order], np.argsort(order)[codes]
 
 
@@ -179,7 +183,8 @@ def _long(
 ) -> Panel:
     notes = list(table.notes)
     judges = one_spelling(table.text(judge, missing="raise"), notes)
-    (names, columns), (ids, rows) = _sorted_codes(judges), _sorted_codes(item_ids(table, item))
+    names, columns = _sorted_codes(judges)
+    ids, rows = _sorted_codes(item_ids(table, item), items=True)
     problem = "which this judge has scored before. Give one system's scores, one row for each."
     table.refuse(item, ~pl.Series(rows * len(names) + columns).is_first_distinct(), problem)
     if not families and (column := table.role("family")) is not None:
