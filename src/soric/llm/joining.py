@@ -209,11 +209,11 @@ def _n_shared(runs: list[Run]) -> int:
 def _ordered_items(runs: list[Run]) -> list[str]:
     """The items by id, so that the order of lines in a log cannot change a seeded result.
 
-    Ids that are no numbers may be hashes, which would part related items. They keep the order
-    on which all runs agree, if there is one.
+    Ids that are not numbered, as 7 or q7, may be hashes and would part related items. They keep
+    the order on which all runs agree, if there is one.
     """
     listed = list(dict.fromkeys(item for run in runs for item in run.items))
-    if not all(map(str.isdigit, listed)):
+    if len({item.rstrip("0123456789") for item in listed}) > 1:
         place = {item: row for row, item in enumerate(listed)}
         places = ([place[item] for item in dict.fromkeys(run.items)] for run in runs)
         if all(each == sorted(each) for each in places):
