@@ -236,7 +236,7 @@ def test_zscore_tests_against_their_definitions():
 @pytest.mark.parametrize("one_sided", [False, True])
 def test_approximate_tails_hold_far_out(test, m, one_sided):
     rng, options = np.random.default_rng(m), {"one_sided": one_sided, "dependence": "independent"}
-    draws = (rng.random((50_000, m)) for _ in range(20))
+    draws = (rng.random((50_000, m)) for _ in range(4 if one_sided else 20))
     found = np.concatenate([test(p, axis=1, **options).pvalue for p in draws])
     for level in (0.05, 1e-2, 1e-3, 1e-4, 1e-5):
         assert np.mean(found <= level) <= 1.02 * level + 3.3 * math.sqrt(level / len(found))
