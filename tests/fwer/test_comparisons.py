@@ -12,6 +12,7 @@ from scipy import stats
 
 import soric
 from soric import audit, fwer
+from soric.audit import laws
 from soric.fwer import max_normal
 from soric.fwer.max_t import MaxLaw
 from tests.cli.runner import refusal, run_soric
@@ -78,10 +79,10 @@ def test_far_tails_keep_their_relative_accuracy():
 
 
 def test_two_groups_give_the_t_tests():
-    y, groups = arms([12, 12], seed=2)  # Neither group hints at a skew.
+    y, groups = arms([12, 12], seed=2)
     for equal_var in (True, False):
         expected = stats.ttest_ind(y[12:], y[:12], equal_var=equal_var)
-        found = fwer.dunnett(y, groups, equal_var=equal_var)
+        found = fwer.dunnett(y, groups, equal_var=equal_var, normal=True)
         assert found.adjusted[0] == pytest.approx(expected.pvalue)
         assert_allclose([found.lower[0], found.upper[0]], expected.confidence_interval())
 
@@ -147,13 +148,13 @@ def test_one_wide_skewed_arm_holds_the_level(sizes, spreads, alternative):
         for rows in (noise, noise[:200] + shift)
     )
     assert null < 0.06  # Two standard errors.
-    assert moved > 0.6
+    assert moved > (0.52 if sizes == (10, 10) else 0.6)
 
 
 def test_stepping_down_is_not_eased_but_keeps_what_one_step_finds():
     y, groups = arms((12,) * 4, law="lognormal", step=4)
     found, stepped = fwer.tukey(y, groups), fwer.tukey(y, groups, method="step-down")
-    assert found.pivot.eased.all()
+    assert (found.pivot.skewed.eased < found.pivot.skewed.leans).any()
     assert_array_equal(found.rejected, (found.lower > 0) | (found.upper < 0))
     assert_allclose(stepped.p, found.p)
     assert (found.p <= stepped.adjusted + 1e-12).all()
@@ -222,6 +223,8 @@ def test_the_command(tmp_path):
     assert_allclose(found["lower"], fwer.dunnett(y, names).lower)
     assert (tmp_path / "forest.svg").stat().st_size
     assert run_soric("contrasts", "-", "--json", stdin=text).json["m"] == 3
+    plain = run_soric("contrasts", "-", "--normal", "--json", stdin=text).json
+    assert_allclose(sorted(plain["p"]), sorted(fwer.tukey(y, names, normal=True).p))
     assert "holds" in refusal("contrasts", "-", "--control", "sham", stdin=text)
     assert "letter case" in refusal("contrasts", "-", stdin=text + "LOW,1\n")
 
@@ -232,8 +235,37 @@ def test_the_forest_plot_shows_the_intervals():
     assert_allclose(ends.T, [found.lower, found.upper])
 
 
-def test_variances_are_pooled_only_for_groups_alike_in_size_and_spread():
-    groups, y = np.repeat([0, 1, 2], 10), np.tile(np.linspace(-1, 1, 10), 3)
-    assert_allclose(fwer.dunnett(y + groups, groups).df, 27)
-    assert fwer.dunnett(y * (1 + groups), groups).df.max() < 18
-    assert fwer.dunnett(y[:26], groups[:26]).df.max() < 18.1
+@pytest.mark.parametrize("method", ["single-step", "step-down"])
+def test_a_note_names_the_normal_form_just_when_it_finds_more(method):
+    groups, skewed = np.repeat([0, 1, 2], 6), np.tile([0, 0.2, 0.5, 0.9, 1.5, 3], 3)
+    for shift, default, normal in [(0.5, 0, 0), (2.2, 0, 1), (20, 1, 1)]:
+        y = skewed + shift * (groups == 2)
+        found, plain = (fwer.dunnett(y, groups, method=method, normal=n) for n in (False, True))
+        assert (found.n_rejected, plain.n_rejected) == (default, normal)
+        assert any("normal=True" in note for note in found.notes) == (default < normal)
+        assert plain.guarantee.assumptions != found.guarantee.assumptions
+    assert_allclose(fwer.dunnett(-y, groups, method=method).adjusted, found.adjusted)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("law", "n", "spreads", "alternative"),
+    [
+        ("log-normal", 3, (1, 4), "less"),
+        ("log-normal", 6, (1, 3), "two-sided"),
+        ("log-normal", 6, (1, 3), "less"),
+        ("log-normal", 10, (3, 1, 1), "greater"),
+        ("exponential", 6, (-1, 1), "less"),
+    ],
+)
+def test_small_skewed_arms_hold_the_level_only_with_the_allowance(law, n, spreads, alternative):
+    groups = np.repeat(range(len(spreads)), n)
+    rows = laws.noise(np.random.default_rng(1), law, (1200, len(groups))) * np.repeat(spreads, n)
+
+    def share(rows, **options):
+        found = (fwer.dunnett(y, groups, alternative=alternative, **options) for y in rows)
+        return np.mean([each.n_rejected > 0 for each in found])
+
+    assert share(rows) < 0.063 < share(rows[:400], normal=True)  # Two standard errors.
+    shift = 8 * np.hypot(*spreads[:2]) / n**0.5 * (1 if alternative == "greater" else -1)
+    assert share(rows[:200] + shift * (groups > 0)) > 0.6

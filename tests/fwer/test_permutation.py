@@ -154,7 +154,7 @@ def test_awkward_features():
     found = westfall_young(X.astype(float), groups)
     assert found.labels.tolist() == list(X)
     assert (found.adjusted[0], found.p[1]) == (1, 1 / 462)
-    assert found.p[2] == found.p[3] == found.p[4]
+    assert_allclose(found.p[3:], found.p[2], rtol=1e-12)
     assert found.options["contrast"] == "trt - ctl"
     assert "never varied" in found.notes[0]
     assert "too few" in westfall_young(np.c_[[0, 1, 2, 7, 8, 9]], [0, 0, 0, 1, 1, 1]).notes[0]
@@ -242,7 +242,7 @@ def test_few_log_normal_features_hold_the_level(sizes, spreads):
 
 
 @pytest.mark.long
-def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_power():
+def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_most_power():
     def rate(runs, **settings):
         scene, rng = (
             audit.scenarios["unequal_groups"].using(m=1, **settings),
@@ -252,7 +252,7 @@ def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_
         return np.mean([westfall_young(*s, n_permutations=399, rng=rng).rejected for s in studies])
 
     assert rate(2000, law="log-normal", spreads=(1, 3)) < 0.06  # Two standard errors.
-    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.72  # Student's 0.79, less three.
+    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.63  # 0.68, less two standard errors.
 
 
 @pytest.mark.parametrize(
@@ -283,10 +283,34 @@ def test_effects_on_the_short_side_of_a_skew_do_not_pay_for_the_long_side():
     assert found.power > 0.9  # One family of both tails finds 0.14.
 
 
-@pytest.mark.parametrize(("shift", "doubted"), [(-3, True), (3, False)])
-def test_a_hint_of_skew_counts_only_on_the_side_that_it_inflates(shift, doubted):
+@pytest.mark.parametrize(("shift", "held_back"), [(-1.55, True), (-0.7, False)])
+def test_a_slight_skew_counts_only_on_the_side_that_it_inflates(shift, held_back):
     differences = np.exp(stats.norm.ppf(np.arange(0.05, 1, 0.1)) / 2)[:, None] + shift
-    assert (westfall_young(differences, None, rng=1).guarantee.kind == "asymptotic") == doubted
+    found = westfall_young(differences, None)
+    assert westfall_young(differences, None, equal_var=True).n_rejected == 1
+    assert found.n_rejected != held_back
+    assert any(note.key == "skew" for note in found.notes) == held_back
+
+
+@pytest.mark.parametrize(("m", "shared", "scant"), [(10, 0, True), (50, 0, False), (50, 3, True)])
+def test_features_that_move_together_are_as_scant_as_one(m, shared, scant):
+    rng, groups = np.random.default_rng(0), np.arange(20) % 2
+    X = rng.standard_normal((20, m)) + shared * rng.standard_normal((20, 1)) + 9 * groups[:, None]
+    assert bootstrap.is_scant(designs.build(X, groups, "welch", 0)[0]) == scant
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("sizes", "spreads"), [((6, 6), (3, 1)), ((10,), (1,))])
+def test_one_log_normal_feature_in_few_samples(sizes, spreads):
+    def rate(runs, equal_var=None, **settings):
+        scene = audit.scenarios["unequal_groups"].using(m=1, sizes=sizes, **settings)
+        rng, options = np.random.default_rng(2), {"equal_var": equal_var, "n_permutations": 199}
+        studies = (scene.sample(rng).args for _ in range(runs))
+        return np.mean([westfall_young(*s, rng=rng, **options).rejected for s in studies])
+
+    skewed = {"law": "log-normal", "spreads": spreads}
+    assert rate(1200, **skewed) < 0.063 < rate(400, True, **skewed)  # Two standard errors.
+    assert rate(200, spreads=(1,) * len(sizes), signals=1, shift=2.5) > 0.7
 
 
 def test_rare_tails_are_declined_only_where_the_groups_rest_on_different_values():

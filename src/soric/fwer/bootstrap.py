@@ -28,10 +28,9 @@ _LEVEL = 0.02
 # Most harm comes from a small group with a large spread, so less evidence of that is enough.
 _LEVEL_FOR_SMALL_GROUP = 0.15
 _STRONG_SKEW = 0.2  # An L-skewness. The exponential law's is 1/3.
-_MILD_SKEW, _HINT = 0.15, 1.2  # An L-skewness, and a number of its standard errors.
 _SHARED_SKEW = 0.08  # Between unequal spreads skews do not cancel, and so little does harm.
 _FEW_VALUES = 100  # With fewer, a long tail gets half the level in a one-sided test too.
-_FEW_FEATURES = 3  # Fewer cannot show which of two groups is the wider, if it missed its tail.
+_SCANT = 200  # So few values can hide their skew from the check.
 _BLURRED = 0.08  # With this standard error of a log spread, the check can miss a harmful gap.
 _RATIO_FEATURES = 128  # So many set the shared ratio of spreads.
 _HALF_TRUSTED = 10  # With so many, its logarithm is halved.
@@ -69,23 +68,10 @@ def _without_common_factor(data: Floats) -> Floats:
     return rest / np.maximum(np.linalg.norm(rest, axis=1, keepdims=True), 1e-6)  # type: ignore[no-any-return]
 
 
-def _by_group(design: Design, data: Floats) -> list[Floats]:
-    codes = np.zeros(design.n, np.intp) if design.codes is None else design.codes
-    return [data[:, codes == group] for group in range(codes.max() + 1)]
-
-
-def _hints(ratios: Floats, noise: float, side: float) -> bool:
-    """Whether these L-skewnesses lean to that side.
-
-    A sample that errs has missed its long tail, and with it most of the skew. So a hint is enough.
-    """
-    return bool(side * ratios.mean() > max(_MILD_SKEW, _HINT * (noise / len(ratios)) ** 0.5))
-
-
 def _is_skewed(groups: list[Floats], unequal: bool) -> bool:
     """Whether the features' L-skewness within groups, of either sign, is both clear and strong.
 
-    For two groups and few features, a hint will do; between `unequal` spreads, a mild shared skew.
+    Between `unequal` spreads, a mild shared skew will do.
     """
     found = [(each.shape[1] - 2, *l_skewness(each)) for each in groups if each.shape[1] > 2]
     if not found:
@@ -93,22 +79,10 @@ def _is_skewed(groups: list[Floats], unequal: bool) -> bool:
     total = sum(weight for weight, _, _ in found)
     ratios = np.sum([weight / total * ratio for weight, ratio, _ in found], axis=0)
     noise = sum((weight / total) ** 2 * variance for weight, _, variance in found)
-    few = len(groups) == 2 and len(ratios) < _FEW_FEATURES
-    if few and _hints(ratios, noise, np.sign(ratios.mean())):
-        return True
     if unequal and abs(ratios.mean()) > max(_SHARED_SKEW, 2 * (noise / len(ratios)) ** 0.5):
         return True
     excess = np.mean(ratios**2) - noise
     return bool(excess > max(_STRONG_SKEW**2, 2 * noise * (2 / len(ratios)) ** 0.5))
-
-
-def _leans_against(differences: Floats, signed: bool) -> bool:
-    """Whether the features hint at a shared skew that inflates the leading mean."""
-    if differences.shape[1] < 3:
-        return False
-    means = differences.mean(axis=1)
-    side = 1 if signed else np.sign(means[np.abs(means).argmax()])
-    return _hints(*l_skewness(differences), -side)
 
 
 def _decline_rare_tails(groups: list[Floats]) -> None:
@@ -152,7 +126,7 @@ def examine(design: Design) -> Shape:
     varying = np.flatnonzero(design.data.any(axis=1))
     if not len(varying):
         return Shape()
-    groups = _by_group(design, design.data[varying[:: -(-len(varying) // _CHECK_FEATURES)]])
+    groups = design.by_group(design.data[varying[:: -(-len(varying) // _CHECK_FEATURES)]])
     _decline_rare_tails(groups)
     unequal = False
     # A real shift widens the spread of rearranged groups, and would pass for a difference in it.
@@ -177,7 +151,6 @@ def examine(design: Design) -> Shape:
         unequal |= any(np.mean(found >= found[0] - 1e-9) <= level for found, level in tests)
     skewed = _is_skewed(groups, unequal and not flips)
     if flips:
-        skewed |= _leans_against(groups[0], design.signed)
         return Shape(unequal or skewed, skewed)
     if not skewed:
         return Shape(unequal)
@@ -186,9 +159,21 @@ def examine(design: Design) -> Shape:
     return Shape(unequal, skewed, float(blur))
 
 
+def is_scant(design: Design) -> bool:
+    """Whether `examine` has too few values to go by. Features that move together count as one."""
+    if design.n > _SCANT:
+        return False
+    varying = design.data[design.data.any(axis=1)]
+    if varying.size <= _SCANT:
+        return True
+    residuals = _standardised(design, varying[:: -(-len(varying) // _CHECK_FEATURES)])[2]
+    parts = np.linalg.eigvalsh(residuals.T @ residuals)
+    return bool(parts[-1] > parts.sum() / 2)
+
+
 def _standardised(design: Design, data: Floats) -> tuple[Floats, Floats, Floats]:
     """The groups' means and standard deviations, a column each, and residuals of variance 1."""
-    groups = _by_group(design, data)
+    groups = design.by_group(data)
     means = np.column_stack([group.mean(axis=1) for group in groups])
     spreads = np.column_stack([group.std(axis=1) for group in groups])
     codes = np.zeros(design.n, np.intp) if design.codes is None else design.codes
@@ -364,11 +349,8 @@ def tails(design: Design, shape: Shape) -> tuple[list[Design], int]:
     whole level, just where the bootstrap is least sure, and effects on the short side pay for it.
     """
     groups = 1 if design.codes is None else design.codes.max() + 1
-    few = len(design.data) < _FEW_FEATURES
-    if not shape.skewed or (groups > 2 and not few):
+    if not shape.skewed or groups > 2:
         return [design], 1
     if design.signed:
         return [design], 2 if design.data.size < _FEW_VALUES else 1
-    if groups > 1 and few:  # Either tail may be the long one.
-        return [design], 2 if design.data.size < _FEW_VALUES / 2 else 1
     return [replace(design, data=side * design.data, signed=True) for side in (1, -1)], 2

@@ -6,6 +6,7 @@ from soric.core.calls import call
 from soric.core.catalog import Audit, Procedure, Twin
 from soric.core.statements import Assumption
 from soric.fwer.references import REFERENCES
+from soric.fwer.skew import COVERED
 
 
 def _arms(pairs: bool) -> tuple[Audit, ...]:
@@ -18,6 +19,7 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
         Audit("trial_arms", even, n_reps=0, twin=Twin()),
         Audit("trial_arms", {**even, "shift": 3}, {"method": "step-down"}, 0.9, n_reps=0),
         Audit("trial_arms", even, {"equal_var": True, "alternative": "greater"}, n_reps=0),
+        Audit("trial_arms", {"pairs": pairs}, {"normal": True}, n_reps=0),
         audit("unequal spreads", "unequal sizes", n_reps=100),
         audit("unequal spreads", sizes=(10, 10, 10), spreads=(1, 1, 1.6)),
         audit("small n", sizes=(25, 3, 3), spreads=(1, 2, 2)),
@@ -28,6 +30,8 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
         audit("skew", law="exponential", sizes=(15,) * 5, spreads=(2, 1, 1, 1, 1)),
         audit("skew", law="log-normal", sizes=(25,) * 4, spreads=(3, 1, 1, 1)),
         audit("skew", "small n", law="log-normal", sizes=(10, 10), spreads=(1, 3)),
+        audit("skew", "small n", law="log-normal", sizes=(6, 6), spreads=(1, 3)),
+        audit("skew", "small n", law="log-normal", sizes=(4, 4, 4), spreads=(4, 1, 1)),
         audit("heavy tails", law="t3"),
         audit("ties", law="rounded"),
         Audit("trial_arms", {"pairs": pairs}, {"equal_var": True}, covered=False),
@@ -37,8 +41,7 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
 _ARMS = (
     Assumption(
         "independent_arms",
-        "Observations are independent. Groups may differ in size and spread, and each is nearly "
-        "normal or large enough for the data to show its skew.",
+        f"Observations are independent, and groups may differ in size and spread. {COVERED}",
     ),
 )
 _NOT_IN_ARMS = {
@@ -146,6 +149,8 @@ WESTFALL_YOUNG = Procedure(
         _ordinary("skew", "small n", law="log-normal", m=3, n_reps=100),
         _ordinary("skew", "small n", law="log-normal", m=1, spreads=(3, 1), n_reps=0),
         _ordinary("skew", "small n", law="log-normal", m=3, sizes=(10,), spreads=(1,), n_reps=0),
+        _ordinary("skew", "small n", law="log-normal", m=1, sizes=(6, 6), spreads=(3, 1), n_reps=0),
+        _ordinary("skew", "small n", law="log-normal", m=1, sizes=(10,), spreads=(1,), n_reps=0),
         _ordinary("skew", law="exponential", m=5, sizes=(8, 12), spreads=(4, 1), n_reps=0),
         _ordinary("skew", "ties", law="revenue", sizes=(30, 60), n_reps=10),
         _ordinary("heavy tails", law="t3", sizes=(6, 12, 24), spreads=(3, 2, 1)),

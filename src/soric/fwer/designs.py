@@ -42,6 +42,11 @@ class Design:
         """The number of samples or pairs."""
         return int(self.data.shape[1])
 
+    def by_group(self, rows: Floats) -> list[Floats]:
+        """Each group's columns of these rows. Pairs are one group."""
+        codes = np.zeros(self.n, np.intp) if self.codes is None else self.codes
+        return [rows[:, codes == group] for group in range(codes.max() + 1)]
+
     def count(self) -> int:
         """The number of distinct arrangements."""
         if self.codes is None:

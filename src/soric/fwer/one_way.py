@@ -1,8 +1,7 @@
 """Dunnett's and Tukey's comparisons of group means, with unequal variances and skew."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,142 +16,25 @@ from soric.core.labels import aligned
 from soric.core.statements import Assumption, Declined, InputError, Note, option
 from soric.fwer import comparisons, entries
 from soric.fwer.comparisons import Comparisons, Method, Pivot, compare, differences
-from soric.fwer.skew import l_skewness
+from soric.fwer.welch import WelchPivot, allowance
 
 _NUMBER = re.compile(r"-?\d*\.?\d+")
 _CONTROLS = ("control", "ctrl", "placebo", "vehicle", "untreated", "sham")
-# Shares of the Cornish-Fisher term, on the long side and the short; and how far, in leans, a
-# standard error is raised towards the pooled one. From simulation on skewed arms.
-_LONGER, _SHORTER, _RAISED = 0.7, 0.5, 4.0
-_LONGER_ALONE = 1.1  # One-sided, with no short tail to make up for the long one.
-_MANY_GROUPS = 4  # From so many on, two-sided comparisons need less of the Cornish-Fisher term.
-_HINT, _FEWEST_FOR_HINT = 1.7, 8  # Standard errors; and a size under which hints cost too much.
+_SIDES = {"two-sided": 0, "greater": 1, "less": -1}
 _NORMAL = Assumption("normal_groups", "Observations are independent and normal, with one variance.")
+_EACH_NORMAL = Assumption(
+    "normal_arms", "Observations are independent, and each group is nearly normal or large."
+)
 _SHARED = {
     **comparisons.SHARED,
     "y": "The observations.",
     "groups": "Each one's group. Groups go in sorted order, or in a pandas categorical's.",
     "equal_var": "Whether to pool the variances, as the classical test does. By default each\n"
-    "group has its own, with Welch's degrees of freedom and an allowance for any skew, unless\n"
-    "the groups are alike in size and spread, and show no skew.",
+    "group has its own, with Welch's degrees of freedom.",
+    "normal": "Whether the groups are known to be normal, as in the tests of Games and Howell and\n"
+    "of Hasler and Hothorn. By default the limits allow for skew, most in small groups.",
     "missing": '"omit" leaves out missing observations, and "raise" refuses them.',
 }
-
-
-@dataclass(frozen=True)
-class WelchPivot(Pivot):
-    """Each comparison's own t, carried to the normal scale, where the joint law is taken.
-
-    A skewed group's t has one long tail, in which its mean and its variance are both too low. On
-    that side the group's standard error is raised towards the pooled one, and its part of the
-    margin of error grows with the Cornish-Fisher term skewness (2 t^2 + 1) / (6 sqrt(n)). On the
-    other side it shrinks, to a third at the least. The two parts add in quadrature.
-
-    Attributes:
-        parts: The standard errors of the two means in each comparison, one to a row.
-        leans: Their skewness / (6 sqrt(n)), positive where it inflates a high estimate.
-        pooled: What the `parts` would be with a pooled variance.
-        longer: The share of the term that is taken on the long side.
-        eased: How far, from 0 to 1, to halve the term and double the rise. Skews cancel between
-            groups of one size unless their spreads differ, and among many groups the pooled
-            variance is the surer guard against that. A control is never eased: if it is wide,
-            all the comparisons are nearly one, and its long tail has the whole level.
-    """
-
-    parts: Floats
-    leans: Floats
-    pooled: Floats
-    longer: float
-    eased: Floats | float
-
-    @property
-    def joint_df(self) -> float:
-        return np.inf
-
-    def for_fewer(self) -> Pivot:
-        return replace(self, eased=0.0) if np.any(self.eased) else self
-
-    def _error(self, signs: Any) -> Callable[[Floats], Floats]:
-        """The size of the errors of these signs, as a function of t."""
-        long, short = (np.maximum(side * signs * self.leans, 0) for side in (1, -1))
-        most = self.parts * (1 + _RAISED * (1 + self.eased) * long)
-        parts = np.clip(self.pooled, self.parts, most)
-        longer, shorter = self.longer * (1 - self.eased / 2) * long, _SHORTER * short / 2
-
-        def size(t: Floats) -> Floats:
-            cut = shorter * t
-            margins = parts * (t * (1 + cut) / (1 + 3 * cut) + longer * (2 * t * t + 1))
-            return np.hypot(margins[0], margins[1])  # type: ignore[no-any-return]
-
-        return size
-
-    def scores(self, errors: Floats) -> Floats:
-        from scipy.special import ndtri, stdtr
-
-        signs, t = np.sign(errors), np.abs(errors) / self.se
-        if self.leans.any():
-            low, t, size = np.zeros(len(t)), 3 * t, self._error(signs)
-            for _ in range(52):
-                middle = (low + t) / 2
-                short = size(middle) < np.abs(errors)
-                low, t = np.where(short, middle, low), np.where(short, t, middle)
-        return -signs * np.maximum(ndtri(stdtr(self.df, -t)), -38)  # type: ignore[no-any-return]
-
-    def error(self, score: float, sign: int) -> Floats:
-        from scipy.special import ndtr, stdtrit
-
-        t, turn = -stdtrit(self.df, ndtr(-abs(score))), 1 if score >= 0 else -1
-        return turn * self._error(sign * turn)(t)
-
-
-def _degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
-    """Satterthwaite's, or fewer if the variances' upper 90% limits give fewer.
-
-    The plain formula is too generous just when a small group's variance is low by chance. Groups
-    of equal size lose nothing.
-    """
-    from scipy.special import chdtri
-
-    both = np.array([shares, shares * df / chdtri(df, 0.9)])
-    return (both.sum(axis=1) ** 2 / (both**2 / df).sum(axis=1)).min(axis=0)  # type: ignore[no-any-return]
-
-
-def _skewness(centred: list[Floats], sizes: Floats, variances: Floats) -> Floats:
-    """A generous skewness for each group; 0 unless the L-skewness (Hosking 1990) shows one.
-
-    Small samples understate their third moment, most of all when they miss the long tail. So the
-    groups share one estimate, unless a group's own is clearly greater. Of two groups, one that
-    misses its tail also hides it from their average, so a hint from either counts for both.
-    """
-    ratios, noise, moments = np.zeros((3, len(sizes)))
-    weights = np.where(variances > 0, np.maximum(sizes - 2, 0), 0)
-    for group in np.flatnonzero(weights).tolist():
-        x, n = centred[group], sizes[group]
-        ratios[group : group + 1], noise[group] = l_skewness(x[None])
-        moments[group] = float((x * x) @ x) / n / (variances[group] * (n - 1) / n) ** 1.5
-    if not weights.any():
-        return np.zeros(len(sizes))
-    shares = weights / weights.sum()
-
-    def estimate(ratio: Any, moment: Any, variance: Any, cut: float) -> Any:
-        size = np.minimum(6 * np.abs(ratio) / (1.001 - np.abs(ratio)), 6 * np.abs(moment))
-        return np.where(ratio**2 > cut**2 * variance, np.sign(ratio) * size, 0.0)
-
-    pooled = estimate(shares @ ratios, shares @ moments, shares**2 @ noise, 1.96)
-    if len(sizes) == 2:
-        counts = (sizes >= _FEWEST_FOR_HINT) & (ratios * (shares @ ratios) > 0)
-        pooled = max(pooled, *counts * estimate(ratios, moments, noise, _HINT), key=abs)
-    own = estimate(ratios, moments, noise, 3.0)
-    return np.where(np.abs(own) > np.abs(pooled), own, pooled)  # type: ignore[no-any-return]
-
-
-def _look_alike(sizes: Floats, variances: Floats, pooled: float) -> bool:
-    """Whether groups of nearly one size pass Bartlett's test with ease, so that pooling is safe."""
-    from scipy.special import chdtrc
-
-    if len(sizes) < 3 or not max(6, 0.8 * sizes.max()) <= sizes.min() or not variances.all():
-        return False
-    return bool(chdtrc(len(sizes) - 1, (sizes - 1) @ np.log(pooled / variances)) > 0.2)
 
 
 def _samples(
@@ -201,43 +83,32 @@ def _control(control: Any, names: list[Any]) -> tuple[int, tuple[Note, ...]]:
 
 
 def _welch(
-    matrix: Floats,
-    centred: list[Floats],
-    variances: Floats,
-    pooled: float,
-    names: list[str],
-    two_sided: bool,
-) -> tuple[Pivot | None, tuple[Note, ...]]:
-    """The pivot with separate variances; None where the pooled one does as well."""
-    sizes, notes = np.array([len(each) for each in centred], dtype=np.float64), []
-    skewness = _skewness(centred, sizes, variances)
-    if not skewness.any() and _look_alike(sizes, variances, pooled):
-        return None, ()
-    if skewness.any():
-        sentence = (
-            "The data look skewed, so the tests and intervals allow for a longer tail. If ratios "
-            "are of interest, logarithms usually give more power."
-        )
-        notes.append(Note("skew", sentence))
-    if (constant := variances == 0).any():
-        listed = ", ".join(np.array(names)[constant][:10])
-        notes.append(
-            Note("constant", f"No variation was seen in {listed}: the pooled variance stands in.")
-        )
-    shares = np.where(constant, pooled, variances) / sizes
+    matrix: Floats, centred: list[Floats], variances: Floats, normal: bool, side: int
+) -> WelchPivot:
     pairs = np.array([matrix.argmin(axis=1), matrix.argmax(axis=1)])
-    eased = two_sided and len(sizes) >= _MANY_GROUPS and skewness.any()
-    control = np.asarray(matrix.all(axis=0))  # It is in every comparison.
-    pivot = WelchPivot(
-        (matrix * shares) @ matrix.T,
-        _degrees_of_freedom(shares[pairs], sizes[pairs] - 1),
-        np.sqrt(shares)[pairs],
-        (skewness / (6 * np.sqrt(sizes)))[pairs] * [[1], [-1]],
-        np.sqrt(pooled / sizes)[pairs],
-        _LONGER if two_sided else _LONGER_ALONE,
-        eased * ~control[pairs] * sizes[pairs].min(axis=0) / sizes[pairs].max(axis=0),
+    skewed = allowance([each[None] for each in centred], variances[:, None], pairs)
+    covariance = (matrix * (variances / [len(each) for each in centred])) @ matrix.T
+    return WelchPivot(covariance, skewed.df[:, 0], None if normal else skewed, side)
+
+
+def _lost_to_skew(found: Comparisons, pivot: WelchPivot) -> tuple[Note, ...]:
+    """A note on the differences that only the allowance for skew holds back."""
+    from scipy.special import ndtr
+
+    from soric.fwer.max_t import MaxLaw
+
+    scores = replace(pivot, skewed=None).scores(found.estimate - found.margin)
+    scores = pivot.side * scores if pivot.side else np.abs(scores)
+    lost = ~found.rejected & (ndtr(-scores) <= found.alpha)
+    if lost.any():
+        law = found.law or MaxLaw.of(pivot.covariance, not pivot.side)
+        lost &= law.tail(scores, np.inf) <= found.alpha
+    sentence = (
+        f"The allowance for skew holds back {counted(int(lost.sum()), 'difference')}. "
+        f"{option('normal', True)} drops it, if such data are known to be normal from more than "
+        "these groups. If ratios are of interest, logarithms usually need less of it."
     )
-    return pivot, tuple(notes)
+    return (Note("skew", sentence),) * bool(lost.any())
 
 
 def _compare_groups(
@@ -246,12 +117,14 @@ def _compare_groups(
     labels: list[Any],
     control: int | None,
     equal_var: bool,
+    normal: bool,
     alpha: float,
     notes: tuple[Note, ...],
     **settings: Any,
 ) -> Comparisons:
     names, sizes = list(map(str, labels)), np.array([len(each) for each in samples])
     equal_var = bool(check_choice(equal_var, "equal_var", (True, False)))
+    normal = bool(check_choice(normal, "normal", (True, False)))
     matrix, rows = differences(names, control, "groups")
     if sizes.min() < 2 - equal_var:
         remedy = f" Its variance needs two; or use {option('equal_var', True)}." * int(sizes.min())
@@ -272,19 +145,29 @@ def _compare_groups(
     if equal_var:
         guarantee = replace(guarantee, kind="finite-sample", assumptions=(_NORMAL,))
     else:
-        sides = check_choice(settings["alternative"], "alternative", ALTERNATIVES)
-        variances = squares / (sizes - 1)
-        own, more = _welch(matrix, centred, variances, pooled, names, sides == "two-sided")
-        notes += more
+        side = _SIDES[check_choice(settings["alternative"], "alternative", ALTERNATIVES)]
+        own = _welch(
+            matrix, centred, np.where(squares, squares / (sizes - 1), pooled), normal, side
+        )
+        if normal:
+            guarantee = replace(guarantee, assumptions=(_EACH_NORMAL,))
+        if not squares.all():
+            listed = ", ".join(np.array(names)[squares == 0][:10])
+            sentence = f"No variation was seen in {listed}: the pooled variance stands in."
+            notes += (Note("constant", sentence),)
     pivot = own or Pivot((matrix * (pooled / sizes)) @ matrix.T, df)
-    options = {"equal_var": equal_var} | ({} if control is None else {"control": names[control]})
+    options: dict[str, Any] = {"equal_var": equal_var, "normal": normal or equal_var}
+    options |= {} if control is None else {"control": names[control]}
     listed = ", ".join(f"{name} (n = {n:,})" for name, n in zip(names, sizes, strict=True))
     spread = "each group's own variance" if own else "a pooled variance"
     estimate = matrix @ np.array([each[0] for each in samples]) + matrix @ offsets
-    return compare(
+    found = compare(
         entry, estimate, pivot, rows, alpha=alpha, options=options, guarantee=guarantee,
         notes=notes, design=(f"The groups are {listed}, compared with {spread}.",), **settings,
     )  # fmt: skip
+    if own is None or normal:
+        return found
+    return replace(found, notes=found.notes + _lost_to_skew(found, own))
 
 
 @documented(entries.DUNNETT, _SHARED)
@@ -294,6 +177,7 @@ def dunnett(
     *,
     control: Any = None,
     equal_var: bool = False,
+    normal: bool = False,
     method: Method = "single-step",
     alternative: Alternative = "two-sided",
     margin: Data = 0.0,
@@ -320,8 +204,8 @@ def dunnett(
     samples, names, notes = _samples(y, groups, missing)
     position, more = _control(control, names)
     return _compare_groups(
-        entries.DUNNETT, samples, names, position, equal_var, check_alpha(alpha), notes + more,
-        method=method, alternative=alternative, margin=margin,
+        entries.DUNNETT, samples, names, position, equal_var, normal, check_alpha(alpha),
+        notes + more, method=method, alternative=alternative, margin=margin,
     )  # fmt: skip
 
 
@@ -331,6 +215,7 @@ def tukey(
     groups: Data,
     *,
     equal_var: bool = False,
+    normal: bool = False,
     method: Method = "single-step",
     alternative: Alternative = "two-sided",
     margin: Data = 0.0,
@@ -355,6 +240,6 @@ def tukey(
     """
     samples, names, notes = _samples(y, groups, missing)
     return _compare_groups(
-        entries.TUKEY, samples, names, None, equal_var, check_alpha(alpha), notes,
+        entries.TUKEY, samples, names, None, equal_var, normal, check_alpha(alpha), notes,
         method=method, alternative=alternative, margin=margin,
     )  # fmt: skip

@@ -22,7 +22,7 @@ from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.core.stepwise import discover
-from soric.fwer import bootstrap, designs, entries
+from soric.fwer import bootstrap, designs, entries, means
 
 MOST_PERMUTATIONS = 10**8
 MOST_HELD_LABELS = 10**8
@@ -34,12 +34,6 @@ _SYMMETRY = Assumption(
     "symmetry",
     "The samples or pairs are independent, and the null features' differences are jointly "
     "symmetric about 0.",
-)
-_EQUAL_MEANS = Assumption(
-    "equal_means",
-    "The samples or pairs are independent. A feature is null when its means are equal, or its "
-    "mean difference is 0; spreads may differ. No mean rests on a long tail of which the data "
-    "show no sign.",
 )
 
 
@@ -205,24 +199,6 @@ def _check_design(
     return values, codes, options
 
 
-def _needs_bootstrap(
-    design: designs.Design, statistic: str, equal_var: bool | None
-) -> bootstrap.Shape | None:
-    """What the bootstrap must allow for; None if permutation will do."""
-    has_spreads = design.codes is None or np.bincount(design.codes).min() > 1
-    possible = bool(statistic == "welch" and has_spreads)
-    forced = check_choice(equal_var, "equal_var", (None, True, False)) is not None and not equal_var
-    if forced and not possible:
-        raise InputError(
-            "equal_var",
-            f"{option('equal_var', False)} needs Welch's statistic and two samples in each group.",
-        )
-    if equal_var or not possible:
-        return None
-    shape = bootstrap.examine(design)
-    return shape if forced or shape.doubtful else None
-
-
 def _resampled(
     design: designs.Design,
     shape: bootstrap.Shape,
@@ -261,6 +237,7 @@ def westfall_young(
     Permutation learns the features' dependence, and is exact where the null features have one
     joint law in all groups. Where the data show unequal spreads or skewed differences, or are too
     skewed to tell, a feature must also pass a bootstrap test of the means that allows for those.
+    Up to 200 values can hide their skew, so a feature must then pass a t test that allows for it.
 
     Args:
         X: Samples in rows and features in columns, with no missing values.
@@ -313,7 +290,9 @@ def westfall_young(
 
     observed = design.scores(slice(None), design.contrasts(design.observed()))[:, 0]
     order: Ints = np.argsort(observed, kind="stable")
-    unequal = _needs_bootstrap(design, statistic, equal_var)
+    guarded = means.are_tested(design, statistic, equal_var)
+    shape = bootstrap.examine(design) if guarded else bootstrap.Shape()
+    unequal = shape if guarded and (equal_var is not None or shape.doubtful) else None
     seed = resolve_seed(rng) if unequal or not exact else None
     job = _Job(design.reordered(order), _floors(observed[order]), None if exact else seed)
     if method == "maxT" and not exact and n_draws * len(order) > _LARGE_JOB:
@@ -334,9 +313,13 @@ def westfall_young(
         # The larger p-value counts, so the test stays exact where permutation alone would be.
         resampled = _resampled(design, unequal, spans(asked, size), seed, n_jobs)
         p, adjusted = np.maximum([p, adjusted], resampled)
-        guarantee = replace(guarantee, kind="asymptotic", assumptions=(_EQUAL_MEANS,))
+        guarantee = replace(guarantee, kind="asymptotic", assumptions=(means.EQUAL_MEANS,))
     elif codes is None:
         guarantee = replace(guarantee, assumptions=(_SYMMETRY,))
+    found = np.count_nonzero(adjusted <= alpha)
+    if guarded and bootstrap.is_scant(design):
+        p, adjusted = np.maximum([p, adjusted], means.skewed(design))
+    lost = int(found - np.count_nonzero(adjusted <= alpha))
     named = (
         statistic
         if statistic == "rank" or (codes is not None and contrast)
@@ -365,15 +348,7 @@ def westfall_young(
         exact=exact,
     )
     notes = result.notes + _notes(result, design, method)
-    if unequal and equal_var is None:
-        fault = "The differences are skewed" if codes is None else "The groups differ in spread"
-        if not unequal.unequal:
-            fault = "The features are too skewed to show whether the groups differ in spread"
-        sentence = (
-            f"{fault}, so each discovery also passed a bootstrap test of the means. "
-            f"{option('equal_var', True)} permutes only, and can report that as an effect."
-        )
-        notes += (Note("bootstrap", sentence),)
+    notes += means.notes(design, unequal if equal_var is None else None, lost)
     return replace(result, labels=column_labels(X), notes=notes)
 
 

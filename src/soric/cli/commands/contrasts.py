@@ -30,6 +30,7 @@ def command(
     control: str | None = None,
     method: Method = "single-step",
     equal_var: bool = False,
+    normal: bool = False,
     alternative: Alternative = "two-sided",
     margin: float = 0.0,
     alpha: Alpha = 0.05,
@@ -47,6 +48,7 @@ def command(
         control: The arm with which each other one is compared.
         method: single-step gives simultaneous intervals too; step-down rejects at least as much.
         equal_var: Pool the variances, as the classical tests do.
+        normal: Take the groups to be normal, and make no allowance for skew.
         alternative: Whether each difference is tested for being greater, less or either.
         margin: The difference under the null hypotheses, as for non-inferiority.
         plot: Draw a forest plot here: .png, .svg or .pdf.
@@ -63,6 +65,7 @@ def command(
         raise ValueError(f"Arms in {quoted(group)} differ only in letter case: {listed(labels)}.")
     settings: dict[str, Any] = {
         "equal_var": equal_var,
+        "normal": normal,
         "method": method,
         "alternative": alternative,
     }

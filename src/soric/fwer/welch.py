@@ -1,0 +1,142 @@
+"""Welch's t for pairs of groups, with and without the allowance for skew."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from soric.core.arrays import Floats, Ints
+from soric.fwer import skew
+from soric.fwer.comparisons import Pivot
+
+# Fitted together with the constants of `skew`.
+_RAISED = 200  # How far, in leans, a standard error may rise towards the pooled one.
+_LOWERED = 1.7  # Over n, how far it may fall towards it, among three groups or more.
+_CLEAR, _SHARING = 0.1, 28  # From this mean L-skewness on, so fast, bystanders join the pool.
+_DOMINANCE, _EASING = 1.33, 1.37  # Powers of a group's share in the variance, and of 2 / groups.
+_MOST_EASED = 0.285  # Of many groups, many can be wide at once.
+_LEAST = 1e-30  # A variance, for rows of length 1.
+
+
+def degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
+    """Satterthwaite's, or fewer if the variances' upper 90% limits give fewer.
+
+    The plain formula is too generous just when a small group's variance is low by chance. Groups
+    of equal size lose nothing.
+    """
+    from scipy.special import chdtri
+
+    both = np.array([shares, shares * (df / chdtri(df, 0.9))])
+    return (both.sum(axis=1) ** 2 / (both**2 / df).sum(axis=1)).min(axis=0)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What skew does to differences. Axes: too high or too low; the pair; the feature.
+
+    Attributes:
+        df: The degrees of freedom, which have no first axis.
+        se: The standard errors, with each group's moved towards the pooled one.
+        leans: Each difference's lean, where it has the whole level.
+        eased: Its lean among all the comparisons, where a group that is in only some of them has
+            only a part of the level for its long tail.
+    """
+
+    df: Floats
+    se: Floats
+    leans: Floats
+    eased: Floats
+
+
+def allowance(groups: list[Floats], variances: Floats, pairs: Ints) -> Allowance:
+    """For groups with a row per feature. `pairs` holds the subtracted groups, then the others."""
+    count, sizes = len(groups), np.array([each.shape[1] for each in groups])[:, None]
+    own, shared = skew.leans(groups)
+    # A difference is too high if the subtracted group misses a right tail, or the other a left.
+    leans = np.stack([own[:, pairs[0]], own[::-1, pairs[1]]], axis=1)
+    clear = np.maximum(skew.SIDES[..., None] * skew.SIDES * shared - _CLEAR, 0)
+    n, squares = sizes[pairs], variances * (sizes - 1)
+    of_pair = squares[pairs].sum(axis=0) / (n - 1).sum(axis=0)
+    pooled = np.minimum(squares.sum(axis=0) / (sizes - 1).sum(), of_pair * (1 + _SHARING * clear))
+    shares = variances[pairs] / n
+    least, most = (
+        shares / (1 + (count > 2) * _LOWERED / n) ** 2,
+        shares * (1 + _RAISED * leans) ** 2,
+    )
+    leans = leans * (shares / shares.sum(axis=0)) ** _DOMINANCE
+    in_all = np.bincount(pairs.ravel(), minlength=count) == pairs.shape[1]
+    easing = np.where(in_all, 1, max((2 / count) ** _EASING, _MOST_EASED))[pairs, None]
+    return Allowance(
+        degrees_of_freedom(shares, n - 1),
+        np.sqrt(np.clip(pooled / n, least, most).sum(axis=1)),
+        leans.sum(axis=1),
+        (leans * easing).sum(axis=1),
+    )
+
+
+@dataclass(frozen=True)
+class WelchPivot(Pivot):
+    """Each comparison's own t, carried to the normal scale, where the joint law is taken.
+
+    Attributes:
+        skewed: The allowance for skew, for one feature; None for normal groups.
+        side: 1 or -1 if only estimates that are too high, or too low, are tested; else 0.
+    """
+
+    skewed: Allowance | None = None
+    side: int = 0
+
+    @property
+    def joint_df(self) -> float:
+        return np.inf
+
+    def for_fewer(self) -> Pivot:
+        if self.skewed is None or np.array_equal(self.skewed.eased, self.skewed.leans):
+            return self
+        return replace(self, skewed=replace(self.skewed, eased=self.skewed.leans))
+
+    def _for_errors(self, signs: Any) -> tuple[Floats, Floats, Any]:
+        """The standard errors, leans and factors on the tail, for errors of these signs."""
+        if self.skewed is None:
+            return self.se, np.zeros(len(self.df)), 1
+        se, lean = (np.where(signs > 0, *x[..., 0]) for x in (self.skewed.se, self.skewed.eased))
+        return se, lean, skew.one_sided_factor(lean * (signs == self.side))
+
+    def scores(self, errors: Floats) -> Floats:
+        from scipy.special import ndtri, stdtr
+
+        signs = np.sign(errors)
+        se, lean, factor = self._for_errors(signs)
+        tail = factor * stdtr(self.df, -skew.unstretched(np.abs(errors) / se, self.df, lean))
+        return -signs * np.clip(ndtri(tail), -38, 0)  # type: ignore[no-any-return]
+
+    def error(self, score: float, sign: int) -> Floats:
+        from scipy.special import ndtr, stdtrit
+
+        turn = 1 if score >= 0 else -1
+        se, lean, factor = self._for_errors(sign * turn)
+        t = -stdtrit(self.df, ndtr(-abs(score)) / factor)
+        return turn * se * skew.stretched(t, self.df, lean)
+
+
+def skewed_pvalues(groups: list[Floats], signed: bool) -> Floats:
+    """For each row, a p-value for equal means, or for one group's mean of 0, that allows for skew.
+
+    If `signed`, only a rise counts. Several groups take Bonferroni's correction over their pairs.
+    """
+    from scipy.special import stdtr
+
+    means = np.array([each.mean(axis=1) for each in groups])
+    variances = np.array([each.var(axis=1, ddof=1) for each in groups])
+    if len(groups) == 1:
+        n = groups[0].shape[1]
+        gaps, df, se = means, np.array(n - 1.0), np.sqrt(np.maximum(variances, _LEAST) / n)
+        lean = np.where(gaps > 0, *skew.leans(groups)[0][::-1])
+    else:
+        pairs = np.array(np.triu_indices(len(groups), 1))
+        found = allowance(groups, np.maximum(variances, _LEAST), pairs)
+        gaps, df = means[pairs[1]] - means[pairs[0]], found.df
+        se, lean = np.where(gaps > 0, *found.se), np.where(gaps > 0, *found.eased)
+    tails = stdtr(df, -skew.unstretched(np.abs(gaps) / se, df, lean))
+    p = np.where(gaps > 0, skew.one_sided_factor(lean) * tails, 1 - tails) if signed else 2 * tails
+    return np.minimum(len(p) * p.min(axis=0), 1)  # type: ignore[no-any-return]
