@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from soric import audit
 from soric.core.additive import analysis, least_squares, pilot, robust, terms
 from soric.core.additive.analysis import Analysis
 from soric.core.additive.pilot import forward
+from soric.core.additive.products import leading_product
+from soric.core.design import standardise
 from soric.features import select
 from tests.support import CONFIDENCE
 
@@ -152,3 +155,27 @@ def test_a_column_near_a_product_does_not_take_its_credit(mean):
     found = np.array([select(*each.args).rejected for each in samples])
     assert found[:, 2].sum() <= 2  # Without the search for products, it is nearly always selected.
     assert not mean or found[:, :2].all()
+
+
+def test_the_leading_product_by_definition():
+    rng = np.random.default_rng(0)
+    X = standardise(rng.lognormal(0, 0.5, (80, 6)) + rng.standard_normal((80, 1)))
+    noise, pairs = rng.standard_normal(80), list(combinations(range(6), 2))
+    y = X[:, 1] * X[:, 4] + X[:, 0] + noise
+
+    def gain(pair):
+        columns = np.c_[np.ones(80), X[:, pair], X[:, pair].prod(axis=1)]
+        return np.linalg.lstsq(columns[:, :3], y)[1] / np.linalg.lstsq(columns, y)[1]
+
+    expected = X[:, max(pairs, key=gain)].prod(axis=1, keepdims=True)
+    np.testing.assert_allclose(leading_product(X, np.arange(6), y), expected)
+    assert not leading_product(X, np.arange(6), X[:, 0] + noise).size
+
+
+@pytest.mark.long
+def test_a_stand_in_for_a_product_is_not_selected_from_few_rows(monkeypatch):
+    scene = audit.scenarios["multiplied_features"].using(n=100, p=80)
+    found = audit.simulate("features.select", scene, n_reps=100, rng=0)
+    assert found.error < 0.14 and found.power > 0.55  # Errors of 0.02 and 0.04.
+    monkeypatch.setattr("soric.core.additive.distilled.leading_product", lambda X, *_: X[:, :0])
+    assert audit.simulate("features.select", scene, n_reps=10, rng=0).error > 0.6

@@ -48,6 +48,13 @@ SELECT = Procedure(
         Audit("summed_features", {"link": "tanh"}, n_reps=0, ordinary=("nonlinearity",)),
         Audit("multiplied_features", min_power=0.9, n_reps=0, ordinary=("nonlinearity",)),
         Audit("multiplied_features", {"mean": 0.0}, n_reps=0, ordinary=("nonlinearity",)),
+        Audit(
+            "multiplied_features",
+            {"n": 100, "p": 80},
+            min_power=0.5,
+            n_reps=0,
+            ordinary=("nonlinearity", "small n"),
+        ),
         Audit("serial_features", min_power=0.9, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 400, "run": 10}, n_reps=0, ordinary=("blocks",)),
         Audit("serial_features", {"n": 100, "run": 5}, n_reps=0, ordinary=("blocks", "small n")),

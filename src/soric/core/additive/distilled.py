@@ -9,6 +9,7 @@ from scipy.linalg import orth
 
 from soric.core.additive.least_squares import TINY, Tested, merge, monotone_sets
 from soric.core.additive.pilot import NO_NOISE, Pilot
+from soric.core.additive.products import leading_product
 from soric.core.additive.robust import Noise
 from soric.core.additive.terms import Terms, Weighted
 from soric.core.arrays import Bools, Floats, Ints
@@ -33,7 +34,10 @@ def distilled_tests(
     owner, n = terms.owner[used], len(terms.matrix)
     design = Weighted(terms.matrix[:, :0], pilot.weights)
     columns = design.border(np.column_stack([terms.matrix[:, used], pilot.response]))
-    held = orth(columns[:, :-1][:, fixed[owner]]) if fixed[owner].any() else np.empty((n, 0))
+    mains = terms.matrix[:, : terms.n_main], terms.owner[: terms.n_main]
+    product = design.border(leading_product(*mains, pilot.response))
+    held = np.hstack([columns[:, :-1][:, fixed[owner]], product])
+    held = orth(held) if held.size else held
     if (df := n - 1 - held.shape[1]) < 2:
         raise InputError("keep", f"The {n:,} rows are too few for the columns that are kept.")
     columns -= held @ (held.T @ columns)
