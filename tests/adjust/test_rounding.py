@@ -48,6 +48,10 @@ def test_each_is_read_as_if_it_were_a_share_of_draws(convert, scale):
         ROUNDED[:3],
         [0.003, 0.021, 0.04, 0.31, 0.78],
         [0, 0.005, 0.012, 0.2, 0.45, 0.9],
+        ROUNDED[:19],
+        [0.01, 0.04, 0.03, 0.67],
+        [0.005, 0.01, 0.04, 0.33, 0.87],
+        [0.004, 0.012, 0.346, 0.778],  # Even by chance.
         np.r_[0.001, REST.round(5)],
         np.r_[0.001, 0.001, ROUNDED],  # The floor of 999 permutations.
         np.r_[2, (REST * 2001).round()] / 2001,
@@ -84,13 +88,22 @@ def test_shares_of_permutations_hold_the_level(m, draws):
     assert soric.adjust(soric.Exact(p), axis=1).rejected.any(axis=1).mean() > limit
 
 
-@pytest.mark.parametrize(("m", "draws"), [(5, 100), (10, 200), (19, 500)])
+@pytest.mark.parametrize(("m", "draws"), [(10, 100), (10, 200), (19, 500)])
 def test_a_short_list_of_shares_holds_the_level(m, draws):
     p = np.random.default_rng(m).integers(draws + 1, size=(4000, m)) / draws
     erring = p[soric.adjust(soric.Exact(p), axis=1).rejected.any(axis=1)]  # Raising adds none.
     limit = 4000 * 0.05 + 2.5 * np.sqrt(4000 * 0.05 * 0.95)
     assert sum(soric.adjust(row).n_rejected > 0 for row in erring) < limit < len(erring)
     assert soric.adjust(np.r_[0, 0, 0, p[0, 3:]]).rejected[:3].all()
+
+
+@pytest.mark.parametrize("least", ["0.001", "0", "<0.001"])
+def test_a_short_table_of_three_decimals_keeps_its_decisions(least, tmp_path):
+    path = tmp_path / "p.csv"
+    path.write_text("\n".join(map(str, ["p", least, 0.005, *ROUNDED[1:9]])) + "\n")
+    found = soric.adjust(soric.tables.find_pvalues(path).values, "bonferroni")
+    assert_allclose(found.p[1:], np.r_[0.005, ROUNDED[1:9]])
+    assert found.n_rejected == partitioned.adjust(path, "bonferroni").n_rejected == 2
 
 
 def test_a_zero_among_shares_decides_no_sum_and_no_stream(tmp_path):

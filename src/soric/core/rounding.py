@@ -20,7 +20,8 @@ from soric.core.scales import Scale, from_log, level_on
 from soric.core.statements import Note
 
 FEWEST = 4  # Fewer values show no grid.
-_SURE = 20  # Shorter lists may have been typed.
+SURE = 20  # Shorter lists may have been typed.
+_BY_CHANCE = 0.01
 _LARGE = 0.1 + 1e-6
 _HARMLESS = 0.005  # A grid adds at most about m * step to an error rate.
 _DENSE = 0.5
@@ -122,7 +123,7 @@ class Grid:
                 return cls(0)
         top = int(np.count_nonzero(p > _HIGH)), int(np.count_nonzero(p == 1))
         largest = float(p.max(initial=0))
-        large = _denominator(p[p > _LARGE], tolerance) if len(p) < _SURE else 0
+        large = _denominator(p[p > _LARGE], tolerance) if len(p) < SURE else 0
         return cls(steps, least, len(p) - len(rest), largest, len(p), tolerance, *top, large)
 
     def __add__(self, other: "Grid") -> "Grid":
@@ -136,7 +137,7 @@ class Grid:
         top = low.n_high + high.n_high, low.n_ones + high.n_ones
         count = low.count + high.count
         parts = (each.large_steps for each in (low, high) if each.count)
-        large = math.lcm(*parts) if count < _SURE else 0
+        large = math.lcm(*parts) if count < SURE else 0
         return Grid(steps, low.least, n_least, largest, count, tolerance, *top, large)
 
     @property
@@ -148,15 +149,19 @@ class Grid:
         """How to raise the values of families of `m` tests; None if they are to stand."""
         if self.count < FEWEST or self.steps < 10 or m <= _HARMLESS * self.steps:
             return None
-        if self.looks_typed:
-            return None
         decimal = next((10**k for k in range(reporting.UNROUNDED) if 10**k % self.steps == 0), 0)
         if self.steps != decimal and self.steps not in _DRAWS:
             return None
+        # A table's zeros have been read as half the last decimal already.
+        read_zero = reporting.zero_bound(round(math.log10(decimal or 1)), self.count)
+        has_zero = not self.least or math.isclose(self.least, read_zero, rel_tol=self.tolerance)
+        # A few decimals from a paper must stand, unless the steps are so wide that a 0 says little.
+        is_wide = has_zero and self.steps == _DRAWS[0]
+        if self.looks_typed or (self._is_few_decimals(decimal) and not is_wide):
+            return None
         is_decimal = self.steps == decimal
         found = Rounding(self.steps, is_count=not (is_decimal and self._rules_out_shares()))
-        # A table's zeros have been read as half the last decimal already.
-        if not self.least or math.isclose(2 * self.least * decimal, 1, rel_tol=self.tolerance):
+        if has_zero:
             return found
         units = self.least * self.steps
         is_usual = self.steps % 50 in (0, 49) and any(n % self.steps == 0 for n in _MULTIPLES)
@@ -170,6 +175,12 @@ class Grid:
         if at_floor or m >= _DENSE * self.steps or self.largest <= reporting.HIGHEST_CUT:
             return None
         return found
+
+    def _is_few_decimals(self, decimal: int) -> bool:
+        """Whether a short list is on no coarser grid than multiples of 1 / `decimal` may be."""
+        if self.count >= SURE or not decimal:
+            return False
+        return bool((self.steps / decimal) ** (self.count - self.n_least) > _BY_CHANCE)
 
     def _rules_out_shares(self) -> bool:
         """Whether 1 is rarer than the steps below it: rounding makes it half as common."""

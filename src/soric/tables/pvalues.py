@@ -12,7 +12,7 @@ from soric.core import reporting
 from soric.core.arrays import Array, Bools
 from soric.core.checks import TOLERANCE, check_choice
 from soric.core.display import counted
-from soric.core.rounding import Grid, Rounding
+from soric.core.rounding import SURE, Grid, Rounding
 from soric.core.scales import Scale, level_on
 from soric.core.statements import InputError, Note
 from soric.tables import cells, tested
@@ -225,7 +225,8 @@ class Reading:
             return self
         count, steps = tally.n_rows - tally.n_missing, 10**tally.decimals
         # As numbers, such bounds would pass for the floor of a permutation test, or be raised too.
-        if tally.decimals < reporting.UNROUNDED and math.isclose(tally.least_bound * steps, 1):
+        is_long_and_rounded = count >= SURE and tally.decimals < reporting.UNROUNDED
+        if is_long_and_rounded and math.isclose(tally.least_bound * steps, 1):
             rounding = Grid(steps, least=0, count=count).rounding(count)
             if rounding != self.beside_bounds:
                 return replace(self, beside_bounds=rounding)
