@@ -13,9 +13,9 @@ from scipy import stats
 import soric
 from soric import audit
 from soric.core.max_statistic import stepdown_counts, stepdown_pvalues
+from soric.core.skew import l_skewness
 from soric.core.statements import Declined
 from soric.fwer import bootstrap, designs, permutation, westfall_young
-from soric.fwer.skew import l_skewness
 from tests.support import CONFIDENCE, EXAMPLES, reference_cases
 
 

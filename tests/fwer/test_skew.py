@@ -7,7 +7,7 @@ from scipy import stats
 
 from soric import fwer
 from soric.audit.laws import noise
-from soric.fwer import skew
+from soric.core import skew
 from soric.fwer.welch import skewed_pvalues
 
 

@@ -19,9 +19,9 @@ from numpy.random import Generator
 
 from soric.core.arrays import Floats, Ints
 from soric.core.randomness import stream
+from soric.core.skew import l_skewness
 from soric.core.statements import Declined, option
 from soric.fwer.designs import Design
-from soric.fwer.skew import l_skewness
 
 _CHECK_DRAWS, _CHECK_FEATURES, _CHECK_CELLS = 399, 1000, 1 << 22
 _LEVEL = 0.02

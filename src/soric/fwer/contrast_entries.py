@@ -4,9 +4,9 @@ from typing import Any
 
 from soric.core.calls import call
 from soric.core.catalog import Audit, Procedure, Twin
+from soric.core.skew import COVERED
 from soric.core.statements import Assumption
 from soric.fwer.references import REFERENCES
-from soric.fwer.skew import COVERED
 
 
 def _arms(pairs: bool) -> tuple[Audit, ...]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from soric.core import display
+from soric.core import display, skew
 from soric.core.arrays import Floats
 from soric.core.checks import check_choice
 from soric.core.statements import Assumption, InputError, Note, option
-from soric.fwer import bootstrap, designs, skew, welch
+from soric.fwer import bootstrap, designs, welch
 
 EQUAL_MEANS = Assumption(
     "equal_means",

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from soric.core import skew
 from soric.core.arrays import Floats, Ints
-from soric.fwer import skew
 from soric.fwer.comparisons import Pivot
 
 # Fitted together with the constants of `skew`.
 _RAISED = 200  # How far, in leans, a standard error may rise towards the pooled one.
 _LOWERED = 1.7  # Over n, how far it may fall towards it, among three groups or more.
 _CLEAR, _SHARING = 0.1, 28  # From this mean L-skewness on, so fast, bystanders join the pool.
-_DOMINANCE, _EASING = 1.33, 1.37  # Powers of a group's share in the variance, and of 2 / groups.
+_EASING = 1.37  # A power of 2 / groups.
 _MOST_EASED = 0.285  # Of many groups, many can be wide at once.
 _LEAST = 1e-30  # A variance, for rows of length 1.
 
@@ -63,7 +63,7 @@ def allowance(groups: list[Floats], variances: Floats, pairs: Ints) -> Allowance
         shares / (1 + (count > 2) * _LOWERED / n) ** 2,
         shares * (1 + _RAISED * leans) ** 2,
     )
-    leans = leans * (shares / shares.sum(axis=0)) ** _DOMINANCE
+    leans = leans * (shares / shares.sum(axis=0)) ** skew.DOMINANCE
     in_all = np.bincount(pairs.ravel(), minlength=count) == pairs.shape[1]
     easing = np.where(in_all, 1, max((2 / count) ** _EASING, _MOST_EASED))[pairs, None]
     return Allowance(

@@ -80,6 +80,12 @@ DIFFERENTIAL_EXPRESSION = Procedure(
             n_reps=_REPS,
             ordinary=("skew", "unequal sizes"),
         ),
+        Audit(
+            "expression",
+            _NULL | {"sizes": (15, 15), "genes": 30, "spread": 3, "law": "log-normal"},
+            n_reps=0,
+            ordinary=("skew", "unequal spreads"),
+        ),
         Audit("expression", {"sizes": (4, 6), "law": "t3"}, n_reps=0, ordinary=("heavy tails",)),
         Audit("expression", _NULL | {"sizes": (3, 3)}, n_reps=0, ordinary=("small n",)),
         Audit("expression", {"rho": 0.6}, min_power=0.7, n_reps=0, ordinary=("blocks",)),

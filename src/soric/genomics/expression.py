@@ -24,6 +24,7 @@ from soric.genomics.design import Design, covariates_of, make_design
 from soric.genomics.linear_models import fit
 from soric.genomics.matrices import are_counts, genes_in_rows, summary_rows
 from soric.genomics.shared_noise import GATE_LEVEL, log_gate, shared_noise
+from soric.genomics.shared_skew import allowing_for_skew
 from soric.genomics.t_tests import GeneTest, t_tests
 
 Correction = Literal["bh", "by", "qvalue", "ihw", "local_fdr"]
@@ -220,6 +221,8 @@ def _test_genes(
         return np.asarray((tied.sum(axis=1) > 1) | (min_count is not None), bool)
 
     tests = t_tests(fitted, test, floored, least)
+    if test == "moderated_welch" and min_count is None:
+        tests = allowing_for_skew(tests, fitted, values, design)
     separated = (fitted.df.sum(axis=1, keepdims=True) > 0.5) & ~np.isnan(tests.effect)
     cases = {"tested": ~np.isnan(tests.log_p), "constant": sd[:, None] == 0, "separated": separated}
     status[rows] = np.select(

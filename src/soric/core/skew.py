@@ -18,6 +18,7 @@ COVERED = (
     "Small groups are no more skewed than a log-normal law with sigma 1, or than an exponential if "
     "they differ in shape; if skewed, their spreads are within a factor of 4."
 )
+DOMINANCE = 1.33  # A group's lean counts by this power of its share in the variance.
 SIDES = np.array([1.0, -1.0])[:, None, None]  # A long tail to the right, and to the left.
 _PRIOR = 0.45  # Added to the weighted sum of L-skewnesses, in which a group of n has weight n - 2.
 _BORROWED, _HALF_BORROWED = 8, 2  # The other groups' most weight there; and where it is half.
@@ -38,8 +39,11 @@ def l_skewness(rows: Floats) -> tuple[Floats, float]:
     return third / np.where(second > 0, second, 1), 0.1866 / n + 0.8 / n**2
 
 
-def leans(groups: list[Floats]) -> tuple[Floats, Floats]:
-    """How much long tail to allow for, by side, group and row; and each row's mean L-skewness."""
+def leans(groups: list[Floats], *, alike: bool = False) -> tuple[Floats, Floats]:
+    """How much long tail to allow for, by side, group and row; and each row's mean L-skewness.
+
+    Rows that are `alike` in shape are taken together, as one.
+    """
     sizes = np.array([each.shape[1] for each in groups], dtype=np.float64)[:, None]
     ratios, moments = np.zeros((2, len(groups), len(groups[0])))
     for group, rows in enumerate(groups):
@@ -48,13 +52,17 @@ def leans(groups: list[Floats]) -> tuple[Floats, Floats]:
             squares = centred * centred
             cubes = np.maximum(squares.mean(axis=1) ** 1.5, 1e-300)
             moments[group] = np.vecdot(squares, centred) / rows.shape[1] / cubes
-    own = sizes - 2
+    prior = _PRIOR
+    if alike:
+        prior /= ratios.shape[1]
+        ratios, moments = (each.mean(axis=1, keepdims=True) for each in (ratios, moments))
+    own = np.maximum(sizes - 2, 0)
     total, others = (own * ratios).sum(axis=0), own.sum() - own
     borrowed = _BORROWED / (others + _HALF_BORROWED)
     sums = own * ratios + borrowed * (total - own * ratios)
     # Tiny groups' L-skewness is mostly noise, so it is shrunk. One group alone cannot afford that.
     weights = np.maximum(own + borrowed * others, _LEAST_WEIGHT if len(groups) > 1 else 1)
-    found = np.clip((SIDES * sums + _PRIOR) / weights, 0, 0.99)
+    found = np.clip((SIDES * sums + prior) / weights, 0, 0.99)
     odds = np.minimum(found / (1 - found), _MOST_ODDS * np.maximum(np.abs(moments) / 3, 1))
     return odds * (1 / np.maximum(sizes, 4) + _LASTING / np.sqrt(sizes)), total / max(own.sum(), 1)
 
