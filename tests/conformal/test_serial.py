@@ -212,7 +212,7 @@ WALK = audit.scenarios["wandering_errors"].sample(np.random.default_rng(0)).args
     ],
 )
 def test_wandering_errors_are_declined_with_both_ways_on(call):
-    with pytest.raises(Declined, match=r"adaptive.*shuffle.*robust=False"):
+    with pytest.raises(Declined, match=r"robust=False.*conformal.adaptive"):
         call()
     assert "drift" not in str(call(robust=False).guarantee)
 
@@ -226,6 +226,37 @@ def test_growth_that_sorting_could_explain_keeps_its_width_and_states_the_drift(
     assert [note.key for note in found.notes] == ["growing"]
     with pytest.raises(Declined, match="grow along the rows"):
         conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
+
+
+def test_runs_that_groups_could_explain_keep_their_width_and_state_the_drift():
+    errors = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=300))
+    held = conformal.IntervalCalibration(ZERO[:300], errors)
+    found = conformal.from_json(held.to_json()).predict_interval([0])
+    assert found.upper[0] == conformal.quantile(np.abs(errors))
+    assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
+    assert [note.key for note in found.notes] == ["runs"]
+    assert np.isfinite(conformal.PredictiveDistribution(ZERO[:300], errors).quantile([0], 0.9))
+
+
+@pytest.mark.parametrize("share", [0.04, 0.1, 0.5])
+def test_exchangeable_losses_have_no_runs(share):
+    losses = np.random.default_rng(0).random((500, 200)) < share
+    assert not any(patterns(1.0 * each, sparse=True).runs for each in losses)
+
+
+def test_smooth_errors_are_not_taken_for_a_typed_pattern():
+    noise = np.random.default_rng(0).normal(size=(20, 1000))
+    smooth = np.abs(lfilter([1], [1, -1.8, 0.82], noise))
+    assert all(patterns(each).runs for each in smooth)
+    assert not any(patterns(each * 1.0).runs for each in (ROWS, ROWS % 7, ROWS % 10))
+
+
+def test_rows_sorted_by_a_rounded_response_are_not_declined():
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.lognormal(2, 1, 300).round())
+    predictions = y.min() + 0.1 * rng.normal(size=300).cumsum()
+    assert patterns(np.abs(y - predictions)).drifts
+    assert "drift term" in str(conformal.intervals(predictions, y, [0]).guarantee)
 
 
 def test_a_random_split_leaves_no_cycle():
@@ -284,3 +315,13 @@ def test_the_interval_of_a_coverage_allows_for_spells_of_misses():
     found, plain = np.mean(missed, axis=0)
     assert found < 0.08 < 0.2 < plain  # The standard error at 0.05 is 0.015.
     assert widened <= 4
+
+
+def test_the_interval_of_a_coverage_holds_on_a_calm_stretch():
+    fixed = conformal.intervals(np.zeros(9), np.full(9, 1.645), np.zeros(100))
+    noise = np.random.default_rng(0).normal(size=(200, 200))
+    errors = lfilter([0.19**0.5], [1, -0.9], noise)[:, 100:]
+    found = [conformal.coverage(fixed, each) for each in errors]
+    # From the misses alone it is 0.15. The standard error at 0.05 is 0.015.
+    assert np.mean([not each.lower[0] <= 0.9 <= each.upper[0] for each in found]) < 0.07
+    assert np.median([each.lower[0] for each in found]) > 0.55

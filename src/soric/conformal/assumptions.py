@@ -46,6 +46,11 @@ SERIES = Assumption(
     "The drift term is 0 if no range of errors is more than twice as common at the new point as "
     "in the calibration, and its rows are enough for half the level.",
 )
+RUNS = Assumption(
+    "runs",
+    "The drift term is 0 if the rows were only sorted or grouped, and the new point is drawn like "
+    "them all.",
+)
 GROWING = Assumption(
     "growing",
     "The drift term is 0 if the rows were sorted and the new point is drawn like them all. If they "

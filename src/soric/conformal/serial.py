@@ -19,19 +19,19 @@ _Found = TypeVar("_Found", bound=Result)
 
 def _ways_on() -> str:
     return (
-        f"conformal.adaptive, or {option('adaptive', True)}, follows a series. If the rows are "
-        "only sorted or grouped, and the new points are drawn like them all, as after a random "
-        f"split, shuffle the rows or give {option('robust', False)}."
+        "If the rows are only sorted or grouped, and the new points are drawn like them all, as "
+        f"after a random split, give {option('robust', False)}. For intervals at later times, use "
+        "conformal.adaptive (the command's --adaptive)."
     )
 
 
 class Order(Enum):
-    """Scores along their rows: like noise, a steady series, or noise that grows.
+    """Scores along their rows: like noise, in runs, a steady series, or noise that grows.
 
-    Noise that grows is also what rows sorted by a feature give, for which the plain level is exact.
+    Sorted or grouped rows give runs and growth too, and for them the plain level is exact.
     """
 
-    PLAIN, SERIES, GROWING = "plain", "series", "growing"
+    PLAIN, RUNS, SERIES, GROWING = "plain", "runs", "series", "growing"
 
     @classmethod
     def assumed_by(cls, guarantee: Guarantee) -> "Order":
@@ -63,12 +63,7 @@ class Order(Enum):
         """What was seen and done, and the ways on."""
         if self is Order.PLAIN:
             return ()
-        seen = (
-            "behave as a time series, so each counts double to allow for drift"
-            if self is Order.SERIES
-            else "grow along the rows, so nothing is promised for points that come after them"
-        )
-        return (Note(self.value, f"The calibration errors {seen}. {_ways_on()}"),)
+        return (Note(self.value, f"The calibration errors {_SEEN[self]}. {_ways_on()}"),)
 
     def marked(self, found: _Found) -> _Found:
         """`found`, with the guarantee and the note for this order."""
@@ -83,7 +78,16 @@ class Order(Enum):
             raise Declined("drifting_errors", self.notes()[0])
 
 
-_ASSUMED = {Order.SERIES: assumptions.SERIES, Order.GROWING: assumptions.GROWING}
+_ASSUMED = {
+    Order.RUNS: assumptions.RUNS,
+    Order.SERIES: assumptions.SERIES,
+    Order.GROWING: assumptions.GROWING,
+}
+_SEEN = {
+    Order.RUNS: "are alike in neighbouring rows, so nothing is promised for points that come later",
+    Order.SERIES: "behave as a time series, so each counts double to allow for drift",
+    Order.GROWING: "grow along the rows, so nothing is promised for points that come later",
+}
 
 
 def order_of(
@@ -105,7 +109,9 @@ def order_of(
             "The calibration errors behave as a time series that grows or wanders, so no fixed "
             f"threshold would hold for later points. {_ways_on()}",
         )
-    return Order.SERIES if seen.series else Order.GROWING if seen.grows else Order.PLAIN
+    if seen.series:
+        return Order.SERIES
+    return Order.GROWING if seen.grows else Order.RUNS if seen.runs else Order.PLAIN
 
 
 def order_of_losses(losses: Floats, robust: bool) -> Order:

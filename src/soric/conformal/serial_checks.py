@@ -23,12 +23,14 @@ _SMALL_GROUP = 6  # Groups with more rows on average have some that reach the fa
 _WALK = 1.3  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
 _TREND = 0.25  # The ranks' correlation with the row number.
 _STRETCHES, _WANDER = 8, 0.2  # The share of the ranks' variance that lies between the stretches.
+_REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
 _SPELLS = 0.005  # The chance that independent events are taken to come in spells.
 
 
 class Patterns(NamedTuple):
-    """Whether scores are a series, rise along the rows, and are a series whose level moves."""
+    """Whether scores resemble their neighbours, are a series, rise, and are a series that moves."""
 
+    runs: bool = False
     series: bool = False
     grows: bool = False
     drifts: bool = False
@@ -50,10 +52,22 @@ class _Ranks:
         return self.ranks[lag:] - self.ranks[:-lag]
 
     def noisy(self, sparse: bool) -> bool:
-        """Noise turns at two rows in three, a random walk at one in two, a typed pattern seldom."""
+        """Whether the ranks turn often enough not to be a sorted or typed pattern.
+
+        Noise turns at two rows in three, a random walk at one in two and a smooth series at one in
+        five. So does a short typed cycle, but that has few distinct values.
+        """
         changes = self.moves[1][self.moves[1] != 0] if sparse else self.moves[1]
         turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
-        return bool(3 * turns > max(len(changes), _FEWEST_CHANGES))
+        if 3 * turns > max(len(changes), _FEWEST_CHANGES):
+            return True
+        return bool(7 * turns > self.n and 3 * len(np.unique(self.ranks)) > self.n)
+
+    def runs(self) -> bool:
+        """Whether neighbours correlate. Ties skew the z-score, as in Cornish and Fisher (1938)."""
+        scaled, root = self.ranks / math.sqrt(self.variance), math.sqrt(self.n)
+        skew = (scaled**2 @ scaled / self.n) ** 2 / root
+        return bool(scaled[1:] @ scaled[:-1] / root > _SURE + skew * (_SURE**2 - 1) / 6)
 
     def walks(self) -> bool:
         """Whether typical differences grow with the lag. A trend's second ones do not."""
@@ -110,7 +124,8 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
     """The patterns in the last `scores`. `sparse` allows for ties among most, as of losses at 0.
 
     `sides` give the errors their signs, which show dependence better, and the responses, whose
-    cycle a good model takes out of its errors.
+    cycle a good model takes out of its errors. Responses that repeat from row to row are sorted or
+    grouped, which moves the errors' level without any drift.
     """
     scores = scores[LAST]
     # Halves cannot overflow, and rank alike.
@@ -129,7 +144,10 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
         series = errors.cycles() or (sides is not None and _Ranks(sides[0][LAST]).cycles())
     grows = sizes.grows()
     drifts = (grows or sizes.wanders()) and (series or (errors.dependent and errors.walks()))
-    return Patterns(series, grows, drifts)
+    if drifts and sides is not None:
+        responses = sides[0][LAST]
+        drifts = bool(np.mean(responses[1:] == responses[:-1]) < _REPEATS)
+    return Patterns(sizes.runs() or errors.runs(), series, grows, drifts)
 
 
 def _in_spells(events: Bools) -> bool:
@@ -145,6 +163,14 @@ def _in_spells(events: Bools) -> bool:
     return bool(pairs > expected and pdtrc(pairs / spread - 1, expected / spread) < _SPELLS)
 
 
+def _between_stretches(values: Floats | Bools) -> float:
+    """The variance of the mean as stretches of rows show it, over that for independent rows."""
+    if not (variance := values.var()):
+        return 0.0
+    means = [each.mean() for each in np.array_split(values, _STRETCHES)]
+    return float(np.var(means, ddof=1) / _STRETCHES * len(values) / variance)
+
+
 def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
     """By how much spells raise the variance of the share of `events`; 1 if nothing shows any.
 
@@ -153,14 +179,15 @@ def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
     """
     from scipy.special import ndtri, stdtrit
 
-    if len(events) < _FEWEST_ROWS or events.all() or not events.any():
+    if len(events) < _FEWEST_ROWS:
         return 1.0
     last = None if errors is None else errors[LAST]
-    if not (
-        _in_spells(events)
-        or (last is not None and _has_order(last, _CLEAR) and _Ranks(last).dependent)
-    ):
+    if last is not None and not (_has_order(last, _CLEAR) and _Ranks(last).dependent):
+        last = None
+    if last is None and not _in_spells(events):
         return 1.0
-    shares = [each.mean() for each in np.array_split(events, _STRETCHES)]
-    factor = np.var(shares, ddof=1) / _STRETCHES * len(events) / events.var()
+    factor = _between_stretches(events)
+    # A few spells of misses, or none, say little of their variance; the errors' sizes say more.
+    if last is not None and np.count_nonzero(~events) < _FEWEST_CHANGES * max(factor, 1):
+        factor = max(factor, _between_stretches(mid_ranks(np.abs(last))))
     return max(float(factor * (stdtrit(_STRETCHES - 1, tail) / ndtri(tail)) ** 2), 1.0)

@@ -24,6 +24,7 @@ from soric.core.statements import InputError, Note, option
 Rows: TypeAlias = dict[Any, Any]
 Strata: TypeAlias = dict[Any, RankedScores]
 Weighting: TypeAlias = Literal["none", "known", "estimated", "drift"]
+_STORED_ORDERS = (Order.RUNS, Order.GROWING, Order.SERIES)
 
 _EVERYONE: Rows = {None: slice(None)}
 _NO_SCORES = RankedScores(np.empty(0))
@@ -264,8 +265,7 @@ class Design:
             "groups": storable(groups.tolist(), "group") if self.grouped else None,
             "weighting": self.weighting,
             "weights": self.weights,
-            "series": self.order is Order.SERIES,
-            "growing": self.order is Order.GROWING,
+            **{order.value: self.order is order for order in _STORED_ORDERS},
         }
 
     @classmethod
@@ -279,7 +279,7 @@ class Design:
         ratios, drift = (None, fields["weights"]) if kind == "drift" else (fields["weights"], None)
         design = cls(None, size, fields["groups"], ratios, drift, kind == "estimated")
         if fields["version"] > 1:
-            for order in (Order.GROWING, Order.SERIES):
+            for order in _STORED_ORDERS:
                 if check_choice(fields.get(order.value, False), order.value, (False, True)):
                     design.order = order
         return design
