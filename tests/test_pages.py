@@ -36,6 +36,14 @@ def test_the_pages_are_current():
     assert set((DOCS / "reference").iterdir()) <= made.keys()
 
 
+def test_the_same_choices_are_always_in_the_same_order():
+    # Python caches `Literal[...] | None` regardless of order, so the first import sets the help.
+    texts = (file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py"))
+    lists = (each for text in texts for each in re.findall(r"Literal\[(.*?)\]", text, re.DOTALL))
+    orders = {tuple(re.findall(r'"(.*?)"', each)) for each in lists}
+    assert not [(a, b) for a in orders for b in orders if a < b and set(a) == set(b)]
+
+
 def test_every_public_name_is_in_the_reference(reference):
     listed = set(re.findall(r"^(?::::|#+) (soric\S*)$", reference, re.MULTILINE))
     names = {"soric", *(each.name for each in pkgutil.iter_modules(soric.__path__, "soric."))}

@@ -87,7 +87,7 @@ def adapt(
     *,
     alpha: float = 0.05,
     blocks: Data = None,
-    dependence: Literal["independent", "positive"] | None = None,
+    dependence: Literal["positive", "independent"] | None = None,
     model: Any = None,
     masking: Literal["auto", "tent", "railway", "mirror"] | None = None,
     n_fits: int = 10,

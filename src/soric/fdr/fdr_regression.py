@@ -45,7 +45,7 @@ def covariate_lfdr(
     *,
     alpha: float = 0.05,
     blocks: Data = None,
-    dependence: Literal["independent", "positive"] = "positive",
+    dependence: Literal["positive", "independent"] = "positive",
     rng: Seed = 0,
     scale: Scale = "p",
     missing: Missing = "omit",

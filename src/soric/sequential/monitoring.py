@@ -147,7 +147,7 @@ def monitor_counts(
     cumulative: bool | None = None,
     split: float | None = None,
     alternative: Alternative = "two-sided",
-    method: Literal["plugin", "mixture"] = "mixture",
+    method: Literal["mixture", "plugin"] = "mixture",
     effect: float | None = None,
     n: int | None = None,
     baseline: float | None = None,

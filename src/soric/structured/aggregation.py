@@ -17,7 +17,7 @@ from soric.core.statements import Assumption, Declined, InputError, option
 from soric.structured.entries import FIXED_GROUPS
 
 Combine: TypeAlias = Literal["simes", "bonferroni", "reshaped", "fisher", "stouffer"]
-Dependence: TypeAlias = Literal["positive", "any", "independent"]
+Dependence: TypeAlias = Literal["independent", "positive", "any"]
 
 # A combined value below some level is decided by the members below that level alone.
 BY_SMALLEST = ("simes", "bonferroni", "reshaped")

@@ -30,7 +30,7 @@ def command(
     effect: str | None = None,
     either_direction: bool = False,
     dependence: Literal["positive", "any"] = "positive",
-    missing: Literal["count", "omit", "raise"] = "count",
+    missing: Literal["omit", "count", "raise"] = "count",
     m: int | None = None,
     column: PColumn = None,
     scale: PScale = None,
