@@ -315,7 +315,7 @@ def _kish(sums: Floats, arms: int) -> Floats:
 
 def _even_blocks(sums: Floats, arms: int) -> Floats:
     """How many blocks of one size would show the dispersion as well as these do."""
-    return np.round(sums[0] ** _FOR_ALL * _kish(sums, arms) ** (1 - _FOR_ALL), 6)
+    return np.asarray(np.round(sums[0] ** _FOR_ALL * _kish(sums, arms) ** (1 - _FOR_ALL), 6))
 
 
 def _against_bursts(sums: Floats, null: float) -> Floats:

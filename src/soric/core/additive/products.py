@@ -82,5 +82,5 @@ def leading_product(main: Array, owner: Ints, response: Floats) -> Floats:
     pairs = (owner[:, None] < owner) & (apart > _SLIGHT)
     scores = pairs * n * shared**2 / left
     first, second = np.unravel_index(scores.argmax(), scores.shape)
-    clear = scores[first, second] > ndtri(_LEVEL / 2 / max(np.count_nonzero(pairs), 1)) ** 2
+    clear = scores[first, second] > ndtri(_LEVEL / 2 / max(int(pairs.sum()), 1)) ** 2
     return np.asarray(X[:, [first]] * X[:, [second]])[:, : int(clear)]
