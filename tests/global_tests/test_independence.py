@@ -56,6 +56,20 @@ def test_faint_correlation_is_allowed_for(shape, rho, sides):
     assert error < 0.055 and unguarded > 0.06 and power > 0.72  # Standard errors are under 0.004.
 
 
+@pytest.mark.parametrize("m", [5, 20])
+def test_contrary_effects_do_not_hide_the_correlation(m):
+    rng, shifts, rates = np.random.default_rng(m), np.repeat([3, -3, 0], [100, 100, 800]), []
+    for _ in range(10):
+        shared, own = rng.standard_normal((1000, 1)), rng.standard_normal((1000, m))
+        p = ndtr(-(0.3**0.5) * shared - 0.7**0.5 * own - shifts[:, None] / m**0.5)
+        found, textbook = (
+            gt.fisher(p, axis=1, dependence=d).rejected for d in (None, "independent")
+        )
+        rates.append([found[200:].mean(), textbook[200:].mean(), found[:100].mean()])
+    error, unguarded, power = np.mean(rates, axis=0)
+    assert error < 0.06 and unguarded > 0.09 and power > 0.15  # Standard errors: 0.004 and 0.02.
+
+
 def test_a_sum_of_squares_allows_for_correlation_too():
     z = scores(0, 0.6)
     found, textbook = (gt.l2(z, axis=1, dependence=d).rejected for d in (None, "independent"))

@@ -24,6 +24,7 @@ _PER_SPREAD, _PER_NARROWING = 12, 2
 _FAINT, _THIN = 1.3, 0.75
 _SHOULDER = ndtri([0.05, 0.2])
 _TAILS = np.array([0.5, 0.1, 0.01, 0.001])
+_PLAIN = 2.5  # In standard errors.
 _NO_EFFECT, _DEVIATIONS = 0.2, 2.5
 
 
@@ -61,8 +62,11 @@ class _Scores(NamedTuple):
 
 def _lacks_shoulder(sums: Floats) -> bool:
     """Whether few families nearly reject. Deflated scores thin those, and shared noise does not."""
-    expected = _THIN * 0.3 * np.count_nonzero(sums > 0)  # Uniform p-values give 0.3 per quiet one.
-    seen = np.count_nonzero((sums > _SHOULDER[0]) & (sums < _SHOULDER[1]))
+    seen, mirrored = (
+        np.count_nonzero((side > _SHOULDER[0]) & (side < _SHOULDER[1])) for side in (sums, -sums)
+    )
+    # Uniform p-values give 0.3 per quiet one. Strong shared noise gives fewer, on both sides.
+    expected = _THIN * min(0.3 * np.count_nonzero(sums > 0), mirrored)
     return bool(seen < expected - math.sqrt(expected))
 
 
@@ -103,7 +107,11 @@ def correlation_allowance(blocks: list[Floats], evidence: float = 2.0) -> float:
     narrower = max(each.narrowing / each.error for each in both)
     if narrower <= 0 or wider + narrower < evidence * math.sqrt(2):
         return 0.0
-    if (spread < _FAINT and _lacks_shoulder(whole.sums)) or _conservative(blocks):
+    deflated = _lacks_shoulder(whole.sums)
+    if deflated and spread < _FAINT:
+        return 0.0
+    # Contrary effects crowd 1 too, but do not narrow a family, so plain narrowing outweighs them.
+    if (deflated or narrower < _PLAIN) and _conservative(blocks):
         return 0.0
     by_spread = _PER_SPREAD * (spread - 1) * len(quiet) / whole.df
     return min(by_spread, _PER_NARROWING * max(each.narrowing + each.error / 2 for each in both))
