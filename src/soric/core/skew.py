@@ -90,4 +90,4 @@ def unstretched(t: Floats, df: Any, lean: Floats) -> Floats:
 
 def one_sided_factor(lean: Floats) -> Floats:
     """From 1 to 2: what a one-sided p-value is multiplied by, with no short tail to make up."""
-    return 2 ** np.minimum(_WHOLE_LEVEL * lean, 1)  # type: ignore[no-any-return]
+    return 2 ** np.minimum(_WHOLE_LEVEL * lean, 1)

@@ -128,8 +128,8 @@ def _compare_groups(
     matrix, rows = differences(names, control, "groups")
     if sizes.min() < 2 - equal_var:
         remedy = f" Its variance needs two; or use {option('equal_var', True)}." * int(sizes.min())
-        found = counted(int(sizes.min()), "observation")
-        raise InputError("groups", f"The group {names[sizes.argmin()]!r} has {found}.{remedy}")
+        held = counted(int(sizes.min()), "observation")
+        raise InputError("groups", f"The group {names[sizes.argmin()]!r} has {held}.{remedy}")
     shifted = [each - each[0] for each in samples]  # A constant group becomes exactly 0.
     offsets = np.array([each.mean() for each in shifted])
     centred = [each - offset for each, offset in zip(shifted, offsets, strict=True)]

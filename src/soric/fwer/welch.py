@@ -30,6 +30,10 @@ def degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
     return (both.sum(axis=1) ** 2 / (both**2 / df).sum(axis=1)).min(axis=0)  # type: ignore[no-any-return]
 
 
+def _by_sign(errors: Any, both: Floats) -> Floats:
+    return np.where(errors > 0, both[0], both[1])
+
+
 @dataclass(frozen=True)
 class Allowance:
     """What skew does to differences. Axes: too high or too low; the pair; the feature.
@@ -99,7 +103,7 @@ class WelchPivot(Pivot):
         """The standard errors, leans and factors on the tail, for errors of these signs."""
         if self.skewed is None:
             return self.se, np.zeros(len(self.df)), 1
-        se, lean = (np.where(signs > 0, *x[..., 0]) for x in (self.skewed.se, self.skewed.eased))
+        se, lean = (_by_sign(signs, x[..., 0]) for x in (self.skewed.se, self.skewed.eased))
         return se, lean, skew.one_sided_factor(lean * (signs == self.side))
 
     def scores(self, errors: Floats) -> Floats:
@@ -131,12 +135,12 @@ def skewed_pvalues(groups: list[Floats], signed: bool) -> Floats:
     if len(groups) == 1:
         n = groups[0].shape[1]
         gaps, df, se = means, np.array(n - 1.0), np.sqrt(np.maximum(variances, _LEAST) / n)
-        lean = np.where(gaps > 0, *skew.leans(groups)[0][::-1])
+        lean = _by_sign(gaps, skew.leans(groups)[0][::-1])
     else:
         pairs = np.array(np.triu_indices(len(groups), 1))
         found = allowance(groups, np.maximum(variances, _LEAST), pairs)
         gaps, df = means[pairs[1]] - means[pairs[0]], found.df
-        se, lean = np.where(gaps > 0, *found.se), np.where(gaps > 0, *found.eased)
+        se, lean = _by_sign(gaps, found.se), _by_sign(gaps, found.eased)
     tails = stdtr(df, -skew.unstretched(np.abs(gaps) / se, df, lean))
     p = np.where(gaps > 0, skew.one_sided_factor(lean) * tails, 1 - tails) if signed else 2 * tails
     return np.minimum(len(p) * p.min(axis=0), 1)  # type: ignore[no-any-return]
