@@ -31,7 +31,7 @@ def degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
 
 
 def _by_sign(errors: Any, both: Floats) -> Floats:
-    return np.where(errors > 0, both[0], both[1])
+    return np.where(errors > 0, both[0], both[1])  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
