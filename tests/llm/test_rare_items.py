@@ -166,6 +166,23 @@ def test_a_long_tail_need_not_have_passed_1(shift):
     assert np.mean(paired_pvalues(*pair, test="t") <= 0.05) > 0.15
 
 
+def test_skewed_scores_that_come_near_1_show_their_scale():
+    rng, shape = np.random.default_rng(0), (100, 100)
+    pair = rng.beta(0.5, 2, shape), rng.beta(0.74, 1.76, shape)
+    options = {"rng": 0, "cluster": "none"}
+    given = np.mean(paired_pvalues(*pair, bounds=(0, 1), **options) <= 0.05)
+    assert np.mean(paired_pvalues(*pair, **options) <= 0.05) > given - 0.03 > 0.65
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("items", "mean"), [(15, 0.45), (30, 0.23), (100, 0.11)])
+def test_a_long_tail_that_stops_near_1_holds_the_level(items, mean):
+    z = np.random.default_rng(0).standard_normal((1000, items))
+    pair = mean * np.exp(1.5 * z - 1.125), mean * np.exp(0.7 * z - 0.245)
+    assert np.mean(paired_pvalues(*pair, rng=0, cluster="none") <= 0.05) < 0.05 + 0.014  # 2 errors.
+    assert np.mean(paired_pvalues(*pair, test="t") <= 0.05) > 0.1
+
+
 def test_scores_of_both_signs_allow_for_a_longer_tail_and_keep_their_power():
     z, other = np.random.default_rng(0).standard_normal((2, 300, 30))
     pair = np.exp(z - 0.5) - 1, np.exp(1.8 * z - 1.62) - 1

@@ -7,7 +7,7 @@ import pytest
 from soric import audit, llm
 from soric.core.statements import Declined
 from soric.core.waves import cosine_waves
-from soric.llm.related_examples import check_unnumbered, share_words
+from soric.llm.related_examples import check_unsorted, share_words
 from tests.cli.runner import run_soric
 
 QUICK = {"n_permutations": 199, "n_shuffles": 9}
@@ -163,9 +163,9 @@ def test_shuffled_examples_share_no_words():
 
 def test_running_numbers_are_declined():
     terms = np.random.default_rng(0).integers(99, size=(40, 2))
-    check_unnumbered([f"{a} + {b}" for a, b in terms], "examples")
+    check_unsorted([f"{a} + {b}" for a, b in terms], "examples")
     with pytest.raises(Declined, match="first number"):
-        check_unnumbered([f"Q{i}: {a} + {b}" for i, (a, b) in enumerate(terms)], "examples")
+        check_unsorted([f"Q{i}: {a} + {b}" for i, (a, b) in enumerate(terms)], "examples")
 
 
 def test_a_benchmark_in_the_order_of_its_subjects_keeps_its_power():
@@ -175,3 +175,20 @@ def test_a_benchmark_in_the_order_of_its_subjects_keeps_its_power():
         chances = (gaps - gaps.mean(axis=0) + np.array([0.5, 0.56])).repeat(150, axis=0)
         found.append(llm.compare(1 * (rng.random(chances.shape) < chances), rng=0).n_rejected)
     assert sum(found) >= 19  # McNemar's test finds nearly all. Taken for runs, 0.78 are found.
+
+
+@pytest.mark.parametrize(("key", "what"), [(len, "lengths"), (str.casefold, "alphabet")])
+def test_sorted_examples_are_declined(key, what):
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("abcDEF "), size)) for size in rng.integers(5, 80, 60)]
+    check_unsorted(texts, "examples")
+    for reverse in False, True:
+        with pytest.raises(Declined, match=what):
+            check_unsorted(sorted(texts, key=key, reverse=reverse), "examples")
+
+
+def test_a_small_benchmark_on_topics_gets_enough_shards():
+    scene = audit.scenarios["worded_benchmark"].using(examples=40, memory=15.0)
+    options = {"n_reps": 10, "rng": 0, **QUICK}
+    assert audit.simulate("llm.contamination", scene, **options).power > 0.7
+    assert audit.simulate("llm.contamination", scene, shard_size=10, **options).power < 0.4

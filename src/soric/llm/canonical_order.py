@@ -25,7 +25,7 @@ from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_t_sf
 from soric.llm import entries
 from soric.llm.likelihood import ModelScorer
-from soric.llm.related_examples import check_unnumbered, share_words
+from soric.llm.related_examples import check_unsorted, share_words
 from soric.llm.text_entries import EXCHANGEABLE_ORDER, REVERSIBLE_ORDER
 
 Scorer: TypeAlias = Callable[[list[list[Any]]], Data]
@@ -195,12 +195,12 @@ def _permutations(asked: int | None, level: float) -> int:
 
 
 def _plan(
-    examples: Any, strata: Data, scorer: Scorer, size: int | None, name: str
+    examples: Any, strata: Data, scorer: Scorer, size: int | None, name: str, reverse: bool
 ) -> list[tuple[list[Any], Ints]]:
     """Each shard's examples and strata.
 
-    The size depends on the examples only as a set. Filling each shard to the brim would tend to
-    put long examples first, and the published order would no longer be like its shuffles.
+    All have one size. Filling each shard to the brim would tend to put long examples first, and
+    the published order would no longer be like its shuffles.
     """
     if isinstance(examples, str | bytes) or hasattr(examples, "columns"):
         raise InputError(name, f"{name} must be a list of examples, in their published order.")
@@ -210,13 +210,16 @@ def _plan(
         raise InputError(name, f"{name} has {counted(len(listed), 'example')}; an order needs two.")
     codes = np.zeros(len(listed), np.intp) if strata is None else as_groups(strata, "strata")[0]
     check_length(codes, "strata", len(listed), name)
+    most, short = _SHARD_SIZE, math.isqrt(len(listed) // 2)
+    if reverse and strata is None and short < most and share_words(listed):
+        most = max(2, short)  # The reverse alone gives one sign a shard, so it needs more shards.
     if isinstance(scorer, ModelScorer):
         if bad := [i for i, text in enumerate(listed) if not isinstance(text, str)]:
             raise InputError(name, f"{name}[{bad[0]}] is {listed[bad[0]]!r}; a model reads text.")
         if strata is None:
-            check_unnumbered(listed, name)
-        size = size or max(2, min(_SHARD_SIZE, scorer.capacity(listed)))
-    shards = [(listed[rows], codes[rows]) for rows in spans(len(listed), size or _SHARD_SIZE)]
+            check_unsorted(listed, name)
+        size = size or max(2, min(most, scorer.capacity(listed)))
+    shards = [(listed[rows], codes[rows]) for rows in spans(len(listed), size or most)]
     movable = [(items, labels) for items, labels in shards if len(set(labels)) < len(labels)]
     if not movable:
         raise InputError(
@@ -268,9 +271,8 @@ def _against_reverse(
     the leads' signs is exact for any topics. Few shards have too few flips, so unless neighbours
     share words, the leads of `count` shuffles and reverses stand beside theirs.
     """
-    texts = [each for items, _ in shards for each in items if isinstance(each, str)]
     many = len(shards) > math.log2(options["n_permutations"])
-    related = not many and share_words(texts)
+    related = not many and share_words([each for items, _ in shards for each in items])
     pairs, scored = 0 if many or related else count // 2, []
     for items, strata in track(shards, "Scoring"):
         shuffles = shuffles_within(strata, pairs, options["rng"])
@@ -326,7 +328,8 @@ def contamination(
         reverse: Without `strata`, weigh each order against its reverse, so that an order by topic
             does not pass for memory. False is the test against shuffles, which needs half the
             examples but a benchmark that was shuffled before it was published.
-        shard_size: Examples per shard: by default 10, or as many as fit the model's context.
+        shard_size: Examples per shard: by default 10, or as many as fit the model's context,
+            and fewer in a small benchmark whose neighbours share words.
         n_shuffles: Scored shuffles per shard: by default 19, or more if there are few shards.
             Where the reverses alone give `n_permutations` combinations, none are needed.
         n_permutations: Combinations of those; by default enough for the level, at least 9,999.
@@ -338,7 +341,7 @@ def contamination(
         One test, or for several benchmarks the discoveries among them.
 
     Raises:
-        Declined: If a model would read running numbers in the examples.
+        Declined: If a model would read running numbers, or examples sorted by length or alphabet.
 
     Examples:
         >>> from soric import llm
@@ -366,7 +369,12 @@ def contamination(
         scorer = ModelScorer(scorer)
     plans = {
         name: _plan(
-            listed, labels.get(name), scorer, shard_size, repr(name) if several else "examples"
+            listed,
+            labels.get(name),
+            scorer,
+            shard_size,
+            repr(name) if several else "examples",
+            reverse,
         )
         for name, listed in named.items()
     }

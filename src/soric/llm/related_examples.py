@@ -18,23 +18,32 @@ _ALIKE = 2.0
 _FEWEST_TEXTS, _MOST_TEXTS, _COLUMNS = 8, 500, 1024
 
 
-def check_unnumbered(texts: Sequence[str], name: str) -> None:
-    """Decline examples with running numbers: a model that can count prefers their order."""
+def check_unsorted(texts: Sequence[str], name: str) -> None:
+    """Decline examples that were numbered or sorted: any model may prefer one direction."""
     numbers = [_NUMBER.findall(text) or ["nan"] for text in texts]
-    for what, place in ("first", 0), ("last", -1):
-        steps = np.sign(np.nan_to_num(np.diff([float(each[place]) for each in numbers])))
+    folded = [text.casefold() for text in texts]
+    rank = {text: place for place, text in enumerate(sorted(folded))}
+    keys: dict[str, Sequence[float]] = {
+        "each one's first number": [float(each[0]) for each in numbers],
+        "each one's last number": [float(each[-1]) for each in numbers],
+        "their lengths": [len(text) for text in texts],
+        "the alphabet": [rank[text] for text in folded],
+    }
+    for what, key in keys.items():
+        steps = np.sign(np.nan_to_num(np.diff(key)))
         stretches = np.count_nonzero(np.diff(steps != 0, prepend=False) & (steps != 0))
         if abs(steps.sum()) > _SORTED * math.sqrt((steps @ steps + 2 * stretches) / 3):
             raise Declined(
-                "numbered_examples",
-                f"The order of {name} follows each one's {what} number, which a model prefers "
-                "without having seen them. Leave ids and running numbers out of the text, or give "
-                f"{option('strata')} within which the order is arbitrary.",
+                "sorted_examples",
+                f"The order of {name} follows {what}, which a model may prefer without having "
+                "seen them. Give them as published, without ids or running numbers in the text, "
+                f"or give {option('strata')} within which the order is arbitrary.",
             )
 
 
-def share_words(texts: Sequence[str]) -> bool:
+def share_words(examples: Sequence[object]) -> bool:
     """Whether neighbours have more words in common than other examples do."""
+    texts = [each for each in examples if isinstance(each, str)]
     words = [dict.fromkeys(_WORD.findall(text.casefold())) for text in texts[:_MOST_TEXTS]]
     counts = Counter(word for each in words for word in each)
     column = {word: i % _COLUMNS for i, word in enumerate(w for w in counts if counts[w] > 1)}

@@ -18,7 +18,7 @@ from soric.core.arrays import Data, Floats, Ints
 from soric.core.statements import Note, option
 from soric.core.waves import cosine_waves, t_margin
 
-_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 20, 6, 28
+_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 20, 8, 28
 _LONGEST_RUN = 40
 # Where so many rows have a log Bayes factor this low, the rest of a long task is not read.
 _FIRST_ROWS, _UNLIKELY, _RULED_OUT = 2**12, -1.5, -30.0
@@ -88,8 +88,9 @@ def _spectra(n: int) -> _Spectra:
     weights = (shape[:, None] * own / spectra) ** 2
     inverse_df = weights**2 @ sizes / (weights @ sizes) ** 2
     weights *= ((1 + excess) * t_margin(1 / inverse_df) / (weights * spectra @ sizes))[..., None]
+    favour = length[1:] ** 3  # Long runs are the hardest to rule out.
     priors = np.outer(
-        np.append(1, length[1:] / length[1:].sum()),  # Long runs are the hardest to rule out.
+        np.append(1, favour / favour.sum()),
         np.append(1, np.full(len(topics) - 1, _TOPIC_ODDS / max(len(topics) - 1, 1))),
     )
     spectra, weights = spectra.reshape(-1, len(sizes)), weights.reshape(-1, len(sizes))

@@ -10,6 +10,9 @@ from soric.core.statements import Assumption, InputError, option
 _ROUNDING = 1e-6  # Single precision may put a top score just above the scale.
 _USUAL_TOPS = (5.0, 10.0, 100.0)
 _THIN = 2.5  # The highest score over the median, from which on a tail counts as long.
+# The highest score shows that 1 is the top if it comes this near: so far for each item, and at
+# most. A long tail seldom stops there, and the more items, the less it misleads when it does.
+_NEAR_PER_ITEM, _NEAR = 0.005, 0.2
 
 
 def score_bounds(bounds: Data, scores: dict[str, Floats]) -> tuple[float, float]:
@@ -38,7 +41,7 @@ def usual_bounds(scores: Floats) -> tuple[float, float]:
 def open_ended(scores: Floats) -> bool:
     """Whether the scores show no end of their scale: the farthest is not tied.
 
-    Scores from 0 to 1 end at 1, unless some model's thin out towards it as a long tail would.
+    Scores from 0 to 1 end at 1, unless none comes near it and some model's have a long tail.
     """
     sizes = np.abs(scores)
     farthest = np.fmax.reduce(sizes, axis=None, initial=0.0)
@@ -46,6 +49,8 @@ def open_ended(scores: Floats) -> bool:
         return False
     if farthest > 1 or (scores < 0).any():
         return True
+    if 1 - farthest <= min(_NEAR_PER_ITEM * len(scores), _NEAR):
+        return False
     low = np.count_nonzero(_THIN * scores < np.fmax.reduce(scores), axis=0)
     return bool(np.any(2 * low > np.count_nonzero(scores == scores, axis=0)))
 
