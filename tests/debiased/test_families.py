@@ -176,7 +176,21 @@ def test_log_odds_that_cancel_are_covered(monkeypatch):
     found = audit.simulate("debiased.lasso", scene, n_reps=300, rng=0, coordinates=range(6))
     assert found.error < 0.065 and found.power > 0.88  # The error of the first is 0.008.
     monkeypatch.setattr("soric.debiased.correction.cleared", lambda found, *_: found.vectors)
-    monkeypatch.setattr("soric.debiased.glm.with_scale_error", lambda se, *_: se)
+    monkeypatch.setattr("soric.debiased.glm.with_scale_error", lambda _, limits, *__: limits)
     assert (
         audit.simulate("debiased.lasso", scene, n_reps=300, rng=0, coordinates=range(6)).error > 0.1
     )
+
+
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_the_error_of_scale_widens_log_odds_but_changes_no_test(simultaneous, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 60))
+    y = X[:, :4] @ [2, -1.5, 1, -0.7] + rng.logistic(size=100) > 0
+    found = debiased.lasso(X, y, simultaneous=simultaneous, n_draws=100, rng=0)
+    monkeypatch.setattr("soric.debiased.glm._SCALE_ERROR", 0)
+    plain = debiased.lasso(X, y, simultaneous=simultaneous, n_draws=100, rng=0)
+    assert (found.lower < plain.lower).all() and (found.upper > plain.upper).all()
+    assert found.lower[0] > 0
+    np.testing.assert_array_equal(found.lower * found.upper > 0, plain.lower * plain.upper > 0)
+    np.testing.assert_array_equal(found.pvalue, plain.pvalue)

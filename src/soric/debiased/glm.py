@@ -17,7 +17,7 @@ SHARES = {"binomial": 0.7, "poisson": 1.2}  # Of the universal penalty.
 RELAXED, _ROUNDS = 0.08, 3
 LEFT_OVER = 0.3  # The most that overdispersed counts' errors grow for bias; from simulation.
 _FEWEST_EVENTS = 10
-_OF_VARIANCE, _OF_SQUARE = 1.5, 0.2  # Times the squared universal penalty; from simulation.
+_SCALE_ERROR = 0.55  # Times the universal penalty; from simulation.
 
 
 def n_events(y: Floats, family: Family) -> int:
@@ -68,14 +68,15 @@ def initial_fit(
     return coef / scales, linear
 
 
-def with_scale_error(se: Floats, estimate: Floats, n: int, p: int) -> Floats:
-    """Standard errors of log odds ratios that allow for the error in the fit's overall scale.
+def with_scale_error(estimate: Floats, limits: Floats, critical: float, n: int, p: int) -> Floats:
+    """Limits of log odds ratios that allow for the error in the fit's overall scale.
 
     Effects that the fit misses shrink all the others, and noise that it takes in inflates them.
+    That error is in proportion to the limit, so it changes no test of a zero coefficient.
     """
-    level = universal_penalty(n, p)
-    relative = level * math.sqrt(_OF_SQUARE * min(p / n, 1))
-    return np.hypot(se * math.sqrt(1 + _OF_VARIANCE * level**2), relative * estimate)
+    relative = min(critical * _SCALE_ERROR * universal_penalty(n, p), 1)
+    reach = limits - estimate
+    return np.asarray(estimate + np.sign(reach) * np.hypot(reach, relative * limits))
 
 
 def family_notes(family: Family) -> tuple[Note, ...]:

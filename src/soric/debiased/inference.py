@@ -62,7 +62,7 @@ class DebiasedIntervals(Intervals):
         log_pvalue: Natural logarithms of `pvalue`, each for one coefficient being zero.
         adjusted: With `simultaneous`, step-down p-values that control the FWER.
         critical: The multiple of `se` on each side of the estimate. With `simultaneous`, an
-            error that was widened for uneven noise may need less.
+            error that was widened for uneven noise may need less. Log odds ratios take more.
         sigma: The noise level used.
         lasso_coef: The lasso's own coefficients, for every column.
         directions: Pass these to `lasso` to analyse another response.
@@ -202,8 +202,6 @@ def lasso(
     # Counts may spread more than Poisson's law allows, but are not taken to spread less.
     level = sigma or (fit.sigma if family == "gaussian" else max(fit.sigma, 1.0))
     plain = np.where(directions.separable, fit.standard_errors(bool(robust), level), np.inf)
-    if family == "binomial" and adjust_df:
-        plain = glm.with_scale_error(plain, fit.estimate, *design.shape)
     se = plain * fit.wider**checked
     if checked and family == "poisson" and fit.sigma > 1 + 1.5 / math.sqrt(fit.df):
         se = np.maximum(se, fit.standard_errors(robust=True))  # Overdispersion grows with the mean.
@@ -243,6 +241,9 @@ def lasso(
         reach, critical = (multiples[:, None] * errors).max(axis=0), float(multiples.max())
         guarantee = replace(guarantee, error_rate="simultaneous coverage")
         options["n_draws"] = n_draws
+    limits = fit.estimate + np.array([-reach, reach])
+    if family == "binomial" and adjust_df:
+        limits = glm.with_scale_error(fit.estimate, limits, critical, *design.shape)
     if not (adjust_df or exact):
         better = f"{option('adjust_df', True)} covers better at finite n."
         notes.append(Note("original", f"This is the original estimator. {better}"))
@@ -277,8 +278,8 @@ def lasso(
         indices=directions.coordinates if directions.contrasts is None else None,
         estimate=fit.estimate,
         se=se,
-        lower=fit.estimate - reach,
-        upper=fit.estimate + reach,
+        lower=limits[0],
+        upper=limits[1],
         pvalue=np.exp(log_pvalue),
         log_pvalue=log_pvalue,
         adjusted=adjusted,
