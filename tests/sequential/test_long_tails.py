@@ -174,27 +174,44 @@ def test_a_jump_in_exposure_is_no_burst():
     assert test.rejected
 
 
-@pytest.mark.parametrize("usual", [10, 500])
-def test_a_shortfall_waits_for_the_bursts_that_could_make_it_up(usual, monkeypatch):
+@pytest.mark.parametrize(
+    ("usual", "spread", "factor", "often"),
+    [(10, 0, 5, 0.1), (500, 0, 5, 0.1), (500, 0.3, 5, 0.05), (500, 0, 0.3, 2 / 7)],
+)
+def test_one_arm_waits_for_bursts_and_lulls(usual, spread, factor, often, monkeypatch):
     rng = np.random.default_rng(0)
-    runs = rng.poisson(usual * np.where(rng.random((200, 120)) < 0.05, 5, 1))
+    rates = usual * rng.lognormal(-(spread**2) / 2, spread, (200, 70))
+    runs = rng.poisson(rates * np.where(rng.random(rates.shape) < often, factor, 1))
+    null = usual * (1 + often * (factor - 1))
 
     def share(runs):
-        return np.mean([ever_rejected(PoissonRate(null=1.2 * usual).update(x)) for x in runs])
+        return np.mean([ever_rejected(PoissonRate(null=null).update(x)) for x in runs])
 
     assert share(runs) < 0.08  # Two standard errors.
-    assert share(rng.poisson(usual, (40, 120))) > 0.85
-    monkeypatch.setattr("soric.sequential.poisson._against_bursts", lambda *_: np.inf)
-    assert share(runs[:100]) > 0.2
+    assert share(rng.poisson(usual, (30, 30))) > 0.85
+    monkeypatch.setattr("soric.sequential.poisson._against_unseen", lambda *_: np.inf)
+    assert share(runs[:100]) > 0.12
 
 
-def test_only_a_shortfall_waits_for_bursts_and_a_note_says_so():
-    days = [500] * 30
-    waiting = PoissonRate(null=600).update(days)
-    assert waiting.evalue == pytest.approx((1 - 0.2 / 5.5) ** -30)
-    assert [note.key for note in waiting.result().notes] == ["unseen_bursts"]
-    assert PoissonRate(null=waiting.limits[1]).update(days).evalue == pytest.approx(20)
-    assert PoissonRate(null=470).update(days).rejected
+def test_weekdays_are_no_excess_over_the_whole_week():
+    weeks = np.random.default_rng(0).poisson(([500] * 5 + [300] * 2) * 2, (20, 14))
+    assert not any(ever_rejected(PoissonRate(null=3100 / 7).update(x)) for x in weeks)
+
+
+def test_the_wait_is_bounded_and_a_note_explains_it():
+    def wait(days, null):
+        return next(n for n in range(70) if PoissonRate(null=null).update(days[:n]).rejected)
+
+    steady, varying = [500] * 70, [400, 600] * 35
+    assert [wait(steady, null) for null in (1000, 550, 450, 250)] == [15, 29, 11, 3]
+    assert wait(varying, 600) == 59
+    days = steady[:9]
+    for null, cause in ((450, "Lulls"), (600, "Bursts")):
+        waiting = PoissonRate(null=null).update(days)
+        (note,) = waiting.result().notes
+        assert note.key == "unseen_blocks" and cause in str(note)
+    for limit in waiting.limits:
+        assert PoissonRate(null=limit).update(days).evalue == pytest.approx(20)
     exact = PoissonRate(null=600, dispersion=1).update(days)
     assert exact.rejected
     assert (waiting.guarantee.kind, exact.guarantee.kind) == ("asymptotic", "finite-sample")

@@ -21,8 +21,8 @@ THIRD_MOMENT = Assumption(
 SEEN_BURSTS = Assumption(
     "seen_bursts",
     "Counts that vary more than Poisson's are allowed for approximately, as far as the blocks show "
-    "it. No rate rests on bursts of over five times the usual that have yet to be seen; if one "
-    "may, give BoundedMean their bounds.",
+    "it. Bursts yet to be seen are at most five times the usual rate, and fill a tenth of the "
+    "blocks or more; unseen lulls fill a quarter. For rarer ones, give BoundedMean their bounds.",
 )
 BOUNDED_DATA = Assumption(
     "bounded_data",

@@ -373,7 +373,13 @@ POISSON_RATE = Procedure(
             n_reps=0,
             ordinary=("unequal sizes",),
         ),
-        Audit("peeking_events", {"rate": 60, "bursts": 0.05}, n_reps=0, ordinary=("heavy tails",)),
+        Audit("peeking_events", {"rate": 60, "bursts": 0.12}, n_reps=0, ordinary=("heavy tails",)),
+        Audit(
+            "peeking_events",
+            {"rate": 60, "bursts": 0.05, "clustering": 0.15},
+            n_reps=0,
+            ordinary=("heavy tails",),
+        ),
         Audit("peeking_events", {"clustering": 0.07, "rate": 30}, n_reps=0, ordinary=("blocks",)),
         Audit(
             "peeking_events",

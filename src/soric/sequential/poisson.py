@@ -37,7 +37,9 @@ _MOST_FOR_SKEW = 2.0  # A run that misses a long tail understates even its relat
 _TRUST, _MOST_GAINED = 3.0, 3.2
 _FOR_ALL = 0.2  # The weight of the plain count of blocks, as the small ones tell something too.
 # In multiples of the usual rate. Bursts of 5 need the margin for runs that have shown too few.
-_UNSEEN_BURST = 6.5
+_UNSEEN_BURST, _UNSEEN_LULL = 6.5, 0.25
+# The least share of the blocks in which each is allowed for. Weekends are two days in seven.
+_BURSTS_IF_STEADY, _BURSTS_IF_VARYING, _LULLS = 0.1, 0.05, 0.25
 _REACH = 40.0  # A limit this far from the estimate, in logarithms, is taken as none.
 
 
@@ -48,9 +50,10 @@ class PoissonRate(EProcess):
     It controls the type I error however often you look. Two arms are compared given each block's
     total count, so the baseline may drift and the shares of exposure may change.
 
-    One arm's shortfall may only mean that bursts have yet to come, so the default waits until those
-    of five times the usual rate would have: 81 blocks for a shortfall of a sixth, 15 for a half. A
-    larger burst that undoes the lead withdraws the evidence, a rejection included.
+    One arm's shortfall may only mean that bursts have yet to come, and its excess that lulls have,
+    such as weekends. The default waits until they would have: 15 blocks for a rate of half the
+    null's, and 3 for twice it. A huge burst that undoes the lead withdraws the evidence, a
+    rejection included.
 
     Args:
         null: The rate per unit of exposure under the null; for two arms, the first's rate over
@@ -151,7 +154,7 @@ class PoissonRate(EProcess):
             bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
         )
         if arms == 1:
-            scaled = np.minimum(scaled, _against_bursts(sums, rate))
+            scaled = np.minimum(scaled, _against_unseen(sums, rate))
         return np.minimum(plain, np.where(blocks < 2, 0, scaled))
 
     def _promise(self) -> Guarantee:
@@ -165,8 +168,9 @@ class PoissonRate(EProcess):
         sums = np.array(self._state["sums"])
         if self._dispersion or self.rejected or not sums[0]:
             return notes
-        if self._state["arms"] == 1 and self.log_evalue >= _against_bursts(sums, self._null) - 1e-9:
-            limit = "unseen_bursts", "Bursts that have yet to come could make up this shortfall"
+        if self._state["arms"] == 1 and self.log_evalue >= _against_unseen(sums, self._null) - 1e-9:
+            cause = "Bursts" if self.estimate < self._null else "Lulls"
+            limit = "unseen_blocks", f"{cause} that have yet to come could explain this rate"
         elif sums[0] < _FEWEST_BLOCKS:
             limit = "few_blocks", "So few blocks say little of how much the counts vary"
         else:
@@ -318,12 +322,19 @@ def _even_blocks(sums: Floats, arms: int) -> Floats:
     return np.asarray(np.round(sums[0] ** _FOR_ALL * _kish(sums, arms) ** (1 - _FOR_ALL), 6))
 
 
-def _against_bursts(sums: Floats, null: float) -> Floats:
-    """The most log evidence for a shortfall: that the bursts which would make it up never came."""
+def _against_unseen(sums: Floats, null: float) -> Floats:
+    """One arm's most log evidence: that the bursts or lulls which would undo it never came."""
+    blocks, (rate, pearson) = sums[0], _pearson(sums)
+    varying = _is_clear(pearson, np.maximum(blocks - 1, 1))
     with np.errstate(divide="ignore"):
-        share = (null * sums[3] / sums[2] - 1) / (_UNSEEN_BURST - 1)
-        most = -_even_blocks(sums, 1) * np.log1p(-share.clip(0, 1))
-    return np.asarray(np.where(share > 0, most, np.inf))
+        gap = null / rate - 1
+        bursts = np.clip(
+            gap / (_UNSEEN_BURST - 1), np.where(varying, _BURSTS_IF_VARYING, _BURSTS_IF_STEADY), 1
+        )
+        lulls = np.clip(gap / (_UNSEEN_LULL - 1), _LULLS, 1)
+        return -np.where(
+            gap > 0, _even_blocks(sums, 1) * np.log1p(-bursts), blocks * np.log1p(-lulls)
+        )
 
 
 def _is_clear(pearson: Floats, df: Floats) -> Bools:
