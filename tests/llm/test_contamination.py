@@ -56,17 +56,25 @@ def test_audits_catch_the_t_test_and_ignored_topics():
     assert audit.simulate("llm.contamination", topics, **options).error < 0.17
 
 
-def test_many_shards_are_scored_forwards_and_backwards_only():
+def test_shards_are_scored_forwards_and_backwards_only():
     asked = []
 
     def scorer(sequences):
         asked.extend(sequences)
-        return remembering(range(140))(sequences)
+        return remembering(range(200))(sequences)
 
-    found = llm.contamination(range(140), scorer, rng=0)
-    assert asked[1::2] == [each[::-1] for each in asked[::2]] and len(asked) == 28
+    found = llm.contamination(range(200), scorer, rng=0)
+    assert asked[1::2] == [each[::-1] for each in asked[::2]] and len(asked) == 40
     assert found.pvalue < 0.001
     assert "reversible_order" in {each.key for each in found.guarantee.assumptions}
+
+
+def test_a_low_level_gets_enough_shards():
+    def links(rows):
+        return (np.diff(rows) == 1).sum(axis=1)
+
+    assert llm.contamination(range(40), links, alpha=2e-4, rng=0).rejected
+    assert not llm.contamination(range(40), links, alpha=2e-4, shard_size=4, rng=0).rejected
 
 
 def test_a_liking_for_neighbours_in_either_order_is_no_memory():
@@ -109,8 +117,9 @@ def test_many_benchmarks_are_corrected_together():
 
 
 def test_a_single_shard_gets_enough_shuffles_and_seeds_repeat():
-    first = llm.contamination(range(10), remembering(range(10)), alpha=0.02)
-    again = llm.contamination(range(10), remembering(range(10)), alpha=0.02, rng=first.seed)
+    options = {"alpha": 0.02, "reverse": False}
+    first = llm.contamination(range(10), remembering(range(10)), **options)
+    again = llm.contamination(range(10), remembering(range(10)), **options, rng=first.seed)
     assert first.options["n_shuffles"] >= 499
     assert again.pvalue == first.pvalue
 
@@ -132,6 +141,10 @@ def test_bad_input_is_refused(examples, options, message):
 
 
 def test_too_few_orders_to_reach_the_level_are_noted():
-    found = llm.contamination([0, 1, 2], lambda rows: [-r[0] - r[1] / 9 for r in rows], rng=0)
+    def scorer(rows):
+        return [-r[0] - r[1] / 9 for r in rows]
+
+    assert "reverse=False" in llm.contamination(range(8), scorer, rng=0).notes[0]
+    found = llm.contamination([0, 1, 2], scorer, reverse=False, rng=0)
     assert found.pvalue == pytest.approx(1 / 6, abs=0.07)
     assert "too few distinct shuffles" in found.notes[0]

@@ -7,7 +7,7 @@ import pytest
 from soric import audit, llm
 from soric.core.statements import Declined
 from soric.core.waves import cosine_waves
-from soric.llm.related_examples import check_unsorted, share_words
+from soric.llm.sorted_examples import check_unsorted
 from tests.cli.runner import run_soric
 
 QUICK = {"n_permutations": 199, "n_shuffles": 9}
@@ -155,10 +155,27 @@ def test_nor_does_a_faint_topic(examples):
     assert audit.simulate("llm.contamination", scene, reverse=False, **options).error > 0.1
 
 
-def test_shuffled_examples_share_no_words():
+@pytest.mark.long
+@pytest.mark.parametrize("n", [20, 60])
+def test_nor_does_a_topic_that_no_word_shows_and_that_adds_noise(n):
     rng = np.random.default_rng(0)
-    texts = audit.scenarios["worded_benchmark"].sample(rng).args[0]
-    assert share_words(texts) and not share_words(rng.permutation(texts).tolist())
+
+    def share_flagged(memory, runs, **options):
+        flagged = 0
+        for _ in range(runs):
+            topic = np.cumsum(rng.random(n) < 0.3)
+            same = topic[:, None] == topic
+            links = memory * np.eye(n, k=1) + same + rng.normal(size=(n, n)) * (1 + same)
+
+            def scorer(orders, links=links):
+                return [links[order[:-1], order[1:]].sum() for order in orders]
+
+            flagged += llm.contamination(range(n), scorer, rng=rng, **QUICK, **options).rejected
+        return flagged / runs
+
+    assert share_flagged(0, 2000) < 0.05 + 0.01  # Two standard errors.
+    assert share_flagged(0, 200, reverse=False) > 0.2
+    assert share_flagged(10 / n**0.5, 200) > 0.75
 
 
 def test_running_numbers_are_declined():

@@ -25,7 +25,7 @@ from soric.core.statements import InputError, Note, option
 from soric.core.tails import log_t_sf
 from soric.llm import entries
 from soric.llm.likelihood import ModelScorer
-from soric.llm.related_examples import check_unsorted, share_words
+from soric.llm.sorted_examples import check_unsorted
 from soric.llm.text_entries import EXCHANGEABLE_ORDER, REVERSIBLE_ORDER
 
 Scorer: TypeAlias = Callable[[list[list[Any]]], Data]
@@ -195,9 +195,9 @@ def _permutations(asked: int | None, level: float) -> int:
 
 
 def _plan(
-    examples: Any, strata: Data, scorer: Scorer, size: int | None, name: str, reverse: bool
+    examples: Any, strata: Data, scorer: Scorer, size: int | None, name: str, signs: int
 ) -> list[tuple[list[Any], Ints]]:
-    """Each shard's examples and strata.
+    """Each shard's examples and strata. `signs` is how many a test against reverses needs, or 0.
 
     All have one size. Filling each shard to the brim would tend to put long examples first, and
     the published order would no longer be like its shuffles.
@@ -210,9 +210,9 @@ def _plan(
         raise InputError(name, f"{name} has {counted(len(listed), 'example')}; an order needs two.")
     codes = np.zeros(len(listed), np.intp) if strata is None else as_groups(strata, "strata")[0]
     check_length(codes, "strata", len(listed), name)
-    most, short = _SHARD_SIZE, math.isqrt(len(listed) // 2)
-    if reverse and strata is None and short < most and share_words(listed):
-        most = max(2, short)  # The reverse alone gives one sign a shard, so it needs more shards.
+    most = _SHARD_SIZE
+    if signs and strata is None:  # Each shard gives one sign, and each cut loses a link.
+        most = max(2, min(most, math.isqrt(len(listed) // 2), len(listed) // signs))
     if isinstance(scorer, ModelScorer):
         if bad := [i for i, text in enumerate(listed) if not isinstance(text, str)]:
             raise InputError(name, f"{name}[{bad[0]}] is {listed[bad[0]]!r}; a model reads text.")
@@ -268,34 +268,28 @@ def _against_reverse(
     """The test of each order's lead over its reverse.
 
     Memory runs forwards, while neighbours on one topic help a model as much either way. Flipping
-    the leads' signs is exact for any topics. Few shards have too few flips, so unless neighbours
-    share words, the leads of `count` shuffles and reverses stand beside theirs.
+    the leads' signs is exact for any topics.
     """
-    many = len(shards) > math.log2(options["n_permutations"])
-    related = not many and share_words([each for items, _ in shards for each in items])
-    pairs, scored = 0 if many or related else count // 2, []
-    for items, strata in track(shards, "Scoring"):
-        shuffles = shuffles_within(strata, pairs, options["rng"])
-        orders = np.vstack([shuffles, np.arange(len(items))[::-1], shuffles[:, ::-1]])
-        scored.append(_score_shard(items, orders, scorer))
-    forwards, backwards = np.hsplit(np.array(scored), 2)
-    if np.allclose(forwards, backwards, rtol=_ROUNDING, atol=0):
+    scores = np.array(
+        [
+            _score_shard(items, np.arange(len(items))[None, ::-1], scorer)
+            for items, _ in track(shards, "Scoring")
+        ]
+    )
+    if np.allclose(*scores.T, rtol=_ROUNDING, atol=0):
         # No direction is no memory, but a scorer that ignores order altogether is refused.
         return replace(_against_shuffles(shards, scorer, count, **options), log_pvalue=0.0)
-    halves, middle = (forwards - backwards) / 2, (forwards + backwards)[:, :1] / 2
-    scores = middle + np.hstack([halves, -halves])
     test = contamination_from_scores(scores[:, 0], scores[:, 1:], **options)
-    if pairs:
-        return test
-    text = (
-        "Neighbouring examples share words, so the published order is compared with its reverse "
-        f"alone. Giving their topics as {option('strata')} keeps more power."
-    )
-    return replace(
-        test,
-        guarantee=test.guarantee.replacing(EXCHANGEABLE_ORDER, REVERSIBLE_ORDER),
-        notes=(*test.notes, *[Note("related_examples", text)] * related),
-    )
+    notes = test.notes
+    if 0.5 ** len(shards) > test.alpha:
+        text = (
+            f"{counted(len(shards), 'shard')} and their reverses cannot reach {test.alpha:g}. "
+            f"Use more examples or a smaller {option('shard_size')}, or "
+            f"{option('reverse', False)} if the benchmark was shuffled before it was published."
+        )
+        notes = (Note("few_draws", text),)
+    guarantee = test.guarantee.replacing(EXCHANGEABLE_ORDER, REVERSIBLE_ORDER)
+    return replace(test, guarantee=guarantee, notes=notes)
 
 
 @documented(entries.CONTAMINATION)
@@ -329,10 +323,10 @@ def contamination(
             does not pass for memory. False is the test against shuffles, which needs half the
             examples but a benchmark that was shuffled before it was published.
         shard_size: Examples per shard: by default 10, or as many as fit the model's context,
-            and fewer in a small benchmark whose neighbours share words.
-        n_shuffles: Scored shuffles per shard: by default 19, or more if there are few shards.
-            Where the reverses alone give `n_permutations` combinations, none are needed.
-        n_permutations: Combinations of those; by default enough for the level, at least 9,999.
+            and fewer where under 200 examples are weighed against their reverse.
+        n_shuffles: Scored shuffles per shard, with `strata` or `reverse=False`: by default 19, or
+            more if there are few shards.
+        n_permutations: Combinations of orders; by default enough for the level, at least 9,999.
         method: "permutation" is exact; "t", the sharded t-test, is asymptotic.
         correction: Across benchmarks: "holm" (FWER), "by" (FDR under any dependence) or "bh".
         alpha: The error level.
@@ -374,7 +368,7 @@ def contamination(
             scorer,
             shard_size,
             repr(name) if several else "examples",
-            reverse,
+            math.ceil(math.log2(2 / level)) if reverse else 0,
         )
         for name, listed in named.items()
     }

@@ -52,8 +52,8 @@ def command(
         method: permutation is exact; t is asymptotic.
         correction: Across benchmarks: holm for the FWER, by or bh for the FDR.
         shard_size: Examples per shard: by default 10, or as many as fit the context.
-        shuffles: Scored shuffles per shard.
-        permutations: Combinations of those shuffles.
+        shuffles: Scored shuffles per shard, with --strata or --no-reverse.
+        permutations: Combinations of the scored orders.
         batch_size: Sequences scored at once.
         device: Where to run the model, such as cuda.
     """
