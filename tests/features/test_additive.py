@@ -179,3 +179,21 @@ def test_a_stand_in_for_a_product_is_not_selected_from_few_rows(monkeypatch):
     assert found.error < 0.14 and found.power > 0.55  # Errors of 0.02 and 0.04.
     monkeypatch.setattr("soric.core.additive.distilled.leading_product", lambda X, *_: X[:, :0])
     assert audit.simulate("features.select", scene, n_reps=10, rng=0).error > 0.6
+
+
+@pytest.mark.long
+def test_a_stand_in_for_a_faint_product_is_not_selected(monkeypatch):
+    def found(noise, effect):
+        rng, rows = np.random.default_rng(0), []
+        for _ in range(50):
+            X = rng.lognormal(0, 0.4, (120, 100))
+            X[:, 4] = X[:, 0] * X[:, 1] * rng.lognormal(0, noise, 120)
+            y = effect * (X[:, 0] * X[:, 1] + X[:, 2] + X[:, 3]) + rng.standard_normal(120)
+            rows.append(select(X, y).rejected)
+        return np.mean(rows, axis=0)
+
+    shares = found(0.15, 1.5)
+    assert shares[4] < 0.07 and shares[2:4].min() > 0.85  # Errors of 0.02 and 0.04.
+    assert found(0, 1.5)[4] > 0.3  # The product itself may be selected.
+    monkeypatch.setattr("soric.core.additive.distilled._FAINT_FACTOR", np.inf)
+    assert found(0.15, 1.5)[4] > 0.1

@@ -19,6 +19,8 @@ from soric.core.progress import track
 from soric.core.statements import InputError
 
 _DETERMINED = 1e-6
+_FACTORS, _FAINT_FACTOR = 4, 0.2  # A product's factors are among a column's largest predictors.
+_SAME = 0.999
 
 
 def _left(columns: Floats, target: Floats, coef: Floats) -> Floats:
@@ -53,6 +55,20 @@ def distilled_tests(
     whole = tuned_from_gram(gram, target, df + 1)
     usual = reweight(gram, target, df + 1, whole)
 
+    def imitated(k: int, coef: Floats) -> Floats:
+        """A product that column k follows without being it, and its factors; or no columns."""
+        near = np.argsort(-np.abs(coef * main), kind="stable")[:_FACTORS]
+        near = used[near[(np.abs(coef[near]) > _FAINT_FACTOR) & main[near]]]
+        if len(near) < 2:
+            return columns[:, :0]
+        factors = terms.matrix[:, near]
+        found = leading_product(factors, terms.owner[near], terms.matrix[:, used[k]])
+        if not found.size:
+            return found
+        found = design.border(np.hstack([found, factors]))
+        found = orth(found - held @ (held.T @ found), 1e-6)
+        return found[:, :0] if np.sum((columns[:, k] @ found) ** 2) > _SAME * n else found
+
     def test(members: Ints) -> float:
         own, residuals, spent = np.flatnonzero(np.isin(owner, members)), [], 0
         fits = [tuned_from_gram(gram, gram[k], df + 1, own).coef for k in own[main[own]]]
@@ -69,7 +85,12 @@ def distilled_tests(
         coef = usual
         if whole.used[own].any():
             coef = reweight(gram, target, df + 1, tuned_from_gram(gram, target, df + 1, own), own)
-        directions, left = orth(np.transpose(residuals), 1e-4), _left(columns, y, coef)
+        both = np.column_stack([*residuals, _left(columns, y, coef)])
+        products = np.hstack([imitated(*each) for each in zip(own[main[own]], fits, strict=True)])
+        if products.size:  # Too faint to show in y, its effect may still pass for this feature's.
+            products = orth(products)
+            both, spent = both - products @ (products.T @ both), spent + 1
+        directions, left = orth(both[:, :-1], 1e-4), both[:, -1]
         scores = left @ directions
         left -= directions @ scores
         if (free := df - len(scores) - spent) < 1:
