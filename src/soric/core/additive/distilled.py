@@ -57,8 +57,8 @@ def distilled_tests(
 
     def imitated(k: int, coef: Floats) -> Floats:
         """A product that column k follows without being it, and its factors; or no columns."""
-        near = np.argsort(-np.abs(coef * main), kind="stable")[:_FACTORS]
-        near = used[near[(np.abs(coef[near]) > _FAINT_FACTOR) & main[near]]]
+        top = np.argsort(-np.abs(coef * main), kind="stable")[:_FACTORS]
+        near = used[top[(np.abs(coef[top]) > _FAINT_FACTOR) & main[top]]]
         if len(near) < 2:
             return columns[:, :0]
         factors = terms.matrix[:, near]
@@ -66,7 +66,7 @@ def distilled_tests(
         if not found.size:
             return found
         found = design.border(np.hstack([found, factors]))
-        found = orth(found - held @ (held.T @ found), 1e-6)
+        found = np.asarray(orth(found - held @ (held.T @ found), 1e-6))
         return found[:, :0] if np.sum((columns[:, k] @ found) ** 2) > _SAME * n else found
 
     def test(members: Ints) -> float:
