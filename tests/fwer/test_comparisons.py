@@ -148,7 +148,7 @@ def test_one_wide_skewed_arm_holds_the_level(sizes, spreads, alternative):
         for rows in (noise, noise[:200] + shift)
     )
     assert null < 0.06  # Two standard errors.
-    assert moved > (0.52 if sizes == (10, 10) else 0.6)
+    assert moved > 0.6
 
 
 def test_stepping_down_is_not_eased_but_keeps_what_one_step_finds():
@@ -251,7 +251,7 @@ def test_a_note_names_the_normal_form_just_when_it_finds_more(method):
 @pytest.mark.parametrize(
     ("law", "n", "spreads", "alternative"),
     [
-        ("log-normal", 3, (1, 4), "less"),
+        ("log-normal", 3, (1, 3), "less"),
         ("log-normal", 6, (1, 3), "two-sided"),
         ("log-normal", 6, (1, 3), "less"),
         ("log-normal", 10, (3, 1, 1), "greater"),

@@ -242,7 +242,7 @@ def test_few_log_normal_features_hold_the_level(sizes, spreads):
 
 
 @pytest.mark.long
-def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_most_power():
+def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_power():
     def rate(runs, **settings):
         scene, rng = (
             audit.scenarios["unequal_groups"].using(m=1, **settings),
@@ -252,7 +252,7 @@ def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_most
         return np.mean([westfall_young(*s, n_permutations=399, rng=rng).rejected for s in studies])
 
     assert rate(2000, law="log-normal", spreads=(1, 3)) < 0.06  # Two standard errors.
-    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.63  # 0.68, less two standard errors.
+    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.72  # Student's 0.79, less three.
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
-"""The allowance that a t test of means makes for skew, with no check first.
+"""The allowance that a t test of means makes for skew.
 
-A skewed sample that misses its long tail has a mean and a variance that are both too low, and
-shows little skew. No test can be trusted to see it. So any lean towards the side that would inflate
-an estimate counts, in proportion, and a small sample is always given some.
+A skewed group that misses its long tail has a mean and a variance that are both too low, and shows
+little skew. So the other groups speak for it: it is allowed a tail as far as they make one likely.
+Its own skew counts too, mostly where it is large or holds most of the variance.
 
 The constants give the most power that still held the level in simulations of the laws that
-`COVERED` names, in two to ten groups of 3 to 600.
+`COVERED` names, in one to twelve groups of 3 to 600.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,19 @@ import numpy as np
 from soric.core.arrays import Floats
 
 COVERED = (
-    "Small groups are no more skewed than a log-normal law with sigma 1, or than an exponential if "
-    "they differ in shape; if skewed, their spreads are within a factor of 4."
+    "Small groups have nearly one shape, no more skewed than a log-normal law with sigma 1. If it "
+    "is skewed, their spreads are within a factor of 3 and the level is 0.025 or more."
 )
-DOMINANCE = 1.33  # A group's lean counts by this power of its share in the variance.
-SIDES = np.array([1.0, -1.0])[:, None, None]  # A long tail to the right, and to the left.
-_PRIOR = 0.45  # Added to the weighted sum of L-skewnesses, in which a group of n has weight n - 2.
-_BORROWED, _HALF_BORROWED = 8, 2  # The other groups' most weight there; and where it is half.
-_LEAST_WEIGHT = 7
-_MOST_ODDS = 0.66  # Of the L-skewness, unless a skewness above 3 shows a rarer tail.
-_LASTING = 0.06  # From 4 values on, a lean falls as 1 / n + _LASTING / sqrt(n).
-_STRETCH, _POWER = 3.8, 1.25
-_WHOLE_LEVEL = 800  # From 1 over this lean on, one tail can take all of a two-sided level.
+_SIDES = np.array([1.0, -1.0])[:, None, None]  # A long tail to the right, and to the left.
+_TRUST, _DOUBT = 2.4, 0.053  # The log likelihood ratio's weight, and what each value takes from it.
+_HIDDEN, _HIDDEN_ALONE = 9.1, 9.9  # Over n^2, the L-skewness that a group may hide.
+_DAMPING = 3.6  # Added to sizes, since tiny groups' L-skewness is mostly noise.
+_MOST_ODDS = 0.48  # Of the L-skewness, unless a skewness above 3 shows a rarer tail.
+_LASTING = 0.205  # A lean falls as 1 / n + _LASTING / sqrt(n).
+_HALF_SMALL = 18  # So many values are half few and half many.
+_UNSUPPORTED = 6  # The power of its share by which a lean without support counts.
+_STRETCH, _POWER = 3.1, 1.25
+_WHOLE_LEVEL = 1500  # From 1 over this lean on, one tail can take all of a two-sided level.
 
 
 def l_skewness(rows: Floats) -> tuple[Floats, float]:
@@ -39,32 +41,62 @@ def l_skewness(rows: Floats) -> tuple[Floats, float]:
     return third / np.where(second > 0, second, 1), 0.1866 / n + 0.8 / n**2
 
 
-def leans(groups: list[Floats], *, alike: bool = False) -> tuple[Floats, Floats]:
-    """How much long tail to allow for, by side, group and row; and each row's mean L-skewness.
+def _evidence(centred: Floats) -> Floats:
+    """By side and row, the log likelihood ratio of an exponential law to a normal one.
 
-    Rows that are `alike` in shape are taken together, as one.
+    Free of location and scale, it depends only on how many standard deviations the mean lies from
+    the extreme on the short side (Uthoff 1970). That end is abrupt even where the tail is missed.
+    """
+    n, length = centred.shape[1], np.linalg.norm(centred, axis=1)
+    reach = np.where(length > 0, [-centred.min(axis=1), centred.max(axis=1)], 1)
+    ratio = np.where(length > 0, length, 1) * math.sqrt(math.pi) / (n * reach)
+    constant = math.lgamma(n - 1) - math.lgamma((n - 1) / 2) + math.log(4 / n) / 2
+    return np.where(length > 0, constant + (n - 1) * np.log(ratio), 0)
+
+
+def leans(groups: list[Floats], *, alike: bool = False) -> tuple[Floats, Floats]:
+    """By side, group and row: how much long tail to allow for, and its support from 0 to 1.
+
+    The support comes from the other groups. Rows that are `alike` in shape are taken as one.
     """
     sizes = np.array([each.shape[1] for each in groups], dtype=np.float64)[:, None]
     ratios, moments = np.zeros((2, len(groups), len(groups[0])))
+    evidence = np.zeros((2, *ratios.shape))
     for group, rows in enumerate(groups):
         if rows.shape[1] > 2:
-            ratios[group], centred = l_skewness(rows)[0], rows - rows.mean(axis=1, keepdims=True)
+            centred = rows - rows[:, :1]  # A constant row becomes exactly 0.
+            centred -= centred.mean(axis=1, keepdims=True)
             squares = centred * centred
             cubes = np.maximum(squares.mean(axis=1) ** 1.5, 1e-300)
             moments[group] = np.vecdot(squares, centred) / rows.shape[1] / cubes
-    prior = _PRIOR
+            ratios[group], evidence[:, group] = l_skewness(rows)[0], _evidence(centred)
+    count = ratios.shape[1] if alike else 1
     if alike:
-        prior /= ratios.shape[1]
         ratios, moments = (each.mean(axis=1, keepdims=True) for each in (ratios, moments))
-    own = np.maximum(sizes - 2, 0)
-    total, others = (own * ratios).sum(axis=0), own.sum() - own
-    borrowed = _BORROWED / (others + _HALF_BORROWED)
-    sums = own * ratios + borrowed * (total - own * ratios)
-    # Tiny groups' L-skewness is mostly noise, so it is shrunk. One group alone cannot afford that.
-    weights = np.maximum(own + borrowed * others, _LEAST_WEIGHT if len(groups) > 1 else 1)
-    found = np.clip((SIDES * sums + prior) / weights, 0, 0.99)
+        evidence = evidence.sum(axis=2, keepdims=True)
+    doubt = _DOUBT * (count * (sizes.sum() - sizes) + _DAMPING)
+    log_odds = _TRUST * (evidence.sum(axis=1, keepdims=True) - evidence - doubt)
+    support = np.exp(log_odds - np.logaddexp(0, np.logaddexp(*log_odds)))
+    if len(groups) == 1:
+        found = _SIDES * ratios + _HIDDEN_ALONE / sizes**2
+    else:
+        own = count * np.maximum(sizes - 2, 0)
+        sums = _SIDES * ratios * own
+        others = (sums.sum(axis=1, keepdims=True) - sums) / (own.sum() - own + _HALF_SMALL)
+        found = np.maximum(sums / (own + _DAMPING), others) + support * _HIDDEN / count / sizes**2
+    found = np.clip(found, 0, 0.99)
     odds = np.minimum(found / (1 - found), _MOST_ODDS * np.maximum(np.abs(moments) / 3, 1))
-    return odds * (1 / np.maximum(sizes, 4) + _LASTING / np.sqrt(sizes)), total / max(own.sum(), 1)
+    return odds * (1 / (sizes + _DAMPING) + _LASTING / np.sqrt(sizes)), support
+
+
+def weight(share: Floats, support: Floats, n: Any) -> Floats:
+    """How much of a group's lean reaches a difference, of whose variance it has this share.
+
+    A small skewed group may be much wider than it looks, so its share then matters little.
+    """
+    small = _HALF_SMALL / (n + _HALF_SMALL)
+    if_small = support * np.sqrt(share) + (1 - support) * share**_UNSUPPORTED
+    return small * if_small + (1 - small) * share**2  # type: ignore[no-any-return]
 
 
 def stretched(t: Floats, df: Any, lean: Floats) -> Floats:

@@ -31,7 +31,7 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
         audit("skew", law="log-normal", sizes=(25,) * 4, spreads=(3, 1, 1, 1)),
         audit("skew", "small n", law="log-normal", sizes=(10, 10), spreads=(1, 3)),
         audit("skew", "small n", law="log-normal", sizes=(6, 6), spreads=(1, 3)),
-        audit("skew", "small n", law="log-normal", sizes=(4, 4, 4), spreads=(4, 1, 1)),
+        audit("skew", "small n", law="log-normal", sizes=(4, 4, 4), spreads=(3, 1, 1)),
         audit("heavy tails", law="t3"),
         audit("ties", law="rounded"),
         Audit("trial_arms", {"pairs": pairs}, {"equal_var": True}, covered=False),

@@ -10,11 +10,9 @@ from soric.core.arrays import Floats, Ints
 from soric.fwer.comparisons import Pivot
 
 # Fitted together with the constants of `skew`.
-_RAISED = 200  # How far, in leans, a standard error may rise towards the pooled one.
-_LOWERED = 1.7  # Over n, how far it may fall towards it, among three groups or more.
-_CLEAR, _SHARING = 0.1, 28  # From this mean L-skewness on, so fast, bystanders join the pool.
-_EASING = 1.37  # A power of 2 / groups.
-_MOST_EASED = 0.285  # Of many groups, many can be wide at once.
+_RAISED = 26  # How far, in supported leans, a standard error may rise towards the pooled one.
+_LOWERED = 1.38  # Over n, how far it may fall towards it, among three groups or more.
+_EASING = 2.3  # A power of 2 / groups.
 _LEAST = 1e-30  # A variance, for rows of length 1.
 
 
@@ -55,21 +53,19 @@ class Allowance:
 def allowance(groups: list[Floats], variances: Floats, pairs: Ints) -> Allowance:
     """For groups with a row per feature. `pairs` holds the subtracted groups, then the others."""
     count, sizes = len(groups), np.array([each.shape[1] for each in groups])[:, None]
-    own, shared = skew.leans(groups)
     # A difference is too high if the subtracted group misses a right tail, or the other a left.
-    leans = np.stack([own[:, pairs[0]], own[::-1, pairs[1]]], axis=1)
-    clear = np.maximum(skew.SIDES[..., None] * skew.SIDES * shared - _CLEAR, 0)
-    n, squares = sizes[pairs], variances * (sizes - 1)
-    of_pair = squares[pairs].sum(axis=0) / (n - 1).sum(axis=0)
-    pooled = np.minimum(squares.sum(axis=0) / (sizes - 1).sum(), of_pair * (1 + _SHARING * clear))
-    shares = variances[pairs] / n
-    least, most = (
-        shares / (1 + (count > 2) * _LOWERED / n) ** 2,
-        shares * (1 + _RAISED * leans) ** 2,
+    leans, support = (
+        np.stack([each[:, pairs[0]], each[::-1, pairs[1]]], axis=1) for each in skew.leans(groups)
     )
-    leans = leans * (shares / shares.sum(axis=0)) ** skew.DOMINANCE
+    n, pooled = sizes[pairs], (variances * (sizes - 1)).sum(axis=0) / (sizes - 1).sum()
+    shares = variances[pairs] / n
+    least = shares / (1 + (count > 2) * _LOWERED / n) ** 2
+    most = shares * (1 + _RAISED * support * leans) ** 2
+    leans = leans * skew.weight(shares / shares.sum(axis=0), support, n)
     in_all = np.bincount(pairs.ravel(), minlength=count) == pairs.shape[1]
-    easing = np.where(in_all, 1, max((2 / count) ** _EASING, _MOST_EASED))[pairs, None]
+    # Of many groups, many can be wide at once. Against a control they all lean the same way.
+    crowded = (1 - 3 / count) * (1 if in_all.any() else 0.5)
+    easing = np.where(in_all, 1, max((2 / count) ** _EASING, crowded))[pairs, None]
     return Allowance(
         degrees_of_freedom(shares, n - 1),
         np.sqrt(np.clip(pooled / n, least, most).sum(axis=1)),

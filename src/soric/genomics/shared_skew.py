@@ -26,18 +26,22 @@ def allowing_for_skew(tests: Tests, fit: Fit, values: Floats, design: Design) ->
     centred /= np.abs(centred).max(axis=1, keepdims=True)
     residuals = (centred - centred @ design.basis @ design.basis.T).round(12)
     groups = [residuals[:, own] for own in design.members.T > 0]
-    leans, shared = skew.leans(groups, alike=True)
-    if len(rows) >= FEWEST_GENES and abs(shared[0]) < _MILD:
+    sizes = design.members.sum(axis=0)
+    ratios = [skew.l_skewness(each)[0].mean() if each.shape[1] > 2 else 0 for each in groups]
+    own = np.maximum(sizes - 2, 0)
+    if len(rows) >= FEWEST_GENES and abs(own @ ratios) <= _MILD * own.sum():
         return tests
+    leans, support = (each[..., 0] for each in skew.leans(groups, alike=True))
     inflating = tests.effect[..., None] * (design.contrasts @ design.basis.T @ design.members)
     with np.errstate(divide="ignore", invalid="ignore"):
         parts = fit.unscaled * np.where(fit.df > 0, fit.squares / fit.df, 0)[:, None]
         shares = np.nan_to_num(parts / parts.sum(axis=2, keepdims=True)).clip(0, 1)
-    shares = shares[fit.sd > 0].mean(axis=0) ** skew.DOMINANCE
+    weights = skew.weight(shares[fit.sd > 0].mean(axis=0), support[:, None], sizes)
     # Skews cancel between groups of one size and spread, as far as the genes can vouch for that.
-    net = leans[..., 0] - (1 - 1 / len(rows)) * leans[::-1, :, 0]
-    lean = np.maximum(np.vecdot(shares, np.where(inflating < 0, *net)), 0)
-    needed = min(_LEAST_NEEDED + design.members.sum(axis=0).min() / _WHOLE, 1)
+    reaching = weights * leans[:, None]
+    net = reaching - (1 - 1 / len(rows)) * reaching[::-1]
+    lean = np.maximum(np.where(inflating < 0, *net).sum(axis=2), 0)
+    needed = min(_LEAST_NEEDED + sizes.min() / _WHOLE, 1)
     lean *= needed + (1 - needed) / len(rows) ** 2
     t = np.abs(tests.effect / tests.se)
     allowed = skew.unstretched(t, tests.df, lean)
