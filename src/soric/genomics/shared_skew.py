@@ -40,7 +40,7 @@ def allowing_for_skew(tests: Tests, fit: Fit, values: Floats, design: Design) ->
     # Skews cancel between groups of one size and spread, as far as the genes can vouch for that.
     reaching = weights * leans[:, None]
     net = reaching - (1 - 1 / len(rows)) * reaching[::-1]
-    lean = np.maximum(np.where(inflating < 0, *net).sum(axis=2), 0)
+    lean = np.maximum(np.where(inflating < 0, net[0], net[1]).sum(axis=2), 0)
     needed = min(_LEAST_NEEDED + sizes.min() / _WHOLE, 1)
     lean *= needed + (1 - needed) / len(rows) ** 2
     t = np.abs(tests.effect / tests.se)
