@@ -276,7 +276,7 @@ def _against_reverse(
             for items, _ in track(shards, "Scoring")
         ]
     )
-    if np.allclose(*scores.T, rtol=_ROUNDING, atol=0):
+    if np.allclose(scores[:, 0], scores[:, 1], rtol=_ROUNDING, atol=0):
         # No direction is no memory, but a scorer that ignores order altogether is refused.
         return replace(_against_shuffles(shards, scorer, count, **options), log_pvalue=0.0)
     test = contamination_from_scores(scores[:, 0], scores[:, 1:], **options)
