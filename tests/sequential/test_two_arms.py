@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from soric import audit
 from soric.sequential import (
     BoundedMean,
     TTest,
@@ -197,3 +198,23 @@ def test_a_small_arm_is_taken_to_share_the_skew_of_a_large_one():
 
     runs = [TTest(null=1).update(spend(150, 0.02), spend(1350, 0.01)) for _ in range(100)]
     assert sum(test.rejected for test in runs) <= 5
+
+
+def test_arms_that_are_nearly_constant_wait_for_their_rare_values():
+    """Each user costs 5 in one arm and 1 in the other, and the first's rare buyers repay that."""
+    costs = np.full(40, -5.0), np.full(40, -1.0)
+    costs[1][20] = 2  # One small purchase, which gives a t statistic above 50.
+    assert TTest().update(*costs).evalue <= 1
+    costs[0][10] = -3
+    assert not TTest().update(*costs).rejected
+    jitter = np.random.default_rng(0).normal(size=(2, 40))
+    assert TTest().update(*(costs + jitter)).rejected
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("spread", [3, 5])
+def test_the_level_holds_on_revenue_net_of_unequal_costs(spread):
+    scene = audit.scenarios["peeking_ordinary"].using(law="revenue", ratio=1, spread=spread)
+    options = {"n_reps": 2000, "rng": 0}
+    assert audit.simulate("sequential.TTest", scene, **options).error < 0.03  # At most 0.02.
+    assert audit.simulate("sequential.TTest", scene, method="normal", **options).error > 0.3
