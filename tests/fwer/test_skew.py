@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from soric import fwer
+from soric import audit, fwer
 from soric.audit.laws import noise
 from soric.core import skew
 from soric.fwer.welch import skewed_pvalues
@@ -82,3 +82,10 @@ def test_many_mildly_skewed_arms_that_are_wider_than_the_control():
         return np.mean([each.n_rejected > 0 for each in found])
 
     assert share(rows) < 0.064 < share(rows[:400], normal=True)  # Two standard errors.
+
+
+@pytest.mark.long
+def test_small_wide_arms_borrow_little_from_a_large_narrow_one():
+    scene = audit.scenarios["trial_arms"].using(pairs=True, sizes=(25, 8, 5), spreads=(1, 2, 3))
+    error = audit.simulate("fwer.tukey", scene, n_reps=4000, rng=7).error
+    assert error < 0.05 + 0.007  # Two standard errors.
