@@ -89,3 +89,10 @@ def test_small_wide_arms_borrow_little_from_a_large_narrow_one():
     scene = audit.scenarios["trial_arms"].using(pairs=True, sizes=(25, 8, 5), spreads=(1, 2, 3))
     error = audit.simulate("fwer.tukey", scene, n_reps=4000, rng=7).error
     assert error < 0.05 + 0.007  # Two standard errors.
+
+
+@pytest.mark.long
+def test_the_last_step_borrows_nothing_from_a_narrow_arm_that_differs():
+    scene = audit.scenarios["trial_arms"].using(sizes=(12, 12, 12), spreads=(2, 2, 1), shift=9)
+    error = audit.simulate("fwer.dunnett", scene, n_reps=5000, rng=3, method="step-down").error
+    assert error < 0.05 + 0.006  # Two standard errors.

@@ -39,6 +39,7 @@ class Allowance:
     Attributes:
         df: The degrees of freedom, which have no first axis.
         se: The standard errors, with each group's moved towards the pooled one.
+        own_se: The same where a difference has the whole level, so that none is moved down.
         leans: Each difference's lean, where it has the whole level.
         eased: Its lean among all the comparisons, where a group that is in only some of them has
             only a part of the level for its long tail.
@@ -46,6 +47,7 @@ class Allowance:
 
     df: Floats
     se: Floats
+    own_se: Floats
     leans: Floats
     eased: Floats
 
@@ -69,6 +71,7 @@ def allowance(groups: list[Floats], variances: Floats, pairs: Ints) -> Allowance
     return Allowance(
         degrees_of_freedom(shares, n - 1),
         np.sqrt(np.clip(pooled / n, least, most).sum(axis=1)),
+        np.sqrt(np.clip(pooled / n, shares, most).sum(axis=1)),
         leans.sum(axis=1),
         (leans * easing).sum(axis=1),
     )
@@ -91,9 +94,9 @@ class WelchPivot(Pivot):
         return np.inf
 
     def for_fewer(self) -> Pivot:
-        if self.skewed is None or np.array_equal(self.skewed.eased, self.skewed.leans):
+        if (skewed := self.skewed) is None or len(self.df) == 1:
             return self
-        return replace(self, skewed=replace(self.skewed, eased=self.skewed.leans))
+        return replace(self, skewed=replace(skewed, se=skewed.own_se, eased=skewed.leans))
 
     def _for_errors(self, signs: Any) -> tuple[Floats, Floats, Any]:
         """The standard errors, leans and factors on the tail, for errors of these signs."""
