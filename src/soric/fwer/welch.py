@@ -12,6 +12,7 @@ from soric.fwer.comparisons import Pivot
 # Fitted together with the constants of `skew`.
 _RAISED = 26  # How far, in supported leans, a standard error may rise towards the pooled one.
 _LOWERED = 1.38  # Over the largest n, how far it may fall towards it, among three groups or more.
+_FEW = 8  # That only makes up for Welch's caution, which fades faster beyond this size.
 _EASING = 2.3  # A power of 2 / groups.
 _LEAST = 1e-30  # A variance, for rows of length 1.
 
@@ -61,7 +62,8 @@ def allowance(groups: list[Floats], variances: Floats, pairs: Ints) -> Allowance
     )
     n, pooled = sizes[pairs], (variances * (sizes - 1)).sum(axis=0) / (sizes - 1).sum()
     shares = variances[pairs] / n
-    least = shares / (1 + (count > 2) * _LOWERED / sizes.max()) ** 2
+    lowered = (count > 2) * _LOWERED / sizes.max() * min(1, _FEW / sizes.max())
+    least = shares / (1 + lowered) ** 2
     most = shares * (1 + _RAISED * support * leans) ** 2
     leans = leans * skew.weight(shares / shares.sum(axis=0), support, n)
     in_all = np.bincount(pairs.ravel(), minlength=count) == pairs.shape[1]
