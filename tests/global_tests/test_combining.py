@@ -3,6 +3,7 @@
 import json
 import math
 from functools import partial
+from inspect import signature
 
 import mpmath
 import numpy as np
@@ -22,6 +23,14 @@ acat = partial(gt.cauchy, dependence="independent")
 MONOTONE = [*combiners.COMBINERS, "merge", "ks", "higher_criticism", "berk_jones"]
 FORMULAS = [*MONOTONE, "cramer_von_mises", "anderson_darling"]
 WEIGHTED = ["bonferroni", "simes", "stouffer", "cauchy", "harmonic_mean"]
+
+
+def as_independent(name):
+    """The test, with no allowance for noise that several families could hide."""
+    test = getattr(gt, name)
+    if name in ("cauchy", "harmonic_mean") or "dependence" not in signature(test).parameters:
+        return test
+    return partial(test, dependence="independent")
 
 
 @pytest.mark.parametrize("case", reference_cases("global_tests"))
@@ -73,7 +82,7 @@ def test_far_below_the_float_range():
 
 @pytest.mark.parametrize("name", FORMULAS)
 def test_axis_and_by_equal_separate_calls(name):
-    test, p = getattr(gt, name), np.random.default_rng(0).random((3, 12)) ** 2
+    test, p = as_independent(name), np.random.default_rng(0).random((3, 12)) ** 2
     for hole in (False, True):
         p[1, 4] = np.nan if hole else 0.3
         each = [test(row[~np.isnan(row)]).log_pvalue for row in p]
@@ -120,6 +129,7 @@ def test_weights(name):
         test(p).pvalue, rel=0.1 * (name == "harmonic_mean") + 1e-9
     )
     assert {note.key for note in silenced.notes} <= {"raised"}
+    test = as_independent(name)
     columns = test(np.column_stack([p, p]), weights=[3, 2, 1], axis=0)
     assert_allclose(columns.pvalue, test(p, weights=[3, 2, 1]).pvalue)
 

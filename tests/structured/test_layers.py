@@ -124,7 +124,8 @@ def test_reference(case):
         found = p_filter(given["p"], layers, alpha=given["alphas"])
         assert np.flatnonzero(found.rejected).tolist() == expected["rejected"]
     else:
-        found = tree_bh(given["p"], layers, alpha=given["q"], combine=given["combine"])
+        options = {"combine": given["combine"], "dependence": "independent"}
+        found = tree_bh(given["p"], layers, alpha=given["q"], **options)
         selected = [each.labels[each.selected].tolist() for each in found.layers]
         assert selected == [sorted(each) for each in expected["selected"]]
 
@@ -264,7 +265,7 @@ def test_other_levels_count_groups():
 
 
 def test_sums_of_evidence_need_independence_below_the_top():
-    found = tree_bh([0.001, 0.5], [["a", "a"]], combine="fisher")
+    found = tree_bh([0.001, 0.5], [["a", "a"]], combine="fisher", dependence="independent")
     assert "The tests are independent." in found.guarantee.assumptions
 
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from soric.core import shared_noise
 from soric.core.arrays import Array, Data, Floats
 from soric.core.catalog import Procedure
 from soric.core.checks import ALTERNATIVES, Alternative, check_alpha, check_choice, check_count
@@ -21,8 +20,8 @@ from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import Test, result_type
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.core.stepwise import SEPARATE_FAMILIES
-from soric.global_tests import entries, nulls
-from soric.global_tests.evidence import Block, Evidence, log_pvalues, telling
+from soric.global_tests import correlation, entries, nulls
+from soric.global_tests.evidence import Block, Evidence, telling
 
 MOST_DRAWS = 10**9
 MOST_SIMULATED_RANKS = 10**6
@@ -55,8 +54,9 @@ SHARED = {
     "which rejects conservative or discrete tests too.",
 }
 POOLED = SHARED | {
-    "dependence": '"independent" vouches for the tests. By default, where many families show\n'
-    "that the tests inside them are correlated, each p-value is raised towards Simes'."
+    "dependence": '"independent" vouches for the tests. By default, with several families, each\n'
+    "p-value is raised towards Simes' for the correlation that they show or could hide, the more\n"
+    "so at a small `alpha`."
 }
 
 
@@ -82,6 +82,11 @@ class GlobalTest(Test):
 
     plots: ClassVar[tuple[str, ...]] = ("basic.pvalues", "global_tests.quantiles")
 
+    def claim(self) -> str:
+        if self.guarantee.assumes(entries.INDEPENDENT[-1]) and not np.ndim(self.log_pvalue):
+            return f"{super().claim()[:-1]}, if the tests are independent."
+        return super().claim()
+
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "n_missing": self.n_missing}
 
@@ -93,7 +98,7 @@ class GlobalTest(Test):
 class Calibration:
     """The user's wishes for the null law, not yet checked.
 
-    A `dependence` of None asks whether the families show correlation inside them.
+    A `dependence` of None allows for correlation inside the families.
     """
 
     corr: Data = None
@@ -302,38 +307,6 @@ def _raised_note(textbook: Floats) -> Note:
     )
 
 
-def _correlated_note() -> Note:
-    return Note(
-        "correlated",
-        "The tests inside the families look correlated, as when studies share subjects, so each "
-        "p-value is raised towards Simes', which bears that. Describing the dependence with "
-        f"{option('corr')} or {option('null')} keeps more power. If the tests are known to be "
-        f"independent, {option('dependence', 'independent')} gives the textbook values.",
-    )
-
-
-def _allow_for_correlation(
-    evidence: Evidence, blocks: list[Block], found: _Outcome, *, plain: bool
-) -> bool:
-    """Raise the p-values if the families show correlation inside them, and say whether any was."""
-
-    def logs(values: Floats) -> Floats:
-        if evidence.is_z:
-            return log_pvalues(values, "two-sided")
-        return np.log(values) if plain else values
-
-    some = shared_noise.sample([block.values for block in blocks])
-    correlation = shared_noise.correlation_allowance(
-        some if plain else [np.exp(logs(each)) for each in some]
-    )
-    for block in blocks if correlation else ():
-        rows = block.families
-        found.logs[rows] = shared_noise.allowed_for(
-            correlation, found.logs[rows], logs(block.values)
-        )
-    return bool(correlation)
-
-
 def run_test(
     entry: Procedure,
     method: Method,
@@ -371,7 +344,9 @@ def run_test(
                 shares = None if weights is None else weights[rows]
                 found.logs[part] = guard(found.logs[part], block.values[rows], shares)  # type: ignore[misc]
         unsure = how.dependence is None and not how.is_given and count > 1
-        correlated = unsure and _allow_for_correlation(evidence, blocks, found, plain=plain)
+        correlated = unsure and correlation.allow_for(
+            evidence, blocks, found.logs, alpha, plain=plain
+        )
         statistic = method.reported(found.scores, family.sizes)
     guarantee = found.guarantee
     if textbook is not None and (textbook < found.logs).any():
@@ -380,7 +355,7 @@ def run_test(
         guarantee = _simulated_as_independent(entry, guarantee, evidence.is_z)
     if correlated:
         guarantee = guarantee.replacing(entries.INDEPENDENT[-1], entries.SHARED_NOISE)
-        guarantee, notes = replace(guarantee, kind="model-based"), (_correlated_note(), *notes)
+        guarantee, notes = replace(guarantee, kind="model-based"), (correlation.note(), *notes)
     if evidence.weights is not None:
         guarantee = guarantee.assuming(FIXED_WEIGHTS)
     if count > 1:

@@ -16,8 +16,8 @@ UNIFORM = (
 )
 SHARED_NOISE = Assumption(
     "shared_noise",
-    "The tests are independent, or share no more normal noise than the families show. For those "
-    "the level rests on simulation, not on a proof.",
+    "The tests are independent, or share no more normal noise than the families show or could "
+    "hide. For those the level rests on simulation, not on a proof.",
 )
 TWO_MOMENTS = Assumption(
     "two_moments", "The level is approximate: gamma laws match two moments of the statistic."
@@ -47,13 +47,15 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
 
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
-# Many families show their correlation, and are raised towards Simes'. A lone one cannot.
+# Several families are raised towards Simes'. A lone one keeps its textbook value.
 _RAISED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
 _FAINT = {"rho": 0.3, "m": 4, "families": 2000, "two_sided": True, "signals": 1, "shift": 4}
 _POOLED = (
     _RAISED,
     Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
     Audit("global_batch", _FAINT, ordinary=("blocks",), n_reps=0),
+    Audit("global_batch", {**_FAINT, "families": 200}, ordinary=("blocks",), n_reps=0),
+    Audit("global_batch", {"rho": 0.03}, ordinary=("blocks",), n_reps=0),
     _audit({"rho": 0.5}, covered=False, dependence="independent"),
 )
 _CALIBRATED = _audit({"rho": 0.5, "tell": True}, 0.15, n_draws=199)
