@@ -1,5 +1,7 @@
 """Catalog entries of the online rules."""
 
+from dataclasses import replace
+
 from soric.core.calls import call
 from soric.core.catalog import UNDER_ANY_DEPENDENCE, Audit, Procedure, Twin
 from soric.core.guarantee import ANY_DEPENDENCE, INDEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
@@ -118,7 +120,12 @@ SAFFRON = Procedure(
     evidence="p",
     dependence="independent",
     over_time=True,
-    audits=(*_INDEPENDENT, _ALL_IN, _CORRELATED),
+    audits=(
+        *_INDEPENDENT,
+        _ALL_IN,
+        Audit("stream", {"rho": 0.3, "signals": 0.4}, n_reps=0, ordinary=("blocks",)),
+        replace(_CORRELATED, options={"lambda_": 0.5}),
+    ),
 )
 ADDIS = Procedure(
     name="online.ADDIS",

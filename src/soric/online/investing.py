@@ -199,7 +199,9 @@ class SAFFRON(Investing):
     It is like LORD++, but a p-value up to `lambda_` costs no wealth.
 
     Args:
-        lambda_: The largest p-value that is a candidate for rejection.
+        lambda_: The largest p-value that is a candidate for rejection. The default is twice
+            `alpha`, up to 0.5, which bears tests that share noise. The published 0.5 finds more
+            weak effects, but needs independent tests.
 
     Examples:
         >>> from soric import online
@@ -213,11 +215,12 @@ class SAFFRON(Investing):
         self,
         *,
         alpha: float = 0.05,
-        lambda_: float = 0.5,
+        lambda_: float | None = None,
         w0: float | None = None,
         gamma: Gamma = "power",
     ):
         super().__init__(alpha, w0, gamma)
+        lambda_ = min(2 * self.alpha, 0.5) if lambda_ is None else lambda_
         self._cap = self._above = check_alpha(lambda_, "lambda_")
         self._share = 1 - self._cap
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _VOTES, _MOST_VOTES = 4, 20  # So that a fifth of the discarded values can hold the place of pile.
+_COARSE_POWER = 8  # Tenths send far more conservative tests to 1, so they must be more even.
 _LEEWAY = 1.4  # For the noise in a share of few tests.
 
 
@@ -17,7 +18,8 @@ class Piles:
         value: The value other than 1 that counts as a pile, and `votes` its lead.
         n_paid: The tests in (lambda, tau]. Above it, `n_piled` are in a pile and `n_other` not.
         largest: The largest of those others.
-        is_fine: Whether any of them has two decimals or more. Tenths are charged as ties.
+        is_fine: Whether any of them has two decimals or more. Until then only 1 is a pile, since
+            tenths are charged as ties.
         owed: The ticks that are yet to be paid.
     """
 
@@ -42,12 +44,10 @@ class Piles:
                 self.is_fine = abs(p - round(p, 1)) > 1e-6
             if self.votes:
                 self.votes -= 1
-            else:
+            elif self.is_fine:
                 self.value = p
             return False
         self.n_piled += 1
-        if not self.is_fine:
-            return False
         n_seen = self.n_paid + self.n_other + 1
         # A pile above a gap stands for that gap first.
         gap = max(p - self.largest, 0) / max(self.largest - lambda_, width)
@@ -55,7 +55,8 @@ class Piles:
         # Conservative tests seldom pay, and reach the pile by rounding.
         even = width / (1 - lambda_)
         evenness = min(_LEEWAY * (self.n_paid + even) / (n_seen * even), 1)
-        self.owed += width / (p - lambda_) * unexplained * evenness**2
+        power = 2 if self.is_fine else _COARSE_POWER
+        self.owed += width / (p - lambda_) * unexplained * evenness**power
         if pays := self.owed >= 1:
             self.owed -= 1
         return pays

@@ -20,6 +20,7 @@ from soric.core.results import result_type
 from soric.core.scales import to_log
 from soric.core.state import Stateful, in_turn
 from soric.core.statements import InputError, Note, option
+from soric.online import entries
 from soric.online.gamma import Gamma, Sequence
 from soric.online.order import refuse_sorted
 
@@ -58,6 +59,8 @@ class OnlineDiscoveries(Discoveries):
         count = self.n_rejected
         if alpha != self.alpha:
             settings = {**self.settings, "alpha": alpha}
+            if self.procedure is entries.SAFFRON and settings["lambda_"] == 2 * self.alpha:
+                del settings["lambda_"]  # The default follows the level.
             if "w0" in settings:
                 settings["w0"] = alpha * (settings["w0"] / self.alpha)
             values, scale = (self.p, self.scale) if self.e is None else (self.e, "e")
