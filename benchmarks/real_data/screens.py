@@ -63,8 +63,15 @@ def run(folder):
     yield job("the standard error as covariate", "ihw", "BH", covariate(fdr.ihw, 0.1, 3))
     yield job("no effects, t as covariate", "ihw", "BH", covariate(fdr.ihw, 0, 1))
     yield job("40% of genes changed", "adapt", "AdaPT", covariate(fdr.adapt, 0.4, 2, masked))
-    adaptive = covariate(lambda p, _: fdr.bky(p), 0.4, 2, lambda p, _: fdr.qvalue(p))
-    yield job("the same, no covariate", "bky", "q-values", adaptive)
+    for share, work in ((0.4, "the same, no covariate"), (0.1, "10% changed, no covariate")):
+        adaptive = covariate(
+            lambda p, _: fdr.qvalue(p), share, 2, lambda p, _: fdr.qvalue(p, pi0="smoother")
+        )
+        yield job(work, "qvalue", "R's q-values", adaptive)
+    adaptive = covariate(
+        lambda p, _: fdr.bky(p), 0.4, 2, lambda p, _: fdr.qvalue(p, pi0="smoother")
+    )
+    yield job("40% changed, no covariate", "bky", "R's q-values", adaptive)
 
     def alleles():
         for _ in range(RUNS):

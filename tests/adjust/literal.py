@@ -68,14 +68,19 @@ def bky(p, alpha):
     return bh(p, level * len(p) / (len(p) - len(first)))
 
 
-def storey(p, alpha, lambda_=Fraction(1, 2)):
+def storey(p, alpha):
+    lambda_ = min(alpha, Fraction(1, 2))
     nulls = (1 + sum(value > lambda_ for value in p)) / (1 - lambda_)
     return step_up(p, lambda k: min(lambda_, alpha * k / nulls))
 
 
 def mirror(p, alpha):
+    lambda_ = min(alpha, Fraction(1, 2))
+    nulls = (1 + sum(value > lambda_ for value in p)) / (1 - lambda_)
     for t in sorted({min(value, 1 - value) for value in p} - {Fraction(1, 2)}, reverse=True):
         low = {i for i, value in enumerate(p) if value <= t}
-        if 1 + sum(value >= 1 - t for value in p) <= alpha * len(low):
+        if 1 + sum(value >= 1 - t for value in p) <= alpha * len(low) and t <= min(
+            lambda_, alpha * len(low) / nulls
+        ):
             return low
     return set()

@@ -1,6 +1,7 @@
 """Each procedure against its literal definition, outside values and worked examples."""
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,6 +51,13 @@ def test_literal_definition_on_every_scale(method, p, alpha):
         assert found(values, method, alpha, scale=scale) == expected
 
 
+@given(families, levels.filter(lambda alpha: alpha <= 0.5))
+def test_qvalues_decide_as_storeys_procedure_does(p, alpha):
+    with np.errstate(divide="ignore"):
+        for scale, values in (("p", floats(p)), ("log", np.log(floats(p)))):
+            assert found(values, "qvalue", alpha, scale=scale) == literal.storey(p, alpha)
+
+
 @given(families, levels, st.integers(1, 9))
 def test_k_fwer_definition(p, alpha, k):
     assert found(floats(p), "k_fwer", alpha, k=k) == literal.k_fwer(p, alpha, k)
@@ -68,12 +76,13 @@ def test_absent_tests_are_ones(method, p, extra):
 @given(families, levels)
 def test_rejected_is_adjusted_at_most_alpha(method, p, alpha):
     alpha = float(alpha)
-    result = soric.adjust(floats(p), method, alpha=alpha)
+    adjust = partial(soric.adjust, lambda_=0.5) if method == "storey" else soric.adjust
+    result = adjust(floats(p), method, alpha=alpha)
     assert_array_equal(result.rejected, result.adjusted <= alpha)
     assert (np.diff(result.adjusted[np.argsort(result.p)]) >= -1e-12).all()
-    assert_allclose(result.adjusted, soric.adjust(floats(p), method).adjusted, rtol=2e-12)
+    assert_allclose(result.adjusted, adjust(floats(p), method).adjusted, rtol=2e-12)
     with np.errstate(divide="ignore"):
-        logged = soric.adjust(-np.log10(floats(p)), method, alpha=alpha, scale="neglog10")
+        logged = adjust(-np.log10(floats(p)), method, alpha=alpha, scale="neglog10")
     assert_array_equal(logged.rejected, logged.adjusted >= -np.log10(alpha))
     assert_allclose(10**-logged.adjusted, result.adjusted, rtol=1e-9)
 
@@ -93,7 +102,8 @@ def test_r_and_statsmodels(case):
 def test_real_data(case):
     p = example_column(case["input"]["file"], "p")
     for method in ("bonferroni", "holm", "bh", "by", "qvalue"):
-        result = soric.adjust(p, method, alpha=case["input"]["alpha"])
+        options = {"pi0": "smoother"} if method == "qvalue" else {}
+        result = soric.adjust(p, method, alpha=case["input"]["alpha"], **options)
         assert result.n_rejected == case["expected"][method]
     assert result.pi0 == pytest.approx(case["expected"]["pi0"], rel=case["rtol"])
     assert result.notes == ()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from soric import audit, fdr
 from tests.cli.runner import refusal, run_soric
@@ -27,12 +27,23 @@ def test_qvalue_matches_r(case):
     assert_allclose(result.adjusted, floats(case["expected"]["qvalues"]), rtol=case["rtol"])
 
 
-def test_small_lists_fall_back_on_storey():
-    p = np.random.default_rng(0).random(20)
-    result = fdr.qvalue(p)
-    assert_allclose(result.adjusted, fdr.storey(p).adjusted)
+def test_a_smoother_that_fails_falls_back_on_storey():
+    p = 0.94 * np.random.default_rng(0).random(20)
+    result = fdr.qvalue(p, pi0="smoother")
+    assert_allclose(result.adjusted, fdr.storey(p, lambda_=0.5).adjusted)
     assert result.guarantee.kind == "finite-sample"
     assert "Storey's finite-sample estimator" in result.notes[-1]
+
+
+def test_a_long_list_has_storeys_discoveries_at_every_level():
+    p = np.tile(example_column("golub.csv", "p"), 2)
+    q = fdr.qvalue(p).adjusted
+    for alpha in (0.001, 0.05, 0.3):
+        ours, storeys = fdr.qvalue(p, alpha=alpha), fdr.storey(p, alpha=alpha)
+        assert (ours.rejected == storeys.rejected).all() and (ours.rejected == (q <= alpha)).all()
+        assert ours.pi0 == pytest.approx(storeys.pi0)
+    conditional = fdr.qvalue(np.append(p, 0), pfdr=True).adjusted
+    assert conditional.min() > 0 and (conditional >= fdr.qvalue(np.append(p, 0)).adjusted).all()
 
 
 @pytest.mark.parametrize("cut", [0.01, 0.5, 0.9])
@@ -60,7 +71,7 @@ def test_qvalue_holds_its_level_on_cut_lists(cut, m, n_real):
 
 @pytest.mark.parametrize("p", [[0.04], [0.01, 0.2, 0.3, 0.4], [0.01, 0.6, 0.9], [1e-5] * 20])
 def test_lists_that_show_no_null_fraction_get_bh(p):
-    result = fdr.qvalue(p)
+    result = fdr.qvalue(p, pi0="smoother")
     assert_allclose(result.adjusted, fdr.bh(p).adjusted)
     assert "as in BH" in result.notes[-1]
 
@@ -90,7 +101,7 @@ def test_storey_does_not_trust_an_empty_tail():
 
 
 def test_storey_is_not_capped():
-    assert fdr.storey([0.6, 0.7, 0.8, 0.01]).pi0 == 2
+    assert fdr.storey([0.6, 0.7, 0.8, 0.01], lambda_=0.5).pi0 == 2
 
 
 @pytest.mark.parametrize("method", [fdr.storey, fdr.qvalue, fdr.bky, fdr.mirror])
@@ -113,14 +124,27 @@ def test_the_audit_catches_a_capped_storey():
     assert audit.simulate("storey", nulls, **run).holds
 
 
-def test_a_low_lambda_bears_shared_noise():
-    rng, real = np.random.default_rng(0), np.arange(200) < 80
-    shared, own = rng.standard_normal((2000, 1)), rng.standard_normal((2000, 200))
-    p = ndtr(-(0.3**0.5) * shared - 0.7**0.5 * own - 3 * real)
+@pytest.mark.parametrize(
+    ("method", "textbook", "n_reps"),
+    [
+        (fdr.storey, {"lambda_": 0.5}, 1000),
+        (fdr.qvalue, {"pi0": "smoother"}, 1000),
+        (fdr.mirror, {"dependence": "independent"}, 1000),
+        (lambda p, **options: fdr.local_fdr(p=p, **options), {"dependence": "independent"}, 0),
+    ],
+)
+def test_the_defaults_bear_shared_noise(method, textbook, n_reps):
+    rng, real, count = np.random.default_rng(0), np.arange(300) < 120, n_reps or 120
+    shared = ndtri((np.arange(count)[:, None] + 0.5) / count)  # Evenly, for a small error.
+    p = ndtr(-(0.3**0.5) * shared - 0.7**0.5 * rng.standard_normal((count, 300)) - 3 * real)
 
-    def rates(lambda_):
-        found = fdr.storey(p, lambda_=lambda_, axis=1).rejected
+    def rates(**options):
+        if n_reps:
+            found = method(p, axis=1, m=300, **options).rejected
+        else:
+            found = np.array([method(row, **options).rejected for row in p])
         return np.mean(found[:, ~real].sum(1) / np.maximum(found.sum(1), 1)), found[:, real].mean()
 
-    (error, power), (usual_error, usual_power) = rates(0.1), rates(0.5)
-    assert error < 0.06 < usual_error and power > usual_power - 0.01  # Standard errors of 0.003.
+    (error, power), (usual_error, usual_power) = rates(), rates(**textbook)
+    assert error < 0.055 and usual_error > 0.065  # Standard errors are under 0.003.
+    assert power > usual_power - 0.06

@@ -66,7 +66,7 @@ def test_stops_where_the_estimate_first_meets_the_level(seed, m, alpha):
 def test_without_information_it_is_the_mirror_rule():
     p, _ = draw(signals=0.2)
     found = fdr.adapt(p, np.zeros(3000), masking="mirror")
-    np.testing.assert_allclose(found.adjusted, fdr.mirror(p).adjusted)
+    np.testing.assert_allclose(found.adjusted, fdr.mirror(p, dependence="independent").adjusted)
 
 
 def test_row_order_does_not_break_ties():

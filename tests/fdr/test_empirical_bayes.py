@@ -53,8 +53,8 @@ def test_estimates_are_close_to_the_true_rates():
     truth = 1 / (1 + np.exp(3 * z - 4.5) / 9)
     p = stats.norm.sf(z)
     for found in (
-        fdr.local_fdr(z),
-        fdr.local_fdr(p=p),
+        fdr.local_fdr(z, dependence="independent"),
+        fdr.local_fdr(p=p, dependence="independent"),
         fdr.covariate_lfdr(p[:9000], np.arange(9000), dependence="independent"),
     ):
         assert np.abs(found.lfdr - truth[: found.m]).mean() < 0.02
@@ -195,8 +195,9 @@ def test_pfdr_at_a_strict_cutoff_points_to_its_upper_limit():
 
 
 def test_audit_catches_too_small_a_null_fraction():
+    wrong = {"pi0": 0.5, "dependence": "independent"}
     found = audit.simulate(
-        "local_fdr", "two_groups", n_reps=30, confidence=CONFIDENCE, rng=0, pi0=0.5
+        "local_fdr", "two_groups", n_reps=30, confidence=CONFIDENCE, rng=0, **wrong
     )
     assert not found.holds
 

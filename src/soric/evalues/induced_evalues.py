@@ -28,7 +28,7 @@ def induced(
     method: Literal["bh", "storey", "mirror"] | Callable[[Floats], Data] = "bh",
     *,
     alpha: float = 0.05,
-    lambda_: float = 0.5,
+    lambda_: float | None = None,
     thresholds: Data = None,
     scale: Scale = "p",
 ) -> AggregateEValues:
@@ -45,7 +45,7 @@ def induced(
             estimated number of false discoveries at each. That rule rejects the scores up to the
             last threshold at which the estimate is at most `alpha` times the rejections.
         alpha: The rule's level.
-        lambda_: Storey's tuning value.
+        lambda_: Storey's tuning value, as in `soric.fdr.storey`.
         thresholds: The candidates for a rule of your own. Without them any threshold is allowed,
             the estimate must not decrease, and it is taken at its most, alpha times the rejections.
         scale: The scale of p-values.
@@ -77,7 +77,7 @@ def induced(
         return induced(fdr.bh(p, alpha=alpha, scale=scale))
     if method == "storey":
         adaptive = fdr.storey(p, alpha=alpha, lambda_=lambda_, scale=scale)
-        at_lambda = adaptive.m * adaptive.pi0 * lambda_
+        at_lambda = adaptive.m * adaptive.pi0 * adaptive.options["lambda_"]
         return _from_result(adaptive, min(alpha * adaptive.n_rejected, at_lambda))
     found = fdr.mirror(p, alpha=alpha, scale=scale)
     return _from_result(found, _mirror_estimate(found))

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from soric.core import stepwise
 from soric.core.arrays import Data, Floats
-from soric.core.checks import TOLERANCE, check_alpha
+from soric.core.checks import TOLERANCE, check_alpha, check_choice
 from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
@@ -17,11 +17,13 @@ from soric.core.ranking import count_below
 from soric.core.scales import Scale, log1mexp
 from soric.core.statements import Note
 from soric.fdr import entries
+from soric.fdr.level_lambda import least_levels
 
 
 @dataclass(frozen=True)
 class _Mirror:
     tolerance: float
+    vouched: bool
     prefix_decides: ClassVar[bool] = False
 
     def __call__(self, ascending: Floats, m: Any, log: bool) -> None:
@@ -33,8 +35,11 @@ class _Mirror:
         mirrored = m - count_below(ascending, facing, inclusive=False)  # Absent tests are at 1.
         estimate = (1 + mirrored) / np.arange(1.0, ascending.shape[1] + 1)
         estimate[ascending >= (math.log(0.5) if log else 0.5)] = 1
-        smallest = np.minimum.accumulate(estimate[:, ::-1], axis=1)[:, ::-1]
-        ascending[:] = np.log(smallest) if log else smallest
+        levels = np.log(estimate) if log else estimate
+        if not self.vouched:
+            # The count above the level is known to the masked walk, so this is a stopping time too.
+            levels = np.maximum(levels, least_levels(ascending, m, log))
+        ascending[:] = np.minimum.accumulate(levels[:, ::-1], axis=1)[:, ::-1]
 
 
 def _rounding_near_one(tolerance: float) -> float:
@@ -45,6 +50,7 @@ def _rounding_near_one(tolerance: float) -> float:
 def mirror(
     p: Data,
     *,
+    dependence: Literal["independent"] | None = None,
     alpha: float = 0.05,
     m: FamilySize = None,
     by: Data = None,
@@ -59,6 +65,10 @@ def mirror(
     It makes either no discoveries or at least 1 / alpha. Every p-value of 1, and every test
     counted in `m` but absent, weighs against every threshold.
 
+    Args:
+        dependence: Noise that tests share empties one end of the p-values as it fills the other,
+            so by default t must also pass `storey`. "independent" gives the published rule.
+
     Returns:
         The decisions in `rejected`, and the adjusted p-values in `adjusted`.
 
@@ -70,7 +80,9 @@ def mirror(
     alpha = check_alpha(alpha)
     # Rounding treats both ends alike, so the estimate needs no allowance for it.
     family = check_family(p, m, by, scale, missing, axis, lift=False)
-    rule = _Mirror(family.tolerance)
+    if dependence is not None:
+        check_choice(dependence, "dependence", ("independent",))
+    rule = _Mirror(family.tolerance, vouched=dependence is not None)
     adjusted = stepwise.adjust_family(family, rule)
     notes = _power_notes(family, alpha, found=bool((adjusted <= family.level(alpha)).any()))
     return stepwise.discover(entries.MIRROR, family, adjusted, alpha, notes=notes)

@@ -41,6 +41,7 @@ def local_fdr(
     null: Literal["theoretical", "mle", "central_matching"] = "theoretical",
     pi0: float | None = None,
     df: int | None = None,
+    dependence: Literal["independent"] | None = None,
     alpha: float = 0.05,
     scale: Scale = "p",
     missing: Missing = "omit",
@@ -64,6 +65,9 @@ def local_fdr(
         pi0: The share of nulls, if it is not to be estimated.
         df: The spline's degrees of freedom: by default 7, or below 1,000 tests 4, since more
             would follow chance extremes.
+        dependence: Noise that tests share looks like weak effects to the theoretical null. So by
+            default a discovery must also pass `qvalue`, on two-sided p-values if `z` is given.
+            "independent" decides by the mean local fdr alone. `lfdr` is the same either way.
         alpha: The bound on the discoveries' mean local fdr.
         scale: The scale of `p`.
 
@@ -76,15 +80,18 @@ def local_fdr(
         >>> rng = np.random.default_rng(0)
         >>> z = rng.standard_normal(2000) + 3 * (np.arange(2000) < 200)
         >>> soric.fdr.local_fdr(z).n_rejected
-        131
+        108
     """
     alpha, pi0 = check_alpha(alpha), check_pi0(pi0)
     check_choice(null, "null", ("theoretical", "mle", "central_matching"))
+    if dependence is not None:
+        check_choice(dependence, "dependence", ("independent",))
+    guarded = dependence is None and null == "theoretical"
     if (z is None) == (p is None):
         raise InputError("z", "Give either z-scores, or p-values as p=.")
     if z is not None:
         df = None if df is None else check_count(df, "df", least=3, most=30)
-        return _from_z(z, null, pi0, df, alpha, scale, missing)
+        return _from_z(z, null, pi0, df, alpha, scale, missing, guarded=guarded)
     if null != "theoretical":
         raise InputError("null", f"null={null!r} needs signed z-scores, not p-values.")
     family, rows, log_p = counted_tests(p, scale, missing)
@@ -101,7 +108,14 @@ def local_fdr(
     uniform = Assumption("uniform_pvalues", "Null p-values are uniform.")
     guarantee = guarantee.replacing(STANDARD_NORMAL, uniform)
     return decide_by_lfdr(
-        entries.LOCAL_FDR, family, lfdr, alpha, pi0=pi0, notes=notes, guarantee=guarantee
+        entries.LOCAL_FDR,
+        family,
+        lfdr,
+        alpha,
+        guarded=guarded,
+        pi0=pi0,
+        notes=notes,
+        guarantee=guarantee,
     )
 
 
@@ -113,6 +127,8 @@ def _from_z(
     alpha: float,
     scale: Scale,
     missing: Missing,
+    *,
+    guarded: bool,
 ) -> LocalDiscoveries:
     from scipy.special import log_ndtr
 
@@ -182,6 +198,7 @@ def _from_z(
         lfdr,
         alpha,
         cautious,
+        guarded=guarded,
         guarantee=guarantee,
         notes=notes,
         options={"null": null, "df": df},

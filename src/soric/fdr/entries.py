@@ -23,6 +23,10 @@ _POSITIVE = (
 )
 _TWO_NULLS = Audit("independent", {"m": 2, "signals": 0}, twin=Twin())
 _CORRELATED_NULLS = Audit("equicorrelated", {"signals": 0}, covered=False)
+_SHARED_NOISE = tuple(
+    Audit("equicorrelated", settings, n_reps=0, ordinary=("blocks",))
+    for settings in ({"signals": 0}, {"signals": 0.4, "rho": 0.3, "m": 1000})
+)
 
 BH = Procedure(
     name="fdr.bh",
@@ -168,11 +172,11 @@ BKY = Procedure(
 STOREY = Procedure(
     name="fdr.storey",
     title="Storey's adaptive procedure",
-    purpose="More power than BH for independent tests, by estimating the null fraction.",
+    purpose="More power than BH where many effects are real, by estimating the null fraction.",
     error_rate="FDR",
     assumptions=(VALID_PVALUES, INDEPENDENCE),
-    source="Storey, Taylor and Siegmund 2004",
-    references=(references.STOREY,),
+    source="Storey, Taylor and Siegmund 2004; Blanchard and Roquain 2009",
+    references=(references.STOREY, references.LEVEL_LAMBDA),
     call=call("p"),
     rule=steps.BH,
     in_passes=("lambda_", "m"),
@@ -182,26 +186,26 @@ STOREY = Procedure(
     audits=(
         *_INDEPENDENT,
         Audit("independent", {"signals": 0.6}, min_power=0.9),
-        Audit("equicorrelated", {"signals": 0, "rho": 0.3}, {"lambda_": 0.1}, n_reps=0),
-        _CORRELATED_NULLS,
+        *_SHARED_NOISE,
+        replace(_CORRELATED_NULLS, options={"lambda_": 0.5}),
+    ),
+)
+SMOOTHER_ASSUMPTIONS = (
+    Assumption("uniform_pvalues", "Null p-values are uniform."),
+    Assumption(
+        "weak_dependence",
+        "The tests are many, and independent but for small blocks. No noise is shared by most "
+        "of them, as it is by the genes of one experiment.",
     ),
 )
 QVALUE = Procedure(
     name="fdr.qvalue",
     title="the q-value method",
-    purpose="Q-values for a large screen, as R's qvalue gives them.",
+    purpose="Q-values for a large screen: the least FDR at which each test is a discovery.",
     error_rate="FDR",
-    kind="asymptotic",
-    assumptions=(
-        Assumption("uniform_pvalues", "Null p-values are uniform."),
-        Assumption(
-            "weak_dependence",
-            "The tests are many, and independent but for small blocks. No noise is shared by most "
-            "of them, as it is by the genes of one experiment.",
-        ),
-    ),
-    source="Storey and Tibshirani 2003",
-    references=(references.QVALUE,),
+    assumptions=(VALID_PVALUES, INDEPENDENCE),
+    source="Storey and Tibshirani 2003; Blanchard and Roquain 2009",
+    references=(references.QVALUE, references.LEVEL_LAMBDA),
     call=call("p"),
     claim="discoveries",
     evidence="p",
@@ -211,7 +215,8 @@ QVALUE = Procedure(
         *_INDEPENDENT,
         Audit("independent", {"m": 20, "signals": 0}),
         Audit("independent", {"m": 3000}, min_power=0.7),
-        Audit("independent", {"m": 1200, "signals": 0}),
+        Audit("independent", {"m": 1200, "signals": 0}, {"pi0": "smoother"}),
+        *_SHARED_NOISE,
         Audit("truncated", {"signals": 0}),
         Audit("truncated", {"signals": 0, "m": 30}),
         Audit("truncated", {"cut": 0.05, "m": 10_000}, n_reps=100),
@@ -239,7 +244,8 @@ MIRROR = Procedure(
     audits=(
         Audit("independent", {"m": 500}, min_power=0.6, twin=Twin()),
         Audit("independent", {"signals": 0}),
-        _CORRELATED_NULLS,
+        *_SHARED_NOISE,
+        replace(_CORRELATED_NULLS, options={"dependence": "independent"}),
     ),
 )
 DISCRETE = Procedure(

@@ -20,6 +20,7 @@ from soric.fdr import entries
 from soric.fdr.covariates import (
     Covariate,
 )
+from soric.fdr.level_lambda import QValues
 from soric.fdr.lfdr_densities import NoFit
 
 FEWEST_TESTS = 200
@@ -29,7 +30,7 @@ FEWEST_TESTS = 200
 class LocalDiscoveries(Discoveries):
     """Discoveries by local fdr. `adjusted` is the mean `lfdr` of the tests as good or better.
 
-    With an empirical null it is somewhat more, to allow for the error in that null. With
+    `local_fdr` raises it to allow for shared noise, or for the error in an empirical null. With
     covariates and dependent tests it is the adjusted p-value of a weighted BH.
 
     Attributes:
@@ -93,9 +94,14 @@ def decide_by_lfdr(
     alpha: float,
     cautious: Floats | None = None,
     log_adjusted: Floats | None = None,
+    *,
+    guarded: bool = False,
     **fields: Any,
 ) -> LocalDiscoveries:
-    """The average-lfdr rule on `cautious`, or else `lfdr`, with one entry per input."""
+    """The average-lfdr rule on `cautious`, or else `lfdr`, with one entry per input.
+
+    If `guarded`, no adjusted value is below the q-value.
+    """
     present = ~np.isnan(family.values)
     lfdr = np.where(present, lfdr, np.nan)
     adjusted = lfdr.copy()
@@ -103,6 +109,8 @@ def decide_by_lfdr(
         rates = (lfdr if cautious is None else cautious)[present]
         adjusted[present] = stepwise.adjust_values(rates, _RunningMean())
         adjusted = to_log(adjusted, "p") if family.log else adjusted
+        if guarded:
+            adjusted = np.maximum(adjusted, stepwise.adjust_family(family, QValues()))
     else:  # Another rule has decided.
         adjusted[present] = (log_adjusted if family.log else np.exp(log_adjusted))[present]
     return stepwise.discover(

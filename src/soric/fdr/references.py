@@ -79,3 +79,7 @@ PRIVATE = (
 HIDDEN_MARKOV = (
     "Sun and Cai (2009). Large-scale multiple testing under dependence. JRSS B 71, 393-424."
 )
+LEVEL_LAMBDA = (
+    "Blanchard and Roquain (2009). Adaptive false discovery rate control under independence and "
+    "dependence. Journal of Machine Learning Research 10, 2837-2871."
+)

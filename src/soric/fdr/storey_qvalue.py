@@ -1,7 +1,7 @@
 """BH with an estimated null fraction: Storey's procedure and q-values."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,23 +13,25 @@ from soric.core.docstrings import documented
 from soric.core.family import Family, FamilySize, Missing, check_family
 from soric.core.guarantee import Guarantee
 from soric.core.results import result_type
-from soric.core.scales import Scale, at_least_one, from_log, multiply, reachable
+from soric.core.scales import Scale, at_least_one, divide, from_log, multiply, reachable
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.fdr import entries
+from soric.fdr.level_lambda import HIGHEST_LAMBDA, QValues
 from soric.fdr.null_fraction import ESTIMATORS, Estimator, check_lambdas, estimate_pi0
 
-# The smoother's noise raises the FDR by about 3% of its level at these sizes, and by more below.
-_SMOOTHER_TESTS = 1000
-_SMOOTHER_TAIL = 250
 # Fewer tests cannot show whether the list was cut short.
 _FEWEST_TESTS = 10
 # A list is taken as cut short when so many uniform p-values would rarely end so low. Near 1 it
-# takes more evidence, so that whole lists keep the smoother.
+# takes more evidence, so that whole lists keep their estimate.
 _CUT_CHANCE = 0.01
 _CUT_BELOW = 0.95
 _HOLE_CHANCE = 0.001
 # Storey's procedure distrusts an empty tail in a family of this size.
 _EMPTY_TAIL_TESTS = 50
+_CUT_OFF = "The list may have been cut off at its largest p-value"
+_UNIFORM_UP_TO_CUT = Assumption(
+    "uniform_up_to_cut", "Null p-values are uniform up to the largest one observed."
+)
 
 
 @result_type
@@ -42,11 +44,15 @@ class AdaptiveDiscoveries(Discoveries):
 
     Examples:
         >>> import soric
-        >>> soric.fdr.storey([0.001, 0.008, 0.02, 0.3, 0.8]).pi0
+        >>> soric.fdr.storey([0.001, 0.008, 0.02, 0.3, 0.8], lambda_=0.5).pi0
         0.8
     """
 
     pi0: Any
+
+    def at_level(self, alpha: float) -> str | None:
+        lambda_follows = np.array_equal(self.options.get("lambda_", 0), self.alpha)
+        return None if lambda_follows else super().at_level(alpha)
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "pi0": self.pi0}
@@ -56,7 +62,7 @@ class AdaptiveDiscoveries(Discoveries):
 def storey(
     p: Data,
     *,
-    lambda_: float = 0.5,
+    lambda_: float | None = None,
     alpha: float = 0.05,
     m: FamilySize = None,
     by: Data = None,
@@ -73,8 +79,10 @@ def storey(
     50 or more with nothing above lambda was probably filtered, and gets pi0 = 1.
 
     Args:
-        lambda_: P-values above it estimate the null fraction. Fix it before seeing them. For
-            tests that share noise, as genes do, take 0.1.
+        lambda_: P-values above it estimate the null fraction, and adjust to 1. Fix it before
+            seeing them. The default is `alpha`, up to 0.5, which bears tests that share noise, as
+            genes do; `qvalue` gives the same decisions, with adjusted values for every level.
+            The textbook 0.5 finds more weak effects, but needs independent tests.
 
     Returns:
         The decisions and adjusted p-values, with the estimated null fraction in `pi0`.
@@ -82,10 +90,11 @@ def storey(
     Examples:
         >>> import soric
         >>> found = soric.fdr.storey([0.001, 0.008, 0.02, 0.3, 0.8])
-        >>> found.pi0, found.n_rejected
-        (0.8, 3)
+        >>> round(found.pi0, 2), found.n_rejected
+        (0.63, 3)
     """
-    alpha, lambda_ = check_alpha(alpha), check_alpha(lambda_, "lambda_")
+    alpha = check_alpha(alpha)
+    lambda_ = min(alpha, HIGHEST_LAMBDA) if lambda_ is None else check_alpha(lambda_, "lambda_")
     family = check_family(p, m, by, scale, missing, axis)
     eligible = family.values <= reachable(lambda_, family.tolerance, log=family.log)
     estimates, distrusted = storey_pi0(
@@ -140,24 +149,22 @@ def qvalue(
     missing: Missing = "omit",
     axis: int | None = None,
 ) -> AdaptiveDiscoveries:
-    """Storey and Tibshirani's q-values: BH's adjusted values times the estimated null fraction.
+    """Storey's q-values: BH's adjusted values times the estimated null fraction.
 
-    By default the estimator suits the list, and a note names any other than the first:
-
-    - R's smoother, for at least 1,000 tests of which 250 have p above 1/2;
-    - Storey's finite-sample estimator, for smaller lists;
-    - that estimator on the range observed, for a list that seems cut off at some p-value,
-      unless `m` says that it is whole;
-    - 1, as in BH, for under 10 tests, a constant list, or an `m` that counts absent tests.
+    By default each is the least level at which `storey` rejects the test, which bears tests that
+    share noise, as genes do. A list that seems cut off at some p-value is judged on the range
+    observed, unless `m` says that it is whole.
 
     Args:
         pi0: "auto", a known null fraction, or an estimator of `soric.fdr.pi0`, used as R would
-            wherever it gives a positive estimate.
+            wherever it gives a positive estimate. "smoother" is R's default, and Storey and
+            Tibshirani's. It finds more weak effects, but needs nearly independent tests.
         lambda_: That estimator's lambda or lambdas. Alone, one number means "fixed".
         pfdr: Estimate the positive FDR, which is conditional on making a discovery.
 
     Returns:
         The q-values in `adjusted`, the decisions in `rejected`, and the null fraction in `pi0`.
+        By default that is the estimate at `alpha`.
 
     Examples:
         >>> import soric
@@ -169,7 +176,9 @@ def qvalue(
     if pi0 == "auto" and lambda_ is not None:
         pi0 = "smoother" if np.ndim(lambda_) else "fixed"
     if isinstance(pi0, str):
-        plan = _estimate(family, check_choice(pi0, "pi0", ("auto", *ESTIMATORS)), lambda_, alpha)
+        if check_choice(pi0, "pi0", ("auto", *ESTIMATORS)) == "auto":
+            return _at_own_levels(family, alpha, pfdr=pfdr)
+        plan = _estimate(family, pi0, lambda_, alpha)
     elif lambda_ is not None:
         raise InputError(
             "lambda_", "lambda_= serves to estimate the null fraction, which pi0= already gives."
@@ -204,6 +213,46 @@ def qvalue(
     )
 
 
+def _at_own_levels(family: Family, alpha: float, *, pfdr: bool) -> AdaptiveDiscoveries:
+    """The default q-values."""
+    tail = _Tail.of(family)
+    # A caller who gives m has said that nothing else was dropped.
+    cut = tail.ends_early & ~tail.few & (not family.declared)
+    guarantee, values = entries.QVALUE.guarantee(alpha), family.values
+    top = np.where(cut, tail.largest, 1.0)
+    notes: tuple[Note, ...] = ()
+    if cut.any():
+        values = divide(values, family.spread(top), log=family.log)
+        guarantee = guarantee.assuming(_UNIFORM_UP_TO_CUT, kind="asymptotic")
+        notes = (Note("null_fraction", f"{_CUT_OFF}{_where(cut)}: {_on_range_observed()}"),)
+    if pfdr:
+        guarantee = replace(guarantee, error_rate="pFDR")
+    if pfdr or alpha > HIGHEST_LAMBDA:
+        guarantee = guarantee.assuming(kind="asymptotic")
+    lambda_ = min(alpha, HIGHEST_LAMBDA)
+    n_below = family.totals(values <= reachable(lambda_, family.tolerance, log=family.log))
+    estimates = (1 + family.sizes - n_below) / (np.maximum(family.sizes, 1) * (1 - lambda_) * top)
+    return stepwise.discover(
+        entries.QVALUE,
+        family,
+        QValues(pfdr),
+        alpha,
+        values=values,
+        guarantee=guarantee,
+        notes=notes,
+        options={"pi0": "auto", "pfdr": pfdr},
+        result=AdaptiveDiscoveries,
+        pi0=family.per_family(estimates),
+    )
+
+
+def _on_range_observed() -> str:
+    return (
+        "fell back on Storey's finite-sample estimator over the range observed. Giving the number "
+        f"of tests made as {option('m')}, even if all are here, usually finds more."
+    )
+
+
 def _given_a_discovery(family: Family, scaled: Floats, estimates: Floats) -> Floats:
     """Divide by 1 - (1 - p)^m. The result still rises with p, so ranks are unchanged."""
     m = family.spread(np.maximum(family.sizes, 1).astype(np.float64))
@@ -225,31 +274,37 @@ class _Plan:
     notes: tuple[Note, ...]
 
 
-def _estimate(family: Family, method: str, lambda_: Data, alpha: float) -> _Plan:
-    p = from_log(family.values, "p") if family.log else family.values
-    m = family.sizes
-    n_above = m - family.totals(p <= 0.5 * (1 + family.tolerance))
-    largest = np.full(len(m), 1e-300)
-    if family.codes is None:
-        largest[0] = np.fmax.reduce(p, initial=1e-300)
-    else:
-        np.fmax.at(largest, family.codes, p)
+class _Tail(NamedTuple):
+    """Per family, the largest p-value, and whether it is too low or the values too few to tell."""
 
-    estimator = "smoother" if method == "auto" else method
-    small = ((m < _SMOOTHER_TESTS) | (n_above < _SMOOTHER_TAIL)) & (method == "auto")
-    grid = check_lambdas(estimator, lambda_)
-    estimates = np.zeros(len(m)) if small.all() else estimate_pi0(family, estimator, grid)
-    partial = m > family.observed
-    few = (m < _FEWEST_TESTS) | (family.totals(p < family.spread(largest)) == 0)
-    # Far below the fixed estimate, the smoother is following a hole near 1, not the nulls.
-    erratic = estimates < n_above / np.maximum(m, 1)
-    ends_early = np.where(
-        largest < _CUT_BELOW, largest**m < _CUT_CHANCE, largest ** (2 * n_above) < _HOLE_CHANCE
-    )
-    failed = (estimates == 0) | small | ((erratic | ends_early) & (method == "auto"))
+    largest: Floats
+    ends_early: Bools
+    few: Bools
+
+    @classmethod
+    def of(cls, family: Family) -> "_Tail":
+        p = from_log(family.values, "p") if family.log else family.values
+        m = family.sizes
+        n_above = m - family.totals(p <= 0.5 * (1 + family.tolerance))
+        largest = np.full(len(m), 1e-300)
+        if family.codes is None:
+            largest[0] = np.fmax.reduce(p, initial=1e-300)
+        else:
+            np.fmax.at(largest, family.codes, p)
+        ends_early = np.where(
+            largest < _CUT_BELOW, largest**m < _CUT_CHANCE, largest ** (2 * n_above) < _HOLE_CHANCE
+        )
+        few = (m < _FEWEST_TESTS) | (family.totals(p < family.spread(largest)) == 0)
+        return cls(largest, ends_early, few)
+
+
+def _estimate(family: Family, estimator: str, lambda_: Data, alpha: float) -> _Plan:
+    p = from_log(family.values, "p") if family.log else family.values
+    m, (largest, ends_early, few) = family.sizes, _Tail.of(family)
+    estimates = estimate_pi0(family, estimator, check_lambdas(estimator, lambda_))
+    partial, failed = m > family.observed, estimates == 0
     plain = partial | (failed & few)
     failed &= ~plain
-    # A caller who gives m has said that nothing else was dropped.
     cut = failed & ends_early & (not family.declared)
 
     # Given the largest p-value, the other nulls are uniform below it, and it is Storey's "+ 1".
@@ -268,26 +323,17 @@ def _estimate(family: Family, method: str, lambda_: Data, alpha: float) -> _Plan
                 "(or so few large) p-values",
                 "fell back on Storey's finite-sample estimator with lambda = 0.5.",
             ),
-            (
-                cut,
-                "The list may have been cut off at its largest p-value",
-                "fell back on Storey's finite-sample estimator over the range observed. Giving "
-                f"the number of tests made as {option('m')}, even if all are here, usually finds "
-                "more.",
-            ),
+            (cut, _CUT_OFF, _on_range_observed()),
         )
         if chosen.any()
     ]
-    guarantee = entries.QVALUE.guarantee(alpha)
+    guarantee = replace(
+        entries.QVALUE.guarantee(alpha), kind="asymptotic", assumptions=entries.SMOOTHER_ASSUMPTIONS
+    )
     if (failed | plain).all():
         guarantee = (entries.BH if plain.all() else entries.STOREY).guarantee(alpha)
     if cut.any():
-        guarantee = guarantee.assuming(
-            Assumption(
-                "uniform_up_to_cut", "Null p-values are uniform up to the largest one observed."
-            ),
-            kind="asymptotic",
-        )
+        guarantee = guarantee.assuming(_UNIFORM_UP_TO_CUT, kind="asymptotic")
     return _Plan(
         np.where(plain, 1.0, np.where(failed, fallback, estimates)),
         np.where(failed, top / 2, 1.0),
