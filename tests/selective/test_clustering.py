@@ -5,7 +5,7 @@ import pytest
 from scipy import signal, stats
 from scipy.cluster.hierarchy import linkage as scipy_linkage
 
-from soric import selective
+from soric import audit, selective
 from soric.selective.cluster_events import Hierarchy, Lloyd
 from soric.selective.drift import drift_log_pvalue
 from soric.selective.separation import Separation
@@ -170,6 +170,26 @@ def test_a_tail_is_no_cluster_but_two_skewed_populations_are():
     assert any(note.key == "no_valley" for each in tests for note in each.notes)
     X[:, 40:] += 15
     assert sum(selective.clusters(each).rejected for each in X) >= 34
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("linkage", "shape"),
+    [("average", {"n": 100, "curve": 1.0}), ("complete", {"n": 60, "d": 30, "curve": 3.0})],
+)
+def test_the_end_of_a_curved_population_is_no_cluster(linkage, shape):
+    def rate(n_reps, robust=None, **settings):
+        scene, rng = audit.scenarios["clustered_rows"], np.random.default_rng(0)
+        drawn = (scene.draw(rng, **settings) for _ in range(n_reps))
+        tables = (each.args[0] for each in drawn if each.truth or "gap" not in settings)
+        return np.mean(
+            [selective.clusters(X, linkage=linkage, robust=robust).rejected for X in tables]
+        )
+
+    # The standard error at 0.05 is 0.005. Checks of single columns alone give 0.06 and 0.07.
+    assert rate(2000, **shape) < 0.045
+    assert rate(300, robust=False, **shape) > 0.1
+    assert rate(300, n=100, gap=7.0, share=0.07) > 0.85
 
 
 def test_the_rise_is_uniform_for_a_flat_density():

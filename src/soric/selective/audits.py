@@ -159,6 +159,8 @@ CLUSTERS = (
     *_one_population("clustered_rows", {}),
     *(Audit("clustered_rows", {"n": n, "d": 1, "law": "uniform"}, n_reps=0) for n in (30, 200)),
     *_one_population("clustered_rows", {"linkage": "average"}),
+    Audit("clustered_rows", {"n": 200, "curve": 0.5}, {"linkage": "average"}, n_reps=0),
+    Audit("clustered_rows", {"n": 60, "d": 30, "curve": 3.0}, n_reps=0),
 )
 GROUPS = (
     Audit("split_at_the_mean", {}, {"n_draws": 100, **_SIGMA}, n_reps=50, twin=Twin()),

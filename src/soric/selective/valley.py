@@ -21,10 +21,29 @@ _FEWEST_ROWS = 5  # A smaller group could be outliers that leave no other trace.
 _SUSPECT = 1.5  # The z-score of skew or kurtosis from which the rows do not pass as normal.
 # Likewise for short tails. A flat population's halves lie too far apart, and barely show it.
 _FLAT = 0.1
+_AXES = 5  # The longest axes, among which a bend is looked for. More would dilute it.
+
+
+def _bend(residuals: Floats) -> float:
+    """The z-score of Mardia's (1970) skewness, which sees a curved cloud of symmetric columns."""
+    residuals = residuals / common_unit(residuals)
+    axes, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
+    axes = axes[:, lengths > 1e-7 * lengths[0]][:, :_AXES]
+    n, width = axes.shape
+    moments = np.array([(axes * each[:, None]).T @ axes for each in axes.T])
+    df = math.comb(width + 2, 3)
+    return float(n * n * np.sum(moments**2) / 6 - df) / math.sqrt(2 * df)
+
+
+def _lean(groups: list[Floats], residuals: Floats) -> float:
+    """The z-score of the skew towards the smaller group, which many other columns would hide."""
+    small, large = (rows.mean(axis=0) for rows in sorted(groups, key=len))
+    along = residuals / common_unit(residuals) @ ((small - large) / common_unit(small - large))
+    return float(np.mean(standardise(along[:, None]) ** 3)) * math.sqrt(len(along) / 6)
 
 
 def _shape(gap: Separation) -> Literal["normal", "flat", "odd"]:
-    """How the groups look: "odd" if one is small, or with skew, long tails or rounding."""
+    """How the groups look: "odd" if one is small, or with skew, a bend, long tails or ties."""
     groups = [gap.X[gap.labels == each] for each in gap.pair]
     if min(map(len, groups)) < _FEWEST_ROWS:
         return "odd"
@@ -35,7 +54,9 @@ def _shape(gap: Separation) -> Literal["normal", "flat", "odd"]:
         return "odd"
     skew = (np.mean(np.mean(scores**3, axis=0) ** 2) * n / 6 - 1) * math.sqrt(width / 2)
     kurtosis = (np.mean(scores**4) - 3 * (n - 1) / (n + 1)) * math.sqrt(n * width / 24)
-    return "odd" if max(skew, kurtosis) >= _SUSPECT else "flat" if kurtosis < -_FLAT else "normal"
+    if max(skew, kurtosis, _lean(groups, residuals), _bend(residuals)) >= _SUSPECT:
+        return "odd"
+    return "flat" if kurtosis < -_FLAT else "normal"
 
 
 def valley_log_pvalue(gap: Separation) -> float:
