@@ -17,8 +17,7 @@ ROWS = np.arange(1000)
 
 
 def is_series(scores, sparse=False):
-    found = patterns(scores, sparse=sparse)
-    return found.series or found.drifts
+    return patterns(scores, sparse=sparse).series
 
 
 def sorted_by_y(rng):
@@ -86,7 +85,7 @@ def test_risk_control_holds_on_daily_losses_only_by_default():
     assert found.power > 0.6  # Half the allowance, and what the growth adds.
 
 
-@pytest.mark.parametrize("share", [0, 0.03, 0.4])
+@pytest.mark.parametrize("share", [0, 0.03, 0.1, 0.4])
 def test_exchangeable_sparse_losses_are_no_series(share):
     losses = np.random.default_rng(0).random((500, 200)) < share
     assert sum(is_series(1.0 * each, sparse=True) for each in losses) <= 2
@@ -129,6 +128,14 @@ def test_sets_widen_too():
     np.testing.assert_array_equal(held.predict_set(table).members, plain.members)
 
 
+def test_rows_sorted_by_class_are_no_series():
+    y, rng = ROWS // 500, np.random.default_rng(0)
+    right = rng.beta(2 + 6 * y, 2)
+    table = np.where(y[:, None] == [0, 1], right[:, None], 1 - right[:, None])
+    assert patterns(1 - right).shifts
+    assert str(conformal.sets(table, y, table).guarantee).startswith("coverage >= 0.9")
+
+
 def test_stored_calibrations_keep_their_answers():
     held = conformal.IntervalCalibration(ZERO, ERRORS)
     old = held.to_json().replace('"version": 2', '"version": 1')
@@ -139,21 +146,27 @@ def test_stored_calibrations_keep_their_answers():
     assert stored.predict_interval([0]).upper.tolist() == [19]
 
 
+@pytest.mark.parametrize("draw", [lambda r: r.standard_t(2, 1000), lambda r: r.poisson(1, 200)])
+def test_exchangeable_rows_are_no_series(draw):
+    rng = np.random.default_rng(0)
+    assert sum(is_series(np.abs(draw(rng)) * 1.0) for _ in range(100)) <= 2
+
+
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda rng: rng.standard_t(2, 1000),
-        lambda rng: rng.poisson(1, 200),
         lambda rng: rng.normal(size=1000) * ROWS,
         sorted_by_y,
         lambda rng: in_groups(4, rng),
         lambda rng: in_groups(25, rng),
         lambda rng: in_groups(rng.geometric(0.08, 1000), rng),
+        lambda rng: in_groups(5, rng)[:100],
     ],
 )
-def test_exchangeable_sorted_and_grouped_rows_are_no_series(draw):
+def test_sorted_and_grouped_rows_are_not_declined(draw):
     rng = np.random.default_rng(0)
-    assert sum(is_series(np.abs(draw(rng)) * 1.0) for _ in range(100)) <= 2
+    drawn = (draw(rng) for _ in range(100))
+    assert sum(patterns(np.abs(each), (each, 0 * each)).drifts for each in drawn) <= 2
 
 
 def test_typed_patterns_are_no_series():
@@ -170,6 +183,7 @@ def test_wandering_errors_are_a_series():
     ("name", "scenario", "power", "reps"),
     [
         ("intervals", "daily_errors", 0.95, 60),
+        ("intervals", "swelling_errors", 0.95, 60),
         ("intervals", "wandering_errors", 0, 60),
         ("outliers", "daily_anomalies", 0.95, 60),
         ("select", "daily_candidates", 0.05, 400),
@@ -185,7 +199,7 @@ def test_the_level_holds_on_a_series_only_by_default(name, scenario, power, reps
     assert found.power >= power
 
 
-def test_a_cycle_in_the_responses_shows_the_series_that_training_errors_hide():
+def test_full_conformal_holds_on_a_weekly_series():
     misses = []
     for seed in range(40):
         drawn = audit.scenarios["weekly_regression"].sample(np.random.default_rng(seed))
@@ -217,38 +231,56 @@ def test_wandering_errors_are_declined_with_both_ways_on(call):
     assert "drift" not in str(call(robust=False).guarantee)
 
 
-def test_growth_that_sorting_could_explain_keeps_its_width_and_states_the_drift():
+def test_errors_that_grow_count_eight_times():
     errors = np.random.default_rng(0).normal(size=1000) * ROWS
     held = conformal.from_json(conformal.IntervalCalibration(ZERO, errors).to_json())
     found = held.predict_interval([0])
-    assert found.upper[0] == conformal.quantile(np.abs(errors))
+    assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.1 / 8)
     assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
-    assert [note.key for note in found.notes] == ["growing"]
-    with pytest.raises(Declined, match="grow along the rows"):
-        conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
+    assert [note.key for note in found.notes] == ["shifting"]
+    upper = conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
+    assert upper[0] == conformal.quantile(errors, alpha=0.1 / 8)
 
 
-def test_runs_that_groups_could_explain_keep_their_width_and_state_the_drift():
+def test_errors_in_runs_count_double():
     errors = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=300))
-    held = conformal.IntervalCalibration(ZERO[:300], errors)
-    found = conformal.from_json(held.to_json()).predict_interval([0])
-    assert found.upper[0] == conformal.quantile(np.abs(errors))
-    assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
-    assert [note.key for note in found.notes] == ["runs"]
-    assert np.isfinite(conformal.PredictiveDistribution(ZERO[:300], errors).quantile([0], 0.9))
+    found = conformal.intervals(ZERO[:300], errors, [0])
+    assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.05)
+    assert [note.key for note in found.notes] == ["series"]
 
 
-@pytest.mark.parametrize("share", [0.04, 0.1, 0.5])
-def test_exchangeable_losses_have_no_runs(share):
-    losses = np.random.default_rng(0).random((500, 200)) < share
-    assert not any(patterns(1.0 * each, sparse=True).runs for each in losses)
+def test_a_hint_of_order_counts_only_where_the_responses_are_in_order():
+    noise = np.random.default_rng(0).normal(size=(2, 100, 100))
+    wave = 3 * np.sin(ROWS[:100] / 5)
+
+    def seen(errors, predictions):
+        return sum(patterns(abs(e), (predictions + e, predictions)).series for e in errors)
+
+    faint = lfilter([1], [1, -0.25], noise[0])
+    assert seen(faint, wave) > 50 > 20 > seen(faint, 3 * noise[1, 0])
+    assert seen(noise[1], wave) < 15  # Four hints, each by chance 1 time in 40.
+
+
+def test_a_walk_is_declined_only_for_points_that_come_later():
+    rng = np.random.default_rng(0)
+    predictions = 20 * np.sin(ROWS / 150) + rng.normal(size=1000)
+    y, held = predictions + WALK, rng.random(1000) < 0.7
+    calibration = conformal.IntervalCalibration(predictions[held], y[held])
+    found = calibration.predict_interval(predictions[~held])
+    assert [note.key for note in found.notes] == ["shifting"]
+    assert np.mean((found.lower <= y[~held]) & (y[~held] <= found.upper)) > 0.9
+    later = 20 * np.sin((ROWS + 1000) / 150)
+    for call in (lambda: calibration.predict_interval(later), calibration.to_json):
+        with pytest.raises(Declined, match="random walk"):
+            call()
 
 
 def test_smooth_errors_are_not_taken_for_a_typed_pattern():
     noise = np.random.default_rng(0).normal(size=(20, 1000))
     smooth = np.abs(lfilter([1], [1, -1.8, 0.82], noise))
-    assert all(patterns(each).runs for each in smooth)
-    assert not any(patterns(each * 1.0).runs for each in (ROWS, ROWS % 7, ROWS % 10))
+    assert all(is_series(each) for each in smooth)
+    assert all(is_series(each, sparse=True) for each in (10 * smooth).round())
+    assert not any(is_series(each * 1.0) for each in (ROWS, ROWS % 7, ROWS % 10))
 
 
 def test_rows_sorted_by_a_rounded_response_are_not_declined():
@@ -257,15 +289,6 @@ def test_rows_sorted_by_a_rounded_response_are_not_declined():
     predictions = y.min() + 0.1 * rng.normal(size=300).cumsum()
     assert patterns(np.abs(y - predictions)).drifts
     assert "drift term" in str(conformal.intervals(predictions, y, [0]).guarantee)
-
-
-def test_a_random_split_leaves_no_cycle():
-    drawn = audit.scenarios["weekly_regression"].sample(np.random.default_rng(0))
-    centre, y = -5 * drawn.args[1][:, 0], drawn.args[2]
-    errors = np.random.default_rng(0).normal(size=125).repeat(4) + (y - centre) / 3
-    halves = np.random.default_rng(1).random((50, 500)) < 0.4
-    found = (patterns(abs(errors[h]), ((centre + errors)[h], centre[h])).series for h in halves)
-    assert sum(found) <= 2
 
 
 def test_the_tails_of_a_distribution_count_double_in_a_series():

@@ -46,15 +46,10 @@ SERIES = Assumption(
     "The drift term is 0 if no range of errors is more than twice as common at the new point as "
     "in the calibration, and its rows are enough for half the level.",
 )
-RUNS = Assumption(
-    "runs",
-    "The drift term is 0 if the rows were only sorted or grouped, and the new point is drawn like "
-    "them all.",
-)
-GROWING = Assumption(
-    "growing",
-    "The drift term is 0 if the rows were sorted and the new point is drawn like them all. If they "
-    "are in time order, a later point is missed more often than the level says.",
+SHIFTING = Assumption(
+    "shifting",
+    "The drift term is 0 if no range of errors is more than eight times as common at the new point "
+    "as in the calibration, and its rows are enough for an eighth of the level.",
 )
 UNIMODAL_SCORE = Assumption(
     "unimodal_score", "The score never falls as y moves away from the prediction."

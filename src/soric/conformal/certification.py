@@ -150,8 +150,8 @@ def learn_then_test(
             0 or `bound`, or "betting", which is sharper for a loss that varies little.
         correction: "holm", "bonferroni", "fixed_sequence" (in the order given, stopping at the
             first failure) or a `fwer.Graph` with a node per setting. "bh" gives no certificate.
-        robust: Count each loss double if the rows behave as a time series, to allow for drift,
-            or decline if it grows or wanders.
+        robust: Count each loss two or eight times if the rows behave as a time series, to allow
+            for drift, or decline a random walk.
         rng: The seed of the order in which "betting" reads the rows.
 
     Returns:

@@ -22,6 +22,7 @@ from soric.conformal.class_scores import (
 from soric.conformal.label_shift import shift_weights
 from soric.conformal.ranks import fewest_points
 from soric.conformal.results import PredictionSets
+from soric.conformal.serial_checks import within_classes
 from soric.conformal.weighting import Batch, Design, Strata, batch_seed, listed, storable
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.catalog import Procedure
@@ -93,7 +94,7 @@ class SetCalibration:
         self.n_columns, self.classes = values.shape[1], label_array(known)
         self.seed = resolve_seed(rng) if self.randomize else None
         scores = self._score(values, self.seed, task=0)[np.arange(len(truth)), truth]
-        design.check_order(scores, robust)
+        design.check_order(within_classes(scores, truth), robust)
         self._keep(scores, truth, design)
 
     def _configure(

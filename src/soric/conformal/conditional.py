@@ -6,7 +6,7 @@ from soric.conformal import entries
 from soric.conformal.class_scores import like_calibration
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
-from soric.conformal.serial import order_of
+from soric.conformal.serial import Order, order_of
 from soric.conformal.weighting import SHARED
 from soric.core.arrays import Data, Floats
 from soric.core.checks import check_alpha, check_length
@@ -15,6 +15,7 @@ from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
 from soric.core.labels import aligned, column_labels
 from soric.core.randomness import stream
+from soric.core.ranking import mid_ranks
 from soric.core.statements import InputError, Note
 
 _SLACK, _JITTER = 1e-9, 1e-9
@@ -114,6 +115,18 @@ def conditional_quantile(
     return np.asarray(unit * found[codes.ravel()])
 
 
+def _order(scores: Floats, y: Floats, predictions: Floats, features: Data, robust: bool) -> Order:
+    """The order of what `features` leave of the errors, since the width follows those already."""
+    basis = _design(features, "features")
+    check_length(basis, "features", len(y), "y")
+    if not len(y):
+        return Order.PLAIN
+    basis = np.column_stack([np.ones(len(y)), basis / np.abs(basis).max(axis=0).clip(1e-300)])
+    ranks = np.column_stack([mid_ranks(each) for each in (scores, y, y / 2 - predictions / 2)])
+    sizes, responses, errors = (ranks - basis @ np.linalg.lstsq(basis, ranks)[0]).round(9).T
+    return order_of(sizes, robust, (responses, responses - errors))
+
+
 @documented(entries.CONDITIONAL, _OPTIONS)
 def conditional_intervals(
     predictions: Data,
@@ -151,7 +164,7 @@ def conditional_intervals(
     check_length(held, "predictions", len(truth), "y")
     new, alpha = as_column(test_predictions, "test_predictions").copy(), check_alpha(alpha)
     scores = distance(truth, held)
-    order = order_of(scores, robust, (truth, held))
+    order = _order(scores, truth, held, features, robust)
     level = order.level(alpha, len(scores))
     reach = conditional_quantile(scores, features, test_features, alpha=level)
     check_length(reach, "test_features", len(new), "test_predictions")

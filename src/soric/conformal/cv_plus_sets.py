@@ -17,6 +17,7 @@ from soric.conformal.refitting import Wrapper, indexable, refit
 from soric.conformal.results import PredictionSets
 from soric.conformal.reuse import check_copies, copied_rows
 from soric.conformal.serial import order_of
+from soric.conformal.serial_checks import within_classes
 from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
@@ -106,6 +107,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         self._models, self._folds, self._scorer = models, folds, scorer
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
+        self._along_rows = within_classes(self.scores_, codes) if folds.groups is None else None
         return self
 
     def _each_fold(self, X: Data) -> Any:
@@ -139,7 +141,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
         score, n = self._scorer.keywords["score"], len(self.scores_)
-        order = order_of(self.scores_ if self._folds.groups is None else None, robust)
+        order = order_of(self._along_rows, robust)
         found = PredictionSets(
             procedure=entries.CV_PLUS_CLASSIFIER,
             guarantee=guarantee,

@@ -24,9 +24,6 @@ from soric.core.statements import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Levels among the errors of a series, and those claimed: a tail of up to a quarter counts double.
-_SEEN, _CLAIMED = (0, 1 / 8, 7 / 8, 1), (0, 1 / 4, 3 / 4, 1)
-
 
 @documented(entries.DISTRIBUTION, SHARED)
 class PredictiveDistribution:
@@ -35,7 +32,7 @@ class PredictiveDistribution:
     The distribution is the prediction plus the held-out errors. Its `cdf` at the true response is
     uniform, so each quantile and interval keeps its level. Every method takes the new points'
     `error_scale` and `groups` exactly if the calibration had them. For a time series the tails are
-    made twice as heavy, so the outer quantiles keep their level and the `cdf` is not uniform.
+    made heavier, so the outer quantiles keep their level and the `cdf` is not uniform.
 
     Args:
         predictions: The model's predictions for rows it was not fitted on.
@@ -73,10 +70,10 @@ class PredictiveDistribution:
         if self.calibration.quantiles:
             raise InputError("predictions", "predictions has two columns; give one per row.")
 
-    def _in_series(self) -> bool:
-        order = self.calibration.design.order
-        order.refuse_growth()
-        return order is Order.SERIES
+    def _levels(self) -> tuple[list[float], list[float]]:
+        """Levels among the errors, and those claimed: a tail of up to a quarter counts for more."""
+        tail = 1 / 4 / self.calibration.design.order.weight
+        return [0, tail, 1 - tail, 1], [0, 1 / 4, 3 / 4, 1]
 
     def _errors(
         self, predictions: Data, y: Data, error_scale: Data, groups: Data
@@ -119,7 +116,8 @@ class PredictiveDistribution:
             )
             ties = np.where(np.append(ordered, np.inf)[below] == own, n_equal[below], 0)
             found[rows] = (below + found[rows] * (ties + 1)) / (len(ordered) + 1)
-        return np.interp(found, _SEEN, _CLAIMED) if self._in_series() else found
+        plain = self.calibration.design.order is Order.PLAIN
+        return found if plain else np.interp(found, *self._levels())
 
     def quantile(
         self, predictions: Data, q: Data, *, error_scale: Data = None, groups: Data = None
@@ -131,8 +129,9 @@ class PredictiveDistribution:
         """
         band, batch = self.calibration.read(predictions, error_scale, groups, None, copy=False)
         levels = [check_alpha(each, "q") for each in np.ravel(q)]
-        if self._in_series():
-            levels = np.interp(levels, _CLAIMED, _SEEN).tolist()
+        if batch.order is not Order.PLAIN:
+            seen, claimed = self._levels()
+            levels = np.interp(levels, claimed, seen).tolist()
             batch = replace(batch, order=Order.PLAIN)
         found = np.empty((len(levels), batch.size))
         for row, level in zip(found, levels, strict=True):

@@ -57,6 +57,8 @@ INTERVALS = prediction(
         *ordinary("messy_residuals", 0.9),
         on_series("daily_errors"),
         failure("daily_errors", robust=False),
+        on_series("swelling_errors"),
+        failure("swelling_errors", robust=False),
         on_series("wandering_errors"),
         failure("wandering_errors", robust=False),
     ),

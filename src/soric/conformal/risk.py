@@ -91,8 +91,8 @@ def risk_control(
         settings: The candidates, from least to most cautious. By default 0, 1, ...
         alpha: The limit on the expected loss of a new point.
         bound: The largest loss that is possible, not the largest that was seen.
-        robust: Count each loss double if the rows behave as a time series, to allow for drift,
-            or decline if it grows or wanders.
+        robust: Count each loss two or eight times if the rows behave as a time series, to allow
+            for drift, or decline a random walk.
 
     Returns:
         The chosen `setting`, None if none qualifies, and every setting's risk.

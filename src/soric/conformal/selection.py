@@ -74,7 +74,7 @@ def select(
         test_above: Each candidate's own value, if `above` differs by row.
         alpha: The expected share of the selected whose outcome is at most `above`.
         robust: Where the errors along the rows behave as a time series, double the p-values to
-            allow for drift, or decline if it grows or wanders. False ignores the rows' order.
+            allow for drift, or decline a random walk. False ignores the rows' order.
         rng: With `weights`, the seed of the one draw that prunes the selection.
 
     Returns:
@@ -100,6 +100,7 @@ def select(
         )
     design = Design(None, n, None, weights, None, estimated)
     design.check_order(np.abs(truth / 2 - held / 2), robust, (truth, held))
+    design.check_course(new)
     if cutoffs.ndim:
         held, new = (
             held - cutoffs,

@@ -26,12 +26,12 @@ def _ways_on() -> str:
 
 
 class Order(Enum):
-    """Scores along their rows: like noise, in runs, a steady series, or noise that grows.
+    """Scores along their rows: like noise, dependent, or with a level that shifts.
 
-    Sorted or grouped rows give runs and growth too, and for them the plain level is exact.
+    Sorted or grouped rows look like a series too, and for them the plain level is exact.
     """
 
-    PLAIN, RUNS, SERIES, GROWING = "plain", "runs", "series", "growing"
+    PLAIN, SERIES, SHIFTING = "plain", "series", "shifting"
 
     @classmethod
     def assumed_by(cls, guarantee: Guarantee) -> "Order":
@@ -41,7 +41,7 @@ class Order(Enum):
     @property
     def weight(self) -> int:
         """What a miss counts for: 2 allows for errors twice as common (Cauchois et al. 2024)."""
-        return 2 if self is Order.SERIES else 1
+        return _WEIGHTS[self]
 
     def level(self, alpha: float, n: int) -> float:
         """The level at which to calibrate on `n` scores; no lower than they can certify."""
@@ -72,22 +72,22 @@ class Order(Enum):
         guarantee = self.guarantee(found.guarantee)
         return replace(found, guarantee=guarantee, notes=(*self.notes(), *found.notes))
 
-    def refuse_growth(self) -> None:
-        """For bare numbers, which cannot carry a drift term."""
-        if self is Order.GROWING:
-            raise Declined("drifting_errors", self.notes()[0])
 
-
-_ASSUMED = {
-    Order.RUNS: assumptions.RUNS,
-    Order.SERIES: assumptions.SERIES,
-    Order.GROWING: assumptions.GROWING,
-}
+_WEIGHTS = {Order.PLAIN: 1, Order.SERIES: 2, Order.SHIFTING: 8}
+_ASSUMED = {Order.SERIES: assumptions.SERIES, Order.SHIFTING: assumptions.SHIFTING}
 _SEEN = {
-    Order.RUNS: "are alike in neighbouring rows, so nothing is promised for points that come later",
-    Order.SERIES: "behave as a time series, so each counts double to allow for drift",
-    Order.GROWING: "grow along the rows, so nothing is promised for points that come later",
+    Order.SERIES: "depend on their order, as in a time series, so each counts double",
+    Order.SHIFTING: "shift in size along the rows, so each counts eight times",
 }
+
+
+def drifting() -> Declined:
+    """The refusal of errors that no fixed threshold can follow."""
+    return Declined(
+        "drifting_errors",
+        "The calibration errors behave as a time series that drifts like a random walk, so no "
+        f"fixed threshold would hold for later points. {_ways_on()}",
+    )
 
 
 def order_of(
@@ -104,14 +104,8 @@ def order_of(
         return Order.PLAIN
     seen = patterns(scores, sides, sparse)
     if seen.drifts:
-        raise Declined(
-            "drifting_errors",
-            "The calibration errors behave as a time series that grows or wanders, so no fixed "
-            f"threshold would hold for later points. {_ways_on()}",
-        )
-    if seen.series:
-        return Order.SERIES
-    return Order.GROWING if seen.grows else Order.RUNS if seen.runs else Order.PLAIN
+        raise drifting()
+    return Order.SHIFTING if seen.shifts else Order.SERIES if seen.series else Order.PLAIN
 
 
 def order_of_losses(losses: Floats, robust: bool) -> Order:

@@ -1,39 +1,39 @@
-"""Patterns in the ranks of calibration scores along their rows.
-
-Rows that are sorted, or in large groups, are as like their next neighbour as the few after it.
-Rows in small groups are unrelated to those further off, and a random split leaves no cycle.
-"""
+"""Patterns in the ranks of calibration scores along their rows."""
 
 import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.core.arrays import Bools, Floats
+from soric.core.arrays import Bools, Floats, Ints
 from soric.core.ranking import mid_ranks
 
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 LAST = slice(-4096, None)  # The rows that are read.
 _FEWEST_ROWS, _FEWEST_CHANGES = 60, 20
-_NEAR, _FAR = (2, 3, 4), range(14, 29)  # Lags. The far ones take in whole weeks and days.
-_CLEAR = 2.3  # For each of two z-scores, which exchangeable scores pass independently.
-_CYCLE, _SURE = 3.0, 3.7  # For the best of many lags, and for a z-score that decides alone.
-_SMALL_GROUP = 6  # Groups with more rows on average have some that reach the far lags.
-_WALK = 1.3  # Over the near lags a random walk goes 1.7 times as far as in a step, and noise 1.
+_NEAR, _SPELL = (2, 3, 4), 10  # Lags, and the rows in a spell of large errors.
+_HINT, _CLEAR, _STRONG, _SURE = 2.0, 2.3, 3.0, 3.7  # z-scores.
+# Neighbours' rank correlation in a noisy random walk, and in its sizes. A short one reaches less.
+_PERSISTENT, _PERSISTENT_SIZES = 0.92, 0.7
 _TREND = 0.25  # The ranks' correlation with the row number.
-_STRETCHES, _WANDER = 8, 0.2  # The share of the ranks' variance that lies between the stretches.
+_STRETCHES = 8
+_WANDER, _WALK = 0.2, 0.5  # Shares of the ranks' variance that lie between the stretches.
 _REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
+_SAME_COURSE = 0.7  # The correlation between two sets of rows' stretches.
 _SPELLS = 0.005  # The chance that independent events are taken to come in spells.
 
 
 class Patterns(NamedTuple):
-    """Whether scores resemble their neighbours, are a series, rise, and are a series that moves."""
+    """Whether scores depend on their order, their level shifts along it, and that persists."""
 
-    runs: bool = False
     series: bool = False
-    grows: bool = False
+    shifts: bool = False
     drifts: bool = False
+
+
+def _stretch_means(values: Floats | Bools) -> Floats:
+    return np.array([each.mean() for each in np.array_split(values, _STRETCHES)])
 
 
 class _Ranks:
@@ -42,112 +42,126 @@ class _Ranks:
     def __init__(self, values: Floats) -> None:
         self.n, self.ranks = len(values), mid_ranks(values) - 0.5
         self.variance = float(self.ranks @ self.ranks) / self.n
-        self.moves = {lag: self._moves(lag) for lag in (1, *_NEAR)}
-        self.step, *near = (np.abs(each).sum() / len(each) for each in self.moves.values())
-        self.rise = sum(near) / len(near) - self.step
-        # Whether neighbours are closer than rows a few apart.
-        self.dependent = bool(self.rise > _CLEAR * math.sqrt(0.55 / self.n) * self.step)
 
     def _moves(self, lag: int) -> Floats:
         return self.ranks[lag:] - self.ranks[:-lag]
 
-    def noisy(self, sparse: bool) -> bool:
+    def dependent(self) -> bool:
+        """Whether neighbours are closer than rows a few apart."""
+        step, *near = (np.abs(self._moves(lag)).mean() for lag in (1, *_NEAR))
+        return bool(sum(near) / len(near) - step > _CLEAR * math.sqrt(0.55 / self.n) * step)
+
+    def noisy(self, sparse: bool = False) -> bool:
         """Whether the ranks turn often enough not to be a sorted or typed pattern.
 
         Noise turns at two rows in three, a random walk at one in two and a smooth series at one in
         five. So does a short typed cycle, but that has few distinct values.
         """
-        changes = self.moves[1][self.moves[1] != 0] if sparse else self.moves[1]
+        changes = self._moves(1)
+        changes = changes[changes != 0] if sparse else changes
         turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
         if 3 * turns > max(len(changes), _FEWEST_CHANGES):
             return True
-        return bool(7 * turns > self.n and 3 * len(np.unique(self.ranks)) > self.n)
+        return bool(7 * turns > len(changes) and len(np.unique(self.ranks)) > _FEWEST_CHANGES)
 
-    def runs(self) -> bool:
-        """Whether neighbours correlate. Ties skew the z-score, as in Cornish and Fisher (1938)."""
-        scaled, root = self.ranks / math.sqrt(self.variance), math.sqrt(self.n)
-        skew = (scaled**2 @ scaled / self.n) ** 2 / root
-        return bool(scaled[1:] @ scaled[:-1] / root > _SURE + skew * (_SURE**2 - 1) / 6)
+    def correlated(self, reach: int, z: float) -> bool:
+        """Whether rows up to `reach` apart correlate by a z-score above `z`.
 
-    def walks(self) -> bool:
-        """Whether typical differences grow with the lag. A trend's second ones do not."""
-        bends = {lag: each[lag:] - each[:-lag] for lag, each in self.moves.items()}
-        sizes = ([np.median(np.abs(d)) for d in each.values()] for each in (self.moves, bends))
-        return all(sum(near) / len(near) > _WALK * step for step, *near in sizes)
+        Ties and overlapping pairs skew it, which is allowed for as in Cornish and Fisher (1938).
+        """
+        if not self.variance:
+            return False
+        scaled, root = self.ranks / math.sqrt(self.variance), math.sqrt(self.n * reach)
+        total = sum(scaled[lag:] @ scaled[:-lag] for lag in range(1, reach + 1))
+        skew = ((scaled**2 @ scaled / self.n) ** 2 + 3 * (reach - 1)) / root
+        return bool((total + reach) / root > z + skew * (z**2 - 1) / 6)
 
-    def reaches_far(self, sparse: bool) -> bool:
-        """Whether the dependence goes beyond what groups of rows would give."""
-        # Unrelated ranks lie 1 / 3 apart. In groups of mean size m, the rise is 2 / m of the way.
-        apart = 4 * self.variance if sparse else 1 / 3
-        if self.rise < (apart - self.step) * 2 / _SMALL_GROUP:
-            return self.walks()
-        near, far = (
-            np.array([self.ranks[lag:] @ self.ranks[:-lag] for lag in lags]) / self.n
-            for lags in ((1, *_NEAR), _FAR)
-        )
-        # Bartlett's standard error, if the dependence ended after the near lags.
-        se = (self.variance + 2 * near.clip(0).sum()) / math.sqrt(self.n * len(_FAR))
-        return bool(far.mean() > _CLEAR * se)
+    def persists(self, least: float) -> bool:
+        """Whether each row nearly repeats the last, as in a random walk."""
+        least = min(least, 1 - 1.5 / math.sqrt(self.n)) * self.n * self.variance
+        return bool(self.ranks[1:] @ self.ranks[:-1] > least)
 
-    def cycles(self) -> bool:
-        """Whether rows some lag apart, such as a week, are closer than at the lags on each side."""
-        squares = [self._moves(lag) ** 2 for lag in range(2, _FAR[-1] + 3)]
-        means = np.array([each.mean() for each in squares])
-        pairs = (means[1:] + means[:-1]) / 2
-        se = np.mean([each.std() for each in squares]) / math.sqrt(self.n)
-        return bool((np.minimum(pairs[:-3], pairs[3:]) - means[2:-2]).max() > _CYCLE * se)
-
-    def grows(self) -> bool:
-        """Whether the ranks rise with the row number, clearly and by enough to matter."""
+    def grows(self, z: float, least: float = 0.0) -> bool:
+        """Whether the ranks correlate with the row number, above `least` and a z-score of `z`."""
         trend = self.ranks @ np.arange(self.n) * math.sqrt(12 / self.variance) / self.n**2
-        return bool(trend > max(_TREND, _SURE / math.sqrt(self.n)))
+        return bool(trend > max(least, z / math.sqrt(self.n)))
 
-    def wanders(self) -> bool:
-        """Whether long stretches of rows differ much in their mean rank."""
-        between = np.mean([each.mean() ** 2 for each in np.array_split(self.ranks, _STRETCHES)])
-        return bool(between > self.variance * max(_WANDER, _SURE * _STRETCHES / self.n))
+    def wanders(self, least: float) -> bool:
+        """Whether long stretches of rows differ by over the share `least` of the variance."""
+        between = np.mean(_stretch_means(self.ranks) ** 2)
+        return bool(between > self.variance * max(least, _SURE * _STRETCHES / self.n))
 
 
-def _has_order(values: Floats, z: float) -> bool:
-    """A quick screen: neighbours share a side of the median, or the later half lies above it."""
+def _has_order(values: Floats) -> bool:
+    """A quick screen: neighbours, short spells or the later half share a side of the median."""
     n = len(values)
     high = values > np.partition(values, n // 2)[n // 2]
     share = np.count_nonzero(high) / n
     spread = share * (1 - share)
+    spells = np.add.reduceat(high, np.arange(0, n, _SPELL))[: n // _SPELL] - share * _SPELL
     return bool(
-        np.count_nonzero(high[1:] != high[:-1]) < 2 * spread * (n - z * math.sqrt(n))
+        np.count_nonzero(high[1:] != high[:-1]) < 2 * spread * (n - _CLEAR * math.sqrt(n))
         or np.count_nonzero(high[n // 2 :]) - share * n / 2 > _CLEAR * math.sqrt(spread * n / 4)
+        or spells @ spells > spread * (n + _HINT * math.sqrt(2 * n * _SPELL))
     )
 
 
 def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -> Patterns:
     """The patterns in the last `scores`. `sparse` allows for ties among most, as of losses at 0.
 
-    `sides` give the errors their signs, which show dependence better, and the responses, whose
-    cycle a good model takes out of its errors. Responses that repeat from row to row are sorted or
-    grouped, which moves the errors' level without any drift.
+    `sides` give the errors their signs, which show dependence better, and the responses. Where
+    those are in order, a hint of order in the errors is enough. Responses that repeat from row to
+    row are sorted or grouped, which moves the errors' level without any drift.
     """
     scores = scores[LAST]
-    # Halves cannot overflow, and rank alike.
-    signed = None if sides is None else sides[0][LAST] / 2 - sides[1][LAST] / 2
     if len(scores) < _FEWEST_ROWS:
         return Patterns()
+    y = None if sides is None else sides[0][LAST]
+    # Halves cannot overflow, and rank alike.
+    signed = None if sides is None else sides[0][LAST] / 2 - sides[1][LAST] / 2
     # Most calls end here, unranked.
-    if not (_has_order(scores, 1) or (signed is not None and _has_order(signed, _CLEAR))):
+    if not any(_has_order(each) for each in (scores, signed, y) if each is not None):
         return Patterns()
     sizes = _Ranks(scores)
     if not sizes.noisy(sparse):
         return Patterns()
     errors = sizes if signed is None else _Ranks(signed)
-    series = sizes.dependent and sizes.reaches_far(sparse)
-    if errors.dependent and not series:
-        series = errors.cycles() or (sides is not None and _Ranks(sides[0][LAST]).cycles())
-    grows = sizes.grows()
-    drifts = (grows or sizes.wanders()) and (series or (errors.dependent and errors.walks()))
-    if drifts and sides is not None:
-        responses = sides[0][LAST]
-        drifts = bool(np.mean(responses[1:] == responses[:-1]) < _REPEATS)
-    return Patterns(sizes.runs() or errors.runs(), series, grows, drifts)
+    responses = None if y is None else _Ranks(y)
+    runs = errors.correlated(1, _SURE)
+    series = runs or sizes.correlated(1, _SURE) or sizes.correlated(_SPELL, _STRONG)
+    if not series and responses is not None and responses.correlated(1, _STRONG):
+        hints = (errors, 1), (errors, _NEAR[-1]), (sizes, _SPELL)
+        series = sizes.grows(_HINT) or any(each.correlated(reach, _HINT) for each, reach in hints)
+    moves = sizes.grows(_SURE, _TREND) or sizes.wanders(_WANDER)
+    if responses is None:
+        persists = sizes.persists(_PERSISTENT_SIZES)
+    else:
+        persists = runs and any(e.persists(_PERSISTENT) and e.noisy() for e in (errors, responses))
+    repeats = y is not None and np.mean(y[1:] == y[:-1]) >= _REPEATS
+    drifts = persists and not repeats and (moves or errors.wanders(_WALK))
+    return Patterns(series or moves, moves or persists, drifts)
+
+
+def within_classes(scores: Floats, classes: Ints) -> Floats:
+    """`scores`, ranked within each class if the rows are sorted by class, which is no drift."""
+    starts = np.flatnonzero(classes[1:] != classes[:-1]) + 1
+    if len(starts) >= np.count_nonzero(np.bincount(classes)):
+        return scores
+    return np.concatenate([mid_ranks(each) for each in np.split(scores, starts)])
+
+
+def same_course(old: Floats, new: Floats) -> bool:
+    """Whether two sets of predictions rise and fall together along their rows.
+
+    They do where a random split left both in order, and seldom where the `new` ones come later.
+    """
+    if len(new) < _FEWEST_CHANGES:
+        return False
+    ranks = mid_ranks(np.concatenate([old, new]))
+    a, b = _stretch_means(ranks[: len(old)]), _stretch_means(ranks[len(old) :])
+    chance = ranks.var() * _STRETCHES * (1 / len(old) + 1 / len(new))
+    together = np.mean((a - a.mean()) * (b - b.mean())) > _SAME_COURSE * a.std() * b.std()
+    return bool(together and np.mean((a - b) ** 2) < 2 * chance)
 
 
 def _in_spells(events: Bools) -> bool:
@@ -167,8 +181,7 @@ def _between_stretches(values: Floats | Bools) -> float:
     """The variance of the mean as stretches of rows show it, over that for independent rows."""
     if not (variance := values.var()):
         return 0.0
-    means = [each.mean() for each in np.array_split(values, _STRETCHES)]
-    return float(np.var(means, ddof=1) / _STRETCHES * len(values) / variance)
+    return float(_stretch_means(values).var(ddof=1) / _STRETCHES * len(values) / variance)
 
 
 def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
@@ -182,7 +195,7 @@ def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
     if len(events) < _FEWEST_ROWS:
         return 1.0
     last = None if errors is None else errors[LAST]
-    if last is not None and not (_has_order(last, _CLEAR) and _Ranks(last).dependent):
+    if last is not None and not (_has_order(last) and _Ranks(last).dependent()):
         last = None
     if last is None and not _in_spells(events):
         return 1.0

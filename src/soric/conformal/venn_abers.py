@@ -15,6 +15,7 @@ from soric.conformal.class_scores import (
 from soric.conformal.ranks import positions
 from soric.conformal.results import PredictionSets
 from soric.conformal.serial import order_of
+from soric.conformal.serial_checks import within_classes
 from soric.core import edges
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice
@@ -82,8 +83,8 @@ class VennAbers:
         probabilities: Rows by classes, for rows that the model was not fitted on. For two classes,
             also one score of any kind per row, which rises with the chance of the later class.
         y: The true classes of those rows.
-        robust: Where the errors along the rows behave as a time series, widen the bounds to half
-            and twice the odds, or decline if it grows or wanders. False ignores the rows' order.
+        robust: Where the errors along the rows behave as a time series, widen the bounds' odds
+            two- or eightfold, or decline a random walk. False ignores the rows' order.
 
     Attributes:
         classes: The class of each column of the answers.
@@ -118,11 +119,10 @@ class VennAbers:
         # With two classes, the fits of one give those of the other.
         columns = range(len(known)) if len(known) > 2 else [1]
         self._fits = {j: _OneClass(values[:, j], truth == j) for j in columns}
-        self._order = order_of(-values[np.arange(len(truth)), truth], robust)
+        self._order = order_of(within_classes(-values[np.arange(len(truth)), truth], truth), robust)
 
     def bounds(self, probabilities: Data) -> tuple[Floats, Floats]:
         """The lower and upper probability at new `probabilities`, as rows by classes."""
-        self._order.refuse_growth()
         (lower, upper), odds = self._fitted(probabilities), self._order.weight
         if odds == 1:
             return lower, upper

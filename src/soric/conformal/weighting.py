@@ -9,8 +9,8 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
-from soric.conformal.serial import Order, order_of
-from soric.conformal.serial_checks import Sides
+from soric.conformal.serial import Order, drifting, order_of
+from soric.conformal.serial_checks import Sides, same_course
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
@@ -18,13 +18,13 @@ from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats, as_groups, as_weights
 from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
-from soric.core.statements import InputError, Note, option
+from soric.core.statements import Declined, InputError, Note, option
 
 # Each group's positions; without groups, one slice of everything under the label None.
 Rows: TypeAlias = dict[Any, Any]
 Strata: TypeAlias = dict[Any, RankedScores]
 Weighting: TypeAlias = Literal["none", "known", "estimated", "drift"]
-_STORED_ORDERS = (Order.RUNS, Order.GROWING, Order.SERIES)
+_STORED_ORDERS = (Order.SERIES, Order.SHIFTING)
 
 _EVERYONE: Rows = {None: slice(None)}
 _NO_SCORES = RankedScores(np.empty(0))
@@ -45,7 +45,7 @@ SHARED = {
     "drift": "Fixed weights in [0, 1], or one decay rate for rows given oldest first. Coverage\n"
     "then falls by an unknown drift term; `adaptive` holds its level on a time series.",
     "robust": "Where the errors along the rows behave as a time series, allow for drift by\n"
-    "calibrating at alpha / 2, or decline if it grows or wanders. False ignores the rows' order.",
+    "calibrating at alpha / 2 or alpha / 8, or decline a random walk. False ignores their order.",
     "error_scale": "A positive estimate of each row's error size, which normalises its score.",
     "test_error_scale": "The same for each new point.",
     "symmetric": "False calibrates each tail by itself, at alpha / 2.",
@@ -152,12 +152,26 @@ class Design:
             self.weights, self.weighting = as_weights(fixed, (size,), "drift").copy(), "drift"
         self.effective_size = None if self.weights is None else effective_size(self.weights)
         self.order = Order.PLAIN
+        self._course: Floats | None = None  # The predictions, if their errors drift.
 
     def check_order(self, scores: Floats, robust: bool, sides: Sides | None = None) -> None:
-        """Read the order of the largest group's `scores`, unless weights say how rows differ."""
+        """Read the order of the largest group's `scores`, unless weights say how rows differ.
+
+        With `sides`, a drift is declined only by `check_course`, once the new points are known.
+        """
         rows = max(self.rows.values(), key=len) if self.grouped else slice(None)
         own = None if sides is None else (sides[0][rows], sides[1][rows])
-        self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
+        try:
+            self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
+        except Declined:
+            if sides is None:
+                raise
+            self.order, self._course = Order.SHIFTING, sides[1].copy()
+
+    def check_course(self, predictions: Floats) -> None:
+        """Decline errors that drift, unless the new `predictions` lie among the rows."""
+        if self._course is not None and not same_course(self._course, predictions):
+            raise drifting()
 
     @property
     def shifted(self) -> bool:
@@ -258,6 +272,8 @@ class Design:
 
     def fields(self) -> dict[str, Any]:
         """The stored form."""
+        if self._course is not None:
+            raise drifting()
         groups = np.empty(self.size, dtype=object)
         for label, rows in self.rows.items():
             groups[rows] = label

@@ -204,6 +204,13 @@ def daily_groups(rng: Generator, *, n: int = 1000, growth: float = 1.5) -> Sampl
 
 
 @scenario(**_FINITE)
+def swelling_errors(rng: Generator, *, n: int = 500, growth: float = 2.5) -> Sample:
+    """Independent errors whose spread grows `growth`-fold over `n` rows, and goes on growing."""
+    errors = rng.standard_normal(_size(n) + _NEW) * (1 + (growth - 1) * np.arange(n + _NEW) / n)
+    return Sample((np.zeros(n), errors[:n], np.zeros(_NEW)), errors[n:])
+
+
+@scenario(**_FINITE)
 def wandering_errors(rng: Generator, *, n: int = 1000) -> Sample:
     """A stale model, whose bias is a random walk that goes on among the new points."""
     errors = rng.standard_normal(_size(n) + _NEW).cumsum() + 0.5 * rng.standard_normal(n + _NEW)

@@ -139,8 +139,8 @@ def command(
         weights: Under covariate shift, a column of density ratios, new over calibration.
         estimated: Those ratios are estimates, which weakens the guarantee.
         drift: A rate, such as 0.99, at which older rows (those above) lose weight.
-        robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2,
-            or refuse if it grows or wanders.
+        robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2
+            or alpha / 8, or refuse a random walk.
         adaptive: The rows are a time series, oldest first. Each interval uses earlier rows alone,
             and coverage holds in the long run under any drift. True values may be missing.
         method: With --adaptive, quantile tracking (the default) or adaptive conformal inference.
