@@ -16,7 +16,7 @@ _NEAR, _SPELL = (2, 3, 4), 10  # Lags, and the rows in a spell of large errors.
 _HINT, _CLEAR, _STRONG, _SURE = 2.0, 2.3, 3.0, 3.7  # z-scores.
 # Neighbours' rank correlation in a noisy random walk, and in its sizes. A short one reaches less.
 _PERSISTENT, _PERSISTENT_SIZES = 0.92, 0.7
-_TREND = 0.25  # The ranks' correlation with the row number.
+_TREND = 0.15  # The ranks' correlation with the row number.
 _STRETCHES = 8
 _WANDER, _WALK = 0.2, 0.5  # Shares of the ranks' variance that lie between the stretches.
 _REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
@@ -128,11 +128,12 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
     errors = sizes if signed is None else _Ranks(signed)
     responses = None if y is None else _Ranks(y)
     runs = errors.correlated(1, _SURE)
-    series = runs or sizes.correlated(1, _SURE) or sizes.correlated(_SPELL, _STRONG)
+    spells = sizes.correlated(1, _SURE) or sizes.correlated(_SPELL, _STRONG)
+    series = runs or spells or sizes.grows(_STRONG)
     if not series and responses is not None and responses.correlated(1, _STRONG):
         hints = (errors, 1), (errors, _NEAR[-1]), (sizes, _SPELL)
         series = sizes.grows(_HINT) or any(each.correlated(reach, _HINT) for each, reach in hints)
-    moves = sizes.grows(_SURE, _TREND) or sizes.wanders(_WANDER)
+    moves = sizes.grows(_STRONG, _TREND) or sizes.wanders(_WANDER)
     if responses is None:
         persists = sizes.persists(_PERSISTENT_SIZES)
     else:
