@@ -22,7 +22,7 @@ from soric.core.statements import Assumption, InputError, Note, option
 from soric.llm import entries
 from soric.llm.decisions import TESTS, Evidence, PairedTest, agreeing, needs_draws, weigh
 from soric.llm.joining import Scores, Task, named, unmatched_notes
-from soric.llm.paired import Differences, Moments, runs_in
+from soric.llm.paired import Differences, Moments, paired
 from soric.llm.planning import check_power, required_items
 from soric.llm.runs import runs_note
 from soric.llm.scale import scale_assumption
@@ -241,9 +241,7 @@ def compare(
     )
     cells = _cells(table, baseline)
     tasks = [cell[0] for cell in cells]
-    differences = [
-        Differences.of(*cell, runs) for cell, runs in zip(cells, runs_in(tasks, test), strict=True)
-    ]
+    differences = paired(cells, test)
     moments = Moments.of(differences)
     notes = [*table.notes, *unmatched_notes(table), *_cautions(moments)]
     m = len(moments.total)

@@ -22,7 +22,8 @@ INDEPENDENT_CLUSTERS = Assumption(
 )
 RELATED_NEIGHBOURS = Assumption(
     "related_neighbours",
-    "Items that are not independent lie together, in a dozen runs or more of up to 40 items.",
+    "Items that are not independent lie together, in runs of at most 40 items and a quarter of "
+    "all. Longer stretches count as subjects, and the claim is for those in their shares.",
 )
 INDEPENDENT_TASKS = Assumption("independent_tasks", "Different tasks have independent items.")
 SYMMETRY = Assumption(

@@ -5,7 +5,7 @@ one task.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,14 +69,26 @@ class Waves(NamedTuple):
         return cls(np.hstack(terms), df, any(own and own.clear for own in runs))
 
 
-def _answered(values: Floats) -> Bools:
-    return np.asarray(~np.isnan(values).all(axis=1))
+def paired(cells: Sequence[tuple[Task, Ints, Ints]], test: str) -> list["Differences"]:
+    """For each task, the differences of its first models minus its second."""
+    tasks = [_answered(task) for task, _, _ in cells]
+    return [
+        Differences.of(task, first, second, runs)
+        for task, (_, first, second), runs in zip(tasks, cells, _runs_in(tasks, test), strict=True)
+    ]
 
 
-def runs_in(tasks: Sequence[Task], test: str) -> list[list[Runs | None]]:
+def _answered(task: Task) -> Task:
+    """The task without the items that no model has."""
+    kept = ~np.isnan(task.values).all(axis=1)
+    clusters = None if task.clusters is None else task.clusters[kept]
+    return replace(task, values=task.values[kept], clusters=clusters, items=None)
+
+
+def _runs_in(tasks: Sequence[Task], test: str) -> list[list[Runs | None]]:
     """For each part of each task, the allowance for runs in the models' luck."""
     parts = [
-        np.split(task.values[_answered(task.values)], task.starts[1:])
+        np.split(task.values, task.starts[1:])
         if test == "bounded" and task.clusters is None and not task.independent
         else []
         for task in tasks
@@ -128,11 +140,10 @@ class Differences:
 
     @classmethod
     def of(
-        cls, task: Task, first: Ints, second: Ints, runs: Sequence[Runs | None] = ()
+        cls, task: Task, first: Ints, second: Ints, runs: Sequence[Runs | None]
     ) -> "Differences":
         """The differences of models `first` minus models `second`, in which there may be `runs`."""
-        kept = _answered(task.values)
-        values = task.values[kept]
+        values = task.values
         present = ~np.isnan(values)
         complete = present.sum(axis=0) == len(values)
         own = np.flatnonzero(~(complete[first] & complete[second]))
@@ -156,8 +167,8 @@ class Differences:
         left, right = first.copy(), second.copy()
         left[own], right[own] = values.shape[1] + np.arange(len(own)), basis.shape[1] - 1
         if task.clusters is not None:
-            order = task.clusters[kept].argsort(kind="stable")
-            starts = np.unique(task.clusters[kept][order], return_index=True)[1]
+            order = task.clusters.argsort(kind="stable")
+            starts = np.unique(task.clusters[order], return_index=True)[1]
             basis, sizes = (np.add.reduceat(each[order], starts) for each in (basis, sizes))
         low, high = task.scale
         binary = task.clusters is None and bool(((values == 0) | (values == 1) | ~present).all())

@@ -20,7 +20,7 @@ from soric.llm import entries
 from soric.llm.comparison import check_models, draw_count, paired_assumptions, withheld
 from soric.llm.decisions import TESTS, PairedTest, needs_draws, weigh
 from soric.llm.joining import Scores, Task, named, unmatched_notes
-from soric.llm.paired import Differences, Moments, runs_in
+from soric.llm.paired import Moments, paired
 from soric.llm.runs import runs_note
 from soric.llm.scores import READING, load_scores, position_of
 
@@ -208,7 +208,7 @@ def ranks(
         table, options["task"] = Scores(table.models, (chosen,), table.notes), chosen.name
     pooled, n_tasks, notes = _pooled(table)
     first, second = np.triu_indices(count, 1)
-    differences = [Differences.of(pooled, first, second, *runs_in([pooled], test))]
+    differences = paired([(pooled, first, second)], test)
     moments = Moments.of(differences)
     n_draws = draw_count(n_draws, alpha if maximum else alpha / len(first), len(first))
     seed = None

@@ -14,21 +14,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from soric.core.arrays import Data, Floats, Ints
+from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.statements import Note, option
 from soric.core.waves import cosine_waves, t_margin
 
-_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 20, 8, 28
+_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 8, 4, 28
 _LONGEST_RUN = 40
 # Where so many rows have a log Bayes factor this low, the rest of a long task is not read.
 _FIRST_ROWS, _UNLIKELY, _RULED_OUT = 2**12, -1.5, -30.0
-_TOPICS, _TOPIC_ODDS = (100, 200, 400, 1000), 0.3  # The claim is made in their shares.
-_ONE_COLUMN = 0.2  # The prior chance that runs sway one column, and not all.
+_TOPICS, _TOPIC_ODDS = (200, 400, 1000), 0.15  # The claim is made in their shares.
+_ONE_COLUMN = 0.45  # The prior chance that runs sway one column, and not all.
 _MOST_COLUMNS = 32  # That are compared with each other.
 _MOST_BORROWED = 20  # Degrees of freedom from other columns, which may differ in their runs.
 # The shares of tasks that may have runs, and their prior chances. One task has odds of 3 to 1.
-_SHARES, _SHARE_CHANCES = np.array([0.3, 0.98]), np.array([1, 2]) / 3
-_IGNORED, _CLEAR = 0.4, 0.97  # Chances of runs: up to the first they count for nothing.
+_SHARES, _SHARE_CHANCES = np.array([0.55, 0.995]), np.array([0.55, 0.45])
+_IGNORED, _CLEAR = 1.65, 32  # Odds of runs: up to the first they count for nothing.
 
 
 class Runs(NamedTuple):
@@ -88,10 +88,10 @@ def _spectra(n: int) -> _Spectra:
     weights = (shape[:, None] * own / spectra) ** 2
     inverse_df = weights**2 @ sizes / (weights @ sizes) ** 2
     weights *= ((1 + excess) * t_margin(1 / inverse_df) / (weights * spectra @ sizes))[..., None]
-    favour = length[1:] ** 3  # Long runs are the hardest to rule out.
+    favour = length[1:] ** 3 / excess[1:]  # Long, faint runs are the hardest to rule out.
+    faint = 1 / height[1:]
     priors = np.outer(
-        np.append(1, favour / favour.sum()),
-        np.append(1, np.full(len(topics) - 1, _TOPIC_ODDS / max(len(topics) - 1, 1))),
+        np.append(1, favour / favour.sum()), np.append(1, _TOPIC_ODDS * faint / faint.sum())
     )
     spectra, weights = spectra.reshape(-1, len(sizes)), weights.reshape(-1, len(sizes))
     logs = np.log(priors).ravel(), -np.log(spectra) @ sizes / 2
@@ -157,31 +157,42 @@ def _evidence(series: Floats) -> _Evidence:
     return _Evidence(log_factor, own @ weights + borrowed, own @ inverse_df, (n - 1) * inflation)
 
 
-def _chances(log_factors: Floats) -> Floats:
-    """Each task's chance of runs. The more tasks seem to have them, the likelier in each."""
+def _odds(log_factors: Floats) -> Floats:
+    """Each task's odds of runs. The more tasks seem to have them, the likelier in each."""
     with_runs, without = log_factors[:, None] + np.log(_SHARES), np.log1p(-_SHARES)
     logs = np.logaddexp(with_runs, without)[np.isfinite(log_factors)].sum(axis=0)
-    shares = _SHARE_CHANCES * np.exp(logs - logs.max())
-    return expit(with_runs - without) @ shares / shares.sum()  # type: ignore[no-any-return]
+    shares, odds = _SHARE_CHANCES * np.exp(logs - logs.max()), (with_runs - without).clip(-50, 50)
+    return expit(odds) @ shares / (expit(-odds) @ shares)  # type: ignore[no-any-return]
+
+
+def _faint_inflations(evidence: Sequence[_Evidence], doubtful: Bools) -> Floats:
+    """For each task, the inflation by runs too faint to show in one, read from all in doubt."""
+    pool = [each for each, doubt in zip(evidence, doubtful, strict=True) if doubt]
+    if len(pool) < 2:
+        return np.ones(len(evidence))
+    mean = np.mean([each.inflation / t_margin(1 / each.inverse_df) for each in pool])
+    return np.where(doubtful, 1 + max(mean - 1, 0) * (1 - 1 / len(pool)), 1)
 
 
 def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs | None]:
     """The allowance for runs in each task's `series`, made from its `scores`; None for none."""
     evidence = [_evidence(each) for each in series]
     log_factors = np.array([each.log_factor for each in evidence])
-    chances = _chances(log_factors)
+    odds = _odds(log_factors)
     # Sorted rows matter only where they would be taken for runs.
-    if ordered := [i for i in np.flatnonzero(chances > _IGNORED).tolist() if _sorted(scores[i])]:
+    if ordered := [i for i in np.flatnonzero(odds > _IGNORED).tolist() if _sorted(scores[i])]:
         log_factors[ordered] = -np.inf
-        chances = _chances(log_factors)
+        odds = _odds(log_factors)
+    shares = 1 - (_IGNORED / odds.clip(_IGNORED)) ** 3
+    floors = _faint_inflations(evidence, (log_factors > _UNLIKELY) & (odds <= _CLEAR))
     found: list[Runs | None] = [None] * len(series)
-    for task in np.flatnonzero(chances > _IGNORED).tolist():
-        n, share = len(series[task]), (chances[task] - _IGNORED) / (1 - _IGNORED)
-        plain = (1 - share) / (n - 1)
-        weights = (plain + share * evidence[task].weights).repeat(_spectra(n).sizes)
-        df = 1 / (plain + share * evidence[task].inverse_df)
-        inflation = 1 + share * (evidence[task].inflation - 1)
-        found[task] = Runs(n * weights, df, inflation, bool(chances[task] > _CLEAR))
+    for task in np.flatnonzero((shares > 0) | (floors > 1)).tolist():
+        n, own, share = len(series[task]), evidence[task], shares[task]
+        rest = (1 - share) * floors[task]
+        weights = (rest / (n - 1) + share * own.weights).repeat(_spectra(n).sizes)
+        df = 1 / ((1 - share) / (n - 1) + share * own.inverse_df)
+        inflation = rest + share * own.inflation
+        found[task] = Runs(n * weights, df, inflation, bool(odds[task] > _CLEAR))
     return found
 
 
@@ -195,7 +206,7 @@ def runs_note(items: str = "items") -> Note:
     """What was done about such runs, and how to do better."""
     return Note(
         "runs",
-        f"Neighbouring {items} look alike, so the errors allow for runs of related ones. Name "
-        f"what they share with {option('cluster')}, or give {option('cluster', 'none')} if they "
-        "are independent.",
+        f"Neighbouring {items} look alike, or are too few to rule that out, so the errors allow "
+        f"for runs of related ones. Name what they share with {option('cluster')}, or give "
+        f"{option('cluster', 'none')} if they are independent.",
     )
