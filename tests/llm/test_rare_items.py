@@ -6,9 +6,9 @@ from scipy import stats
 
 from soric import InputError, audit, llm
 from soric.llm import paired, sign_flips
-from soric.llm.comparison import draw_count
 from soric.llm.rare_items import Side, three_points, unshared_tails
 from soric.llm.scale import open_ended, usual_bounds
+from soric.llm.sign_flips import draw_count
 from soric.llm.spread import skewed_quantile
 from tests.support import CONFIDENCE, EXAMPLES
 
@@ -228,7 +228,8 @@ def test_a_tail_that_both_models_share_costs_little_power():
     rng, shape = np.random.default_rng(0), (1000, 100)
     items = 200 * rng.lognormal(0, 1, shape)
     better, worse = (items * rng.lognormal(lead, 0.3, shape) for lead in (0.19, 0))
-    assert np.mean(paired_pvalues(better, worse, rng=0) <= 0.05) > 0.6  # The t-test has 0.8.
+    p = paired_pvalues(better, worse, cluster="none", rng=0)
+    assert np.mean(p <= 0.05) > 0.6  # The t-test has 0.8.
     erratic = items * rng.lognormal(-0.5, 1, shape)  # With the same mean.
     assert np.mean(paired_pvalues(erratic, items, rng=0) <= 0.05) < 0.05 + 0.025  # Two errors.
 

@@ -24,8 +24,8 @@ def loaded():
     return load_model(NAME)
 
 
-def questions(count):
-    rng = np.random.default_rng(0)
+def questions(count, seed=0):
+    rng = np.random.default_rng(seed)
     names, things = ["Ana", "Ben", "Cleo", "Dev", "Eli", "Fay"], ["pens", "cups", "hats", "keys"]
     return [
         f"{rng.choice(names)} has {a} {rng.choice(things)} and finds {b}. Total: {a + b}"
@@ -147,7 +147,7 @@ def test_commands(tmp_path):
 
 
 @pytest.mark.long
-def test_fine_tuning_is_flagged_and_the_untouched_model_is_not(loaded):
+def test_fine_tuning_is_flagged(loaded):
     (model, tokenizer), torch = loaded, require("torch")
     examples = questions(60)
     torch.manual_seed(0)
@@ -160,10 +160,13 @@ def test_fine_tuning_is_flagged_and_the_untouched_model_is_not(loaded):
         tuned(window, labels=window).loss.backward()
         optimiser.step()
         optimiser.zero_grad()
-    flagged, untouched = (
-        llm.contamination(examples, llm.ModelScorer(each, tokenizer), n_shuffles=9, rng=0)
-        for each in (tuned, model)
-    )
-    print(flagged.claim(), untouched.claim())
-    assert flagged.pvalue < 0.01
-    assert not untouched.rejected
+    assert llm.contamination(examples, llm.ModelScorer(tuned, tokenizer), rng=0).pvalue < 0.01
+
+
+@pytest.mark.long
+def test_the_untouched_model_is_flagged_no_more_than_by_chance(loaded):
+    scorer = llm.ModelScorer(*loaded)
+    tests = [llm.contamination(questions(60, seed), scorer, rng=0) for seed in range(12)]
+    assert sum(test.rejected for test in tests) <= stats.binom.ppf(CONFIDENCE, len(tests), 0.05)
+    gains = np.concatenate([test.gains for test in tests])
+    assert stats.ttest_1samp(gains, 0).pvalue > 1 - CONFIDENCE

@@ -2,21 +2,18 @@
 
 from soric.llm import factuality, watermark
 from soric.llm.bradley_terry import ArenaRanks, arena
-from soric.llm.canonical_order import (
-    ContaminatedBenchmarks,
-    Contamination,
-    contamination,
-    contamination_from_scores,
-)
-from soric.llm.comparison import Comparison, PairwiseDifferences, compare
+from soric.llm.canonical_order import ContaminatedBenchmarks, contamination
+from soric.llm.comparison import Comparison, compare
 from soric.llm.joining import Scores
 from soric.llm.leaderboards import compare_from_summary, ranks_from_summary
 from soric.llm.likelihood import ModelScorer
+from soric.llm.pairwise import PairwiseDifferences
 from soric.llm.panel import JudgedScore, judges
 from soric.llm.planning import items_needed
 from soric.llm.prediction_powered import CorrectedMean, corrected_mean
 from soric.llm.ranking import Ranks, ranks
 from soric.llm.scores import load_scores
+from soric.llm.shard_scores import Contamination, contamination_from_scores
 
 __all__ = [
     "ArenaRanks",

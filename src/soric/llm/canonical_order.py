@@ -1,9 +1,9 @@
-"""Contamination: does a model prefer a benchmark's published order to shuffles of it?"""
+"""Contamination: a benchmark is cut into shards, and a model scores each in several orders."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,63 +12,32 @@ from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import check_alpha, check_choice, check_count, check_length
 from soric.core.compiled import spans
 from soric.core.discoveries import Discoveries
-from soric.core.display import counted, pvalue_text
+from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups
 from soric.core.labels import aligned
-from soric.core.montecarlo import count_reaching, monte_carlo_pvalue
 from soric.core.progress import track
 from soric.core.randomness import Seed, resolve_seed, stream
-from soric.core.results import Test, result_type
+from soric.core.results import result_type
 from soric.core.rounding import Checked
 from soric.core.statements import InputError, Note, option
-from soric.core.tails import log_t_sf
 from soric.llm import entries
 from soric.llm.likelihood import ModelScorer
+from soric.llm.shard_scores import (
+    ROUNDING,
+    Contamination,
+    Method,
+    contamination_from_scores,
+    permutation_count,
+)
 from soric.llm.sorted_examples import check_unsorted
 from soric.llm.text_entries import EXCHANGEABLE_ORDER, REVERSIBLE_ORDER
 
 Scorer: TypeAlias = Callable[[list[list[Any]]], Data]
-Method: TypeAlias = Literal["permutation", "t"]
 Correction: TypeAlias = Literal["holm", "by", "bh"]
 
 _SHARD_SIZE = 10
-_MOST_PERMUTATIONS = 10**7
 _MOST_SHUFFLES = 10**5
-# Sums of single-precision terms differ by about this much when only their order changes.
-_ROUNDING = 1e-6
-
-
-@result_type
-class Contamination(Test):
-    """One benchmark's test. For "permutation" the statistic is the total of `gains`.
-
-    Attributes:
-        gains: For each shard, its score in the published order minus the mean of those that
-            it is compared with.
-        null_statistics: The statistic under each permutation; None for the t-test.
-
-    Examples:
-        >>> from soric import llm
-        >>> test = llm.contamination_from_scores([-5] * 6, [[-7, -8, -6]] * 6, rng=0)
-        >>> float(test.gains[0])
-        2.0
-    """
-
-    gains: Floats
-    null_statistics: Floats | None = None
-
-    plots: ClassVar[tuple[str, ...]] = ("llm.shards", "llm.resampled")
-
-    def claim(self) -> str:
-        verdict = "prefers" if self.rejected else "shows no preference for"
-        return (
-            f"The model {verdict} the published order at level {self.alpha:g} "
-            f"(p = {pvalue_text(self.log_pvalue)}, from {counted(len(self.gains), 'shard')})."
-        )
-
-    def summary(self) -> dict[str, Any]:
-        return super().summary() | {"n_shards": len(self.gains)}
 
 
 @result_type
@@ -93,105 +62,6 @@ class ContaminatedBenchmarks(Discoveries):
             f"The model prefers the published order of {self.n_rejected:,} of "
             f"{counted(self.m, 'benchmark')}, with {self.guarantee}."
         )
-
-
-@documented(entries.CONTAMINATION_FROM_SCORES)
-def contamination_from_scores(
-    published: Data,
-    shuffled: Data,
-    *,
-    method: Method = "permutation",
-    n_permutations: int | None = None,
-    alpha: float = 0.05,
-    rng: Seed = None,
-) -> Contamination:
-    """The contamination test from log-likelihoods that were computed elsewhere.
-
-    Under the null hypothesis each shard's published order is one more shuffle, independently of
-    other shards. So a permutation of the benchmark picks one scored order in each shard, and a
-    few shuffles per shard support a very small exact p-value.
-
-    Args:
-        published: Each shard's score in the published order; larger means likelier.
-        shuffled: Shards by shuffles: scores of independent, uniform shuffles of each shard.
-        method: "permutation" is exact. "t" is the sharded t-test, which is asymptotic in the
-            number of shards and can exceed its level with few.
-        n_permutations: By default 9,999, or 10 / alpha if that is more.
-        alpha: The chance of flagging a model that never saw the benchmark.
-
-    Returns:
-        The test, with each shard's gain over its shuffles.
-
-    Examples:
-        >>> from soric import llm
-        >>> test = llm.contamination_from_scores([-5] * 6, [[-7, -8, -6]] * 6, rng=0)
-        >>> test.rejected
-        True
-    """
-    alpha, method = check_alpha(alpha), check_choice(method, "method", ("permutation", "t"))
-    n_permutations = _permutations(n_permutations, alpha)
-    aligned(published=published, shuffled=shuffled)
-    first, others = as_floats(published, "published"), as_floats(shuffled, "shuffled", ndim=2)
-    check_length(others, "shuffled", len(first), "published")
-    if not others.size:
-        raise InputError("shuffled", "shuffled is empty; give at least one shuffle of one shard.")
-    changes = others - first[:, None]
-    changes[np.abs(changes) <= _ROUNDING * np.abs(others)] = 0
-    if not changes.any():
-        raise InputError(
-            "scorer",
-            "Every shuffle scores the same as the published order, so the test has no power. The "
-            "scorer must read examples in sequence, not score each alone, and they must differ.",
-        )
-    gains = 0.0 - changes.mean(axis=1)
-    guarantee = entries.CONTAMINATION.guarantee(alpha)
-    options: dict[str, Any] = {"test": method, "n_shuffles": others.shape[1]}
-    seed, draws, notes = None, None, []
-    if method == "t":
-        if len(gains) < 2:
-            raise InputError(
-                "shard_size", f"The t-test needs at least two shards. Lower {option('shard_size')}."
-            )
-        guarantee = guarantee.assuming(entries.MANY_SHARDS, kind="asymptotic")
-        spread = gains.std(ddof=1) / math.sqrt(len(gains))
-        statistic = gains.mean() / spread if spread else math.nan
-        log_pvalue = float(log_t_sf(statistic, len(gains) - 1)) if spread else 0.0
-        notes += (
-            [] if spread else [Note("no_spread", "All shards gain the same, so t is undefined.")]
-        )
-    else:
-        seed, options["n_permutations"] = resolve_seed(rng), n_permutations
-        generator, totals = stream(seed), np.zeros(n_permutations)
-        orders = np.column_stack([np.zeros(len(first)), changes])
-        for shard in orders:
-            totals += shard[generator.integers(len(shard), size=n_permutations)]
-        statistic = gains.sum()
-        draws = statistic + totals
-        log_pvalue = math.log(monte_carlo_pvalue(count_reaching(statistic, draws), n_permutations))
-        # A short shard has few orders, so its best one recurs among the shuffles.
-        all_best = (orders == orders.max(axis=1, keepdims=True)).mean(axis=1).tolist()
-        if max(1 / (n_permutations + 1), math.prod(all_best)) > alpha:
-            text = f"There are too few distinct shuffles or permutations to reach {alpha:g}."
-            notes.append(Note("few_draws", text))
-    return Contamination(
-        procedure=entries.CONTAMINATION,
-        guarantee=guarantee,
-        alpha=alpha,
-        statistic=float(statistic),
-        log_pvalue=log_pvalue,
-        gains=gains,
-        null_statistics=draws,
-        seed=seed,
-        options=options,
-        notes=tuple(notes),
-    )
-
-
-def _permutations(asked: int | None, level: float) -> int:
-    needed = min(max(9999, math.ceil(10 / level) - 1), _MOST_PERMUTATIONS)
-    return check_count(
-        needed if asked is None else asked, "n_permutations", most=_MOST_PERMUTATIONS
-    )
 
 
 def _plan(
@@ -267,8 +137,8 @@ def _against_reverse(
 ) -> Contamination:
     """The test of each order's lead over its reverse.
 
-    Memory runs forwards, while neighbours on one topic help a model as much either way. Flipping
-    the leads' signs is exact for any topics.
+    Memory runs forwards, while neighbours on one topic help a model as much either way. So a
+    shard's lead is as likely to have either sign, whatever its topics.
     """
     scores = np.array(
         [
@@ -276,7 +146,7 @@ def _against_reverse(
             for items, _ in track(shards, "Scoring")
         ]
     )
-    if np.allclose(scores[:, 0], scores[:, 1], rtol=_ROUNDING, atol=0):
+    if np.allclose(scores[:, 0], scores[:, 1], rtol=ROUNDING, atol=0):
         # No direction is no memory, but a scorer that ignores order altogether is refused.
         return replace(_against_shuffles(shards, scorer, count, **options), log_pvalue=0.0)
     test = contamination_from_scores(scores[:, 0], scores[:, 1:], **options)
@@ -358,7 +228,7 @@ def contamination(
             "strata", "Give at least one benchmark, and strata under the benchmarks' names."
         )
     level = alpha / len(named)
-    n_permutations, seed = _permutations(n_permutations, level), resolve_seed(rng)
+    n_permutations, seed = permutation_count(n_permutations, level), resolve_seed(rng)
     if not callable(scorer) or hasattr(scorer, "name_or_path"):
         scorer = ModelScorer(scorer)
     plans = {

@@ -1,93 +1,47 @@
 """Paired comparisons of models over tasks, corrected for the whole table."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from soric.core.adjust import adjust
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
-from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_count, check_number
+from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_number
 from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
-from soric.core.guarantee import ANY_DEPENDENCE, Guarantee
+from soric.core.guarantee import Guarantee
 from soric.core.randomness import Seed, resolve_seed
 from soric.core.results import result_type
 from soric.core.rounding import Checked
 from soric.core.scales import reachable
-from soric.core.statements import Assumption, InputError, Note, option
+from soric.core.statements import InputError, Note
 from soric.llm import entries
-from soric.llm.decisions import TESTS, Evidence, PairedTest, agreeing, needs_draws, weigh
+from soric.llm.decisions import (
+    TESTS,
+    PairedTest,
+    agreeing,
+    needs_draws,
+    paired_assumptions,
+    weigh,
+    withheld,
+)
 from soric.llm.joining import Scores, Task, named, unmatched_notes
-from soric.llm.paired import Differences, Moments, paired
+from soric.llm.paired import Moments, paired
+from soric.llm.pairwise import PairwiseDifferences, interval_levels, simultaneous
 from soric.llm.planning import check_power, required_items
 from soric.llm.runs import runs_note
-from soric.llm.scale import scale_assumption
 from soric.llm.scores import READING, load_scores, position_of
+from soric.llm.sign_flips import draw_count
 
 Correction: TypeAlias = Literal["max-t", "single-step", "holm", "bh", "by", "tree"]
 CORRECTIONS: tuple[Correction, ...] = ("max-t", "single-step", "holm", "bh", "by", "tree")
 
 MOST_CELLS = 2 * 10**6
-_MOST_DRAWS = 10**7
-_MOST_BY_DEFAULT = 99_999
-_USUAL_WORK, _MOST_WORK = 10**10, 10**12  # Draws times comparisons.
 _FEW_UNITS = 10
 _FEW_DIFFERENCES = 20
-
-
-@result_type
-class PairwiseDifferences(Discoveries):
-    """One row for each pair of models. `rejected` marks the real differences.
-
-    Attributes:
-        task: Each row's task.
-        model: Its first model.
-        versus: Its second model, or the baseline.
-        difference: The mean score of `model` minus that of `versus`.
-        se: Its standard error, clustered if the items are; NaN where the data show no spread.
-        better: The better model of each real difference, and None elsewhere.
-        lower: Lower limits for `difference`. An interval leaves out 0 exactly where `rejected`.
-            It is NaN where an FDR correction reports nothing, or where it would disagree.
-        upper: Upper limits.
-        interval_guarantee: What the limits promise.
-
-    Examples:
-        >>> from soric import llm
-        >>> llm.compare_from_summary({"a": 0.8, "b": 0.6}, n=500).better.tolist()
-        ['a']
-    """
-
-    task: Array
-    model: Array
-    versus: Array
-    difference: Floats
-    se: Floats
-    better: Array
-    lower: Floats
-    upper: Floats
-    interval_guarantee: Guarantee
-
-    plots: ClassVar[tuple[str, ...]] = ("llm.heatmap", *Discoveries.plots[:2])
-
-    def claim(self) -> str:
-        found = counted(self.n_rejected, "real difference")
-        return f"{found} among {counted(self.m, 'comparison')}, with {self.guarantee}."
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "m": self.m,
-            "n_rejected": self.n_rejected,
-            "interval_guarantee": self.interval_guarantee.to_dict(),
-        }
-
-    def columns(self) -> dict[str, Array]:
-        names = ("task", "model", "versus", "difference", "se", "lower", "upper")
-        own = {name: getattr(self, name) for name in names}
-        return own | super().columns() | {"better": self.better}
 
 
 @result_type
@@ -130,13 +84,6 @@ class Comparison(PairwiseDifferences):
     def columns(self) -> dict[str, Array]:
         own = list(super().columns().items())
         return dict([*own[:3], ("n_items", self.n_items), *own[3:]])
-
-
-def draw_count(asked: int | None, level: float, n_cells: int) -> int:
-    """The number of draws: by default enough to resolve p-values near `level`, if time allows."""
-    enough = max(9999, min(math.ceil(10 / level) - 1, _MOST_BY_DEFAULT, _USUAL_WORK // n_cells))
-    most = min(_MOST_DRAWS, _MOST_WORK // n_cells)
-    return check_count(enough if asked is None else asked, "n_draws", most=most)
 
 
 def check_models(scores: Scores, n_cells: int) -> None:
@@ -273,7 +220,7 @@ def compare(
         shared = len(cells) < m  # Several cells of one task are flipped together.
         guarantee = Guarantee("FWER", alpha, "asymptotic" if shared else "finite-sample", ())
         guarantee = guarantee.assuming(*[entries.INDEPENDENT_TASKS] * (len(cells) > 1))
-        levels, coverage = evidence.levels(moments, alpha), _simultaneous(alpha)
+        levels, coverage = evidence.levels(moments, alpha), simultaneous(alpha)
     else:
         found = _corrected(evidence.p, "holm" if resampled else correction, alpha, tasks, rows)
         adjusted, rejected, guarantee = found.adjusted, found.rejected, found.guarantee
@@ -316,41 +263,6 @@ def compare(
         moments=moments,
         scores=table,
     )
-
-
-def paired_assumptions(
-    differences: Sequence[Differences], test: str, tasks: Sequence[Task]
-) -> tuple[Assumption, ...]:
-    """What the paired tests need, for these data."""
-    clustered = any(task.clusters is not None for task in tasks)
-    gaps = any(np.isnan(task.values).any() for task in tasks)
-    graded = not all(each.binary for each in differences)
-    runs = any(each.in_runs for each in differences)
-    return (
-        *[entries.INDEPENDENT_CLUSTERS] * clustered,
-        *[entries.RELATED_NEIGHBOURS] * runs,
-        *[entries.INDEPENDENT_ITEMS] * (not clustered and not runs),
-        *[entries.SYMMETRY] * (test == "sign-flip" and graded),
-        *[scale_assumption({task.scale for task in tasks})] * (test == "bounded" and graded),
-        *[entries.MISSING_AT_RANDOM] * gaps,
-    )
-
-
-def withheld(
-    evidence: Evidence, moments: Moments, level: float, rejected: Bools
-) -> tuple[Bools, list[Note]]:
-    """The differences that the allowance for runs keeps from showing; a note on rare items'."""
-    held = (evidence.plain <= level) & ~rejected
-    by_runs = held & moments.widened
-    if by_runs.any():
-        by_runs &= moments.t_pvalues() > level
-    count = np.count_nonzero(held & ~by_runs & (evidence.p > 2 * level))
-    text = (
-        f"{counted(int(count), 'clear difference')} on the items seen could be undone by rare "
-        "items at the end of the scale, so more items are needed. If the scale is narrower, give "
-        f"{option('bounds')}."
-    )
-    return by_runs, [Note("rare_items", text)] if count else []
 
 
 def _sparse(moments: Moments) -> bool:
@@ -397,20 +309,3 @@ def _corrected(
             raise InputError("domains", f"These tasks have no domain: {named(lost)}.")
         layers.insert(0, np.array([task.domain for task in tasks], dtype=object)[rows])
     return tree_bh(p, layers, alpha=alpha)
-
-
-def _simultaneous(alpha: float) -> Guarantee:
-    return Guarantee("simultaneous coverage", 1 - alpha, "asymptotic", (entries.MANY_UNITS,))
-
-
-def interval_levels(found: Discoveries, differences: Floats) -> tuple[Floats, Guarantee]:
-    """Every row's level under FWER control; under FDR control, the reported rows' FCR levels."""
-    if found.guarantee.error_rate == "FWER":
-        return np.full(found.m, found.alpha / found.m), _simultaneous(found.alpha)
-    from soric.selective import fcr
-
-    dependence: Any = "any" if found.guarantee.assumes(ANY_DEPENDENCE) else "independent"
-    chosen = fcr(differences, 1.0, found, dependence=dependence, alpha=found.alpha)
-    levels = np.full(found.m, np.nan)
-    levels[chosen.indices] = chosen.levels
-    return levels, chosen.guarantee.assuming(entries.MANY_UNITS, kind="asymptotic")

@@ -11,8 +11,11 @@ from soric.core.checks import TOLERANCE
 from soric.core.display import counted
 from soric.core.max_statistic import stepdown_pvalues
 from soric.core.montecarlo import monte_carlo_pvalue, tie_floor
-from soric.core.statements import Note
+from soric.core.statements import Assumption, Note, option
+from soric.llm import entries
+from soric.llm.joining import Task
 from soric.llm.paired import Differences, Moments
+from soric.llm.scale import scale_assumption
 from soric.llm.sign_flips import count_flips
 
 PairedTest: TypeAlias = Literal["bounded", "sign-flip", "t"]
@@ -108,3 +111,38 @@ def agreeing(lower: Floats, upper: Floats, rejected: Bools) -> tuple[Floats, Flo
         "clear, but for which limits that hold for all rows at once would reach 0."
     )
     return lower, upper, [Note("no_interval", text)] if unclear.any() else []
+
+
+def paired_assumptions(
+    differences: Sequence[Differences], test: str, tasks: Sequence[Task]
+) -> tuple[Assumption, ...]:
+    """What the paired tests need, for these data."""
+    clustered = any(task.clusters is not None for task in tasks)
+    gaps = any(np.isnan(task.values).any() for task in tasks)
+    graded = not all(each.binary for each in differences)
+    runs = any(each.in_runs for each in differences)
+    return (
+        *[entries.INDEPENDENT_CLUSTERS] * clustered,
+        *[entries.RELATED_NEIGHBOURS] * runs,
+        *[entries.INDEPENDENT_ITEMS] * (not clustered and not runs),
+        *[entries.SYMMETRY] * (test == "sign-flip" and graded),
+        *[scale_assumption({task.scale for task in tasks})] * (test == "bounded" and graded),
+        *[entries.MISSING_AT_RANDOM] * gaps,
+    )
+
+
+def withheld(
+    evidence: Evidence, moments: Moments, level: float, rejected: Bools
+) -> tuple[Bools, list[Note]]:
+    """The differences that the allowance for runs keeps from showing; a note on rare items'."""
+    held = (evidence.plain <= level) & ~rejected
+    by_runs = held & moments.widened
+    if by_runs.any():
+        by_runs &= moments.t_pvalues() > level
+    count = np.count_nonzero(held & ~by_runs & (evidence.p > 2 * level))
+    text = (
+        f"{counted(int(count), 'clear difference')} on the items seen could be undone by rare "
+        "items at the end of the scale, so more items are needed. If the scale is narrower, give "
+        f"{option('bounds')}."
+    )
+    return by_runs, [Note("rare_items", text)] if count else []

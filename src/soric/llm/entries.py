@@ -141,6 +141,8 @@ COMPARE = Procedure(
         ),
         Audit("leaderboard", _TWO | {"passage": 4}, n_reps=0, ordinary=("blocks",)),
         Audit("leaderboard", _TWO | {"passage": 30}, n_reps=0, ordinary=("blocks",)),
+        Audit("faint_runs", {}, {"n_draws": 199}, n_reps=0, ordinary=("blocks",)),
+        Audit("faint_runs", {"tasks": 10, "share": 0.02}, {"n_draws": 199}, n_reps=0),
         Audit(
             "leaderboard",
             _NULL | {"passage": 10, "labelled": False},

@@ -16,8 +16,8 @@ from soric.core.inputs import as_floats
 from soric.core.labels import aligned
 from soric.core.statements import InputError, Note, option
 from soric.llm import entries
-from soric.llm.comparison import PairwiseDifferences, interval_levels
 from soric.llm.decisions import agreeing
+from soric.llm.pairwise import PairwiseDifferences, interval_levels
 from soric.llm.ranking import Ranks, holm_order, rank_fields
 from soric.llm.scale import score_bounds
 from soric.llm.scores import position_of

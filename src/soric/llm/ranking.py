@@ -17,12 +17,13 @@ from soric.core.results import Intervals, result_type
 from soric.core.scales import reachable
 from soric.core.statements import InputError, Note
 from soric.llm import entries
-from soric.llm.comparison import check_models, draw_count, paired_assumptions, withheld
-from soric.llm.decisions import TESTS, PairedTest, needs_draws, weigh
+from soric.llm.comparison import check_models
+from soric.llm.decisions import TESTS, PairedTest, needs_draws, paired_assumptions, weigh, withheld
 from soric.llm.joining import Scores, Task, named, unmatched_notes
 from soric.llm.paired import Moments, paired
 from soric.llm.runs import runs_note
 from soric.llm.scores import READING, load_scores, position_of
+from soric.llm.sign_flips import draw_count
 
 
 @result_type

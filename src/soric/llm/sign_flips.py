@@ -3,11 +3,13 @@
 All cells of a task share their flips, which preserves their dependence.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from soric.core.arrays import Array, Floats, Ints
+from soric.core.checks import check_count
 from soric.core.compiled import in_threads, kernel, n_threads, repays_compiling, spans
 from soric.core.max_statistic import stepdown_counts
 from soric.core.montecarlo import count_reaching, tie_floor
@@ -15,8 +17,18 @@ from soric.core.progress import track
 from soric.core.randomness import stream
 from soric.llm.paired import Differences
 
+_MOST_DRAWS = 10**7
+_MOST_BY_DEFAULT = 99_999
+_USUAL_WORK, _MOST_WORK = 10**10, 10**12  # Draws times comparisons.
 _BLOCK = 2**21
 _IN_CACHE = 256  # The draws that the compiled loop follows at once.
+
+
+def draw_count(asked: int | None, level: float, n_cells: int) -> int:
+    """The number of draws: by default enough to resolve p-values near `level`, if time allows."""
+    enough = max(9999, min(math.ceil(10 / level) - 1, _MOST_BY_DEFAULT, _USUAL_WORK // n_cells))
+    most = min(_MOST_DRAWS, _MOST_WORK // n_cells)
+    return check_count(enough if asked is None else asked, "n_draws", most=most)
 
 
 def count_flips(

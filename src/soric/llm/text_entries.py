@@ -193,8 +193,8 @@ EXCHANGEABLE_ORDER = Assumption(
 )
 REVERSIBLE_ORDER = Assumption(
     "reversible_order",
-    "Each shard is as likely as its reverse: the examples are not sorted, and none follows on "
-    "from the one before.",
+    "Each shard is as likely as its reverse, independently of the others: the examples are not "
+    "sorted, and none follows on from the one before.",
 )
 CONTAMINATION = Procedure(
     name="llm.contamination",

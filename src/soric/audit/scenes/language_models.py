@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from soric.audit import scoring
 from soric.audit.definition import Sample, scenario
@@ -60,6 +60,23 @@ def leaderboard(
     real = (accuracy[:, first] != accuracy[:, second]).ravel()
     options = {"cluster": np.arange(items) // passage} if passage > 1 and labelled else {}
     return Sample((np.exp(latent) if graded else latent > 0,), real, options)
+
+
+@scenario()
+def faint_runs(
+    rng: Generator,
+    *,
+    tasks: int = 1,
+    items: int = 200,
+    passage: int = 40,
+    share: float = 0.06,
+    gap: float = 0.0,
+) -> Sample:
+    """Two models graded from 0 to 1, whose unmarked runs of items have a `share` of their luck."""
+    shape = size_of(tasks, "tasks", 100), size_of(items, "items"), 2
+    shared = rng.standard_normal(shape)[:, np.arange(items) // size_of(passage, "passage")]
+    latent = math.sqrt(share) * shared + math.sqrt(1 - share) * rng.standard_normal(shape)
+    return Sample((ndtr(latent + np.array([gap, 0])),), np.full(tasks, gap != 0))
 
 
 @scenario()

@@ -7,7 +7,8 @@ from cyclopts import Parameter
 from soric import llm
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, Output, Seed, Sheet
-from soric.llm.canonical_order import Correction, Method
+from soric.llm.canonical_order import Correction
+from soric.llm.shard_scores import Method
 from soric.tables import read_table
 from soric.tables.evaluations.examples import read_examples, read_likelihoods
 
