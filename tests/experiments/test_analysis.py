@@ -372,6 +372,15 @@ def test_one_outlier_does_not_hide_a_plain_effect(side, planned_n):
     assert at_limit.adjusted[0] == pytest.approx(0.05, rel=0.1)
 
 
+def test_arms_that_are_nearly_constant_wait_for_their_rare_values():
+    arm = np.arange(80) % 2
+    net = np.where(arm, -5.0, -1.0)  # The cost of a user, which rare buyers repay.
+    net[20] = 2
+    assert not analyze({"arm": arm, "y": net}, metrics="y").rejected[0]
+    net += np.random.default_rng(0).normal(size=80)
+    assert analyze({"arm": arm, "y": net}, metrics="y").rejected[0]
+
+
 def test_a_few_tiny_purchases_bound_nothing():
     y = np.zeros(400)
     y[:3] = 0.1, 0.2, 0.5

@@ -212,6 +212,20 @@ def test_arms_that_are_nearly_constant_wait_for_their_rare_values():
 
 
 @pytest.mark.long
+def test_one_arms_first_small_purchase_is_not_taken_for_an_outlier(monkeypatch):
+    def share(runs):
+        rng, shape = np.random.default_rng(0), (runs, 2, 400)
+        cost, rate = np.array([[5], [0.1]]), np.array([[0.02], [0.3]])
+        net = (rng.random(shape) < rate) * rng.lognormal(-0.5, 1, shape) * cost / rate - cost
+        tests = [TTest().update(*arms) for arms in net]
+        return np.mean([test.rejected or "withdrawn" in str(test.result().notes) for test in tests])
+
+    assert share(1500) < 0.05
+    monkeypatch.setattr("soric.core.monitoring._LONG_ARM", 0)
+    assert share(700) > 0.07
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("spread", [3, 5])
 def test_the_level_holds_on_revenue_net_of_unequal_costs(spread):
     scene = audit.scenarios["peeking_ordinary"].using(law="revenue", ratio=1, spread=spread)

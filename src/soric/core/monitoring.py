@@ -12,8 +12,10 @@ SPLIT_LEVEL = 0.001
 MOST_CELLS = 20_000_000
 # A few large values move a two-arm t statistic by only a few units. So however skewed the data,
 # this share of what lies beyond that reach counts, and one outlier cannot hide a plain effect.
-# It takes means that are plain, in standard errors: a sparse arm's first values may all be tiny.
-OUTLIERS_REACH, SHARE_BEYOND, PLAIN = 6.0, 0.5, 10.0
+OUTLIERS_REACH, SHARE_BEYOND = 6.0, 0.5
+_PLAIN = 10.0  # In standard errors.
+_ONE_VALUE = 0.7  # The sum of cubes over that of squares to the power 3/2, for two equal outliers.
+_LONG_ARM = 1000  # So many users have shown the values that one in 200 has.
 _EVEN_BAND = 0.05
 _SPLIT_STRENGTHS = (1e2, 1e4, 1e6)  # Beta priors about the planned share, from wide to narrow.
 
@@ -27,6 +29,26 @@ OWN_INTERVALS = Note(
     "Each interval holds over all looks, for its own row. It is not widened for picking winners, "
     "except that it reaches the null where the row is no discovery.",
 )
+
+
+def have_varied(x: tuple[Any, Any, Any], y: tuple[Any, Any, Any]) -> Any:
+    """Whether two arms are past being nearly constant, from their sizes, squares and cubes.
+
+    Both need some spread. In one long arm, it may come from a value or two.
+    """
+    broad_x = abs(x[2]) <= _ONE_VALUE * x[1] * abs(x[1]) ** 0.5
+    broad_y = abs(y[2]) <= _ONE_VALUE * y[1] * abs(y[1]) ** 0.5
+    shown = (broad_x & (broad_y | (y[0] >= _LONG_ARM))) | (broad_y & (x[0] >= _LONG_ARM))
+    return (x[1] > 0) & (y[1] > 0) & shown
+
+
+def is_plain(size: Any, varied: Any) -> Any:
+    """Whether means of this `size` in standard errors may count beyond the outliers' reach.
+
+    A sparse arm's first values may all be tiny, and arms that have not `varied` may be waiting for
+    rare values that close the gap.
+    """
+    return varied & (size > _PLAIN)
 
 
 def empty_grid(rows: int, looks: int) -> Floats:

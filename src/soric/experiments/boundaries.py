@@ -7,7 +7,7 @@ import numpy as np
 
 from soric.core.arrays import Bools, Floats, Ints
 from soric.core.evalues import log_normal_mixture
-from soric.core.monitoring import OUTLIERS_REACH, PLAIN, SHARE_BEYOND
+from soric.core.monitoring import OUTLIERS_REACH, SHARE_BEYOND, is_plain
 from soric.experiments.estimates import Estimates
 
 # The numbers of users at which the four mixtures are sharpest, and their weights.
@@ -50,8 +50,8 @@ def _ready(seen: Estimates) -> Bools:
 
 
 def _outliers_reach(seen: Estimates) -> Floats:
-    plain = np.abs(seen.mean_x) + np.abs(seen.mean_y) > PLAIN * seen.scale
-    return np.where(plain, OUTLIERS_REACH, np.inf)
+    size = (np.abs(seen.mean_x) + np.abs(seen.mean_y)) / seen.scale
+    return np.where(is_plain(size, seen.varied > 0), OUTLIERS_REACH, np.inf)
 
 
 def z_scores(seen: Estimates, null: Floats, planned: bool) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from soric.core.arrays import Bools, Floats
-from soric.core.monitoring import ramped
+from soric.core.monitoring import have_varied, ramped
 
 Term: TypeAlias = tuple[int, int | None]  # The variables that are its numerator and denominator.
 
@@ -52,6 +52,7 @@ class Estimates(NamedTuple):
         df: Welch's degrees of freedom.
         skew_x: What the treatment adds to the skewness of the difference.
         skew_y: What the control takes from it.
+        varied: 1 where the arms are past being nearly constant, and else 0.
     """
 
     n_x: Floats
@@ -66,6 +67,7 @@ class Estimates(NamedTuple):
     df: Floats
     skew_x: Floats
     skew_y: Floats
+    varied: Floats
 
     @property
     def difference(self) -> Floats:
@@ -227,8 +229,12 @@ def estimate(
             _skew(arms[0], arms[1], var_x, var_y, scale),
             _skew(arms[1], arms[0], var_y, var_x, scale),
         )
+        varied = have_varied(
+            (a, var_x, arms[0].skew * var_x**1.5), (b, var_y, arms[1].skew * var_y**1.5)
+        )
         information = np.nan_to_num(4 / (1 / a + 1 / b))
     return Estimates(
         *(sizes[0], sizes[1], information, mean_x, mean_y, var_x, var_y, shared, scale),
         *(np.nan_to_num(df, nan=1.0), np.nan_to_num(skews[0]), np.nan_to_num(skews[1])),
+        varied.astype(np.float64),
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from soric.core.arrays import Floats
 from soric.core.checks import Alternative
-from soric.core.monitoring import OUTLIERS_REACH, PLAIN, SHARE_BEYOND
+from soric.core.monitoring import OUTLIERS_REACH, SHARE_BEYOND, have_varied, is_plain
 from soric.sequential import boundaries
 from soric.sequential.boundaries import pick
 from soric.sequential.moments import Moments
@@ -28,7 +28,6 @@ _HALF_SEEN = 30  # At this size the limit is halved: a short sample has yet to s
 # One sample is allowed no unseen skew. It has a lower early limit instead, which costs less power.
 _MOST_SKEW_ALONE, _HALF_SEEN_ALONE = 0.25, 80
 _BOTH_ARMS = 1.2  # The limit on two arms' skews added up, as a multiple of that on one.
-_ONE_VALUE = 0.7  # The sum of cubes over that of squares to the power 3/2, for two equal outliers.
 
 
 class Contrast(NamedTuple):
@@ -40,7 +39,7 @@ class Contrast(NamedTuple):
         cumulant: The third cumulant of the estimate.
         lopsided: 1 / n for one sample; for two, that of the arm that matters more, by its share.
         opposed: For two arms, the sizes of their third cumulants added up, lest they cancel.
-        varied: Whether both arms have shown some spread, and one in more than a value or two.
+        varied: Whether the arms are past being nearly constant.
     """
 
     estimate: Any
@@ -52,11 +51,6 @@ class Contrast(NamedTuple):
     lopsided: Any
     opposed: Any
     varied: Any = True
-
-
-def _is_broad(arm: Moments, cubes: Any) -> Any:
-    """Whether the spread does not come from one value, for which this ratio would be near 1."""
-    return abs(cubes) <= _ONE_VALUE * arm.squares * abs(arm.squares) ** 0.5
 
 
 def contrast(x: Moments, y: Moments | None, cubes: Any = (0.0, 0.0)) -> Contrast:
@@ -84,8 +78,7 @@ def contrast(x: Moments, y: Moments | None, cubes: Any = (0.0, 0.0)) -> Contrast
     own, other = abs(pick(a < b, first, second)), abs(pick(a < b, second, first))
     borrowed = _BORROWED * other * times * (times - 1)
     opposed = other + pick(borrowed > own, borrowed, own)
-    broad = _is_broad(x, cubes[0]) | _is_broad(y, cubes[1])
-    gap, varied = x.mean - y.mean, (x.squares > 0) & (y.squares > 0) & broad
+    gap, varied = x.mean - y.mean, have_varied((a, x.squares, cubes[0]), (b, y.squares, cubes[1]))
     return Contrast(gap, information, pooled, df, widened, cumulant, lopsided, opposed, varied)
 
 
@@ -186,8 +179,7 @@ def _bend(seen: Contrast, sign: Any) -> tuple[Any, Any, Any]:
     usable = (seen.widened > 0) & (seen.df > 0)
     precision = (seen.information * abs(seen.df) / pick(usable, seen.widened, math.inf)) ** 0.5
     skew = -sign * seen.cumulant * precision * precision * precision
-    # Arms that are still nearly constant may be waiting for rare values that close the gap.
-    plain = seen.varied & (abs(seen.estimate) * precision > PLAIN)
+    plain = is_plain(abs(seen.estimate) * precision, seen.varied)
     reach = pick(plain, OUTLIERS_REACH / pick(plain, precision, 1), math.inf)
     if seen.opposed is None:
         excess = skew - seen.lopsided

@@ -134,8 +134,9 @@ class PoissonRate(EProcess):
         ratios = np.outer(sums[1], shifts) - costs
         if self._dispersion is not None:
             return bets.log_mixture(ratios / self._dispersion, prior)
-        pearson, scale = _dispersions(sums, rate, arms)
-        if (early := (even := _even_blocks(sums, arms)) < _FEWEST_BLOCKS).any():
+        kish = _kish(sums, arms)
+        pearson, scale = _dispersions(sums, kish, rate, arms)
+        if (early := (even := _even_blocks(blocks, kish)) < _FEWEST_BLOCKS).any():
             # A few blocks may agree by chance. This scale treats the deviance as a squared t.
             deviance = np.maximum(2 * ratios.max(axis=1), 1e-9)
             df = np.maximum(even - 1, 1)
@@ -154,7 +155,7 @@ class PoissonRate(EProcess):
             bets.log_mixture(each, prior) for each in (ratios, ratios / scale[:, None])
         )
         if arms == 1:
-            scaled = np.minimum(scaled, _against_unseen(sums, rate))
+            scaled = np.minimum(scaled, _against_unseen(sums, even, rate))
         return np.minimum(plain, np.where(blocks < 2, 0, scaled))
 
     def _promise(self) -> Guarantee:
@@ -168,7 +169,10 @@ class PoissonRate(EProcess):
         sums = np.array(self._state["sums"])
         if self._dispersion or self.rejected or not sums[0]:
             return notes
-        if self._state["arms"] == 1 and self.log_evalue >= _against_unseen(sums, self._null) - 1e-9:
+        most = math.inf
+        if self._state["arms"] == 1:
+            most = float(_against_unseen(sums, _even_blocks(sums[0], _kish(sums, 1)), self._null))
+        if self.log_evalue >= most - 1e-9:
             cause = "Bursts" if self.estimate < self._null else "Lulls"
             limit = "unseen_blocks", f"{cause} that have yet to come could explain this rate"
         elif sums[0] < _FEWEST_BLOCKS:
@@ -289,13 +293,14 @@ class PoissonRate(EProcess):
     ) -> float:
         """A bound on a stretch's log e-values: no block costs less than shift times its mean."""
         (shifts, prior), (counts, shares, events, *_) = self._prior, stretch
-        if _even_blocks(sums, arms).min() < _FEWEST_BLOCKS:
+        kish = _kish(sums, arms)
+        if _even_blocks(sums[0], kish).min() < _FEWEST_BLOCKS:
             return math.inf
         expected = events * self._null
         if arms == 2:
             expected *= shares / (shares * self._null + 1 - shares)
         excess = (counts - expected).cumsum()
-        scale = np.asarray(self._dispersion or _dispersions(sums, self._null, arms)[1])
+        scale = np.asarray(self._dispersion or _dispersions(sums, kish, self._null, arms)[1])
         most = count * shifts - costs + shifts * np.where(shifts > 0, excess.max(), excess.min())
         return float(bets.log_mixture(most / np.where(most > 0, scale.min(), scale.max()), prior))
 
@@ -317,12 +322,12 @@ def _kish(sums: Floats, arms: int) -> Floats:
     return np.asarray(below**2 / below2)
 
 
-def _even_blocks(sums: Floats, arms: int) -> Floats:
+def _even_blocks(blocks: Floats, kish: Floats) -> Floats:
     """How many blocks of one size would show the dispersion as well as these do."""
-    return np.asarray(np.round(sums[0] ** _FOR_ALL * _kish(sums, arms) ** (1 - _FOR_ALL), 6))
+    return np.asarray(np.round(blocks**_FOR_ALL * kish ** (1 - _FOR_ALL), 6))
 
 
-def _against_unseen(sums: Floats, null: float) -> Floats:
+def _against_unseen(sums: Floats, even: Floats, null: float) -> Floats:
     """One arm's most log evidence: that the bursts or lulls which would undo it never came."""
     blocks, (rate, pearson) = sums[0], _pearson(sums)
     varying = _is_clear(pearson, np.maximum(blocks - 1, 1))
@@ -332,9 +337,7 @@ def _against_unseen(sums: Floats, null: float) -> Floats:
             gap / (_UNSEEN_BURST - 1), np.where(varying, _BURSTS_IF_VARYING, _BURSTS_IF_STEADY), 1
         )
         lulls = np.clip(gap / (_UNSEEN_LULL - 1), _LULLS, 1)
-        return -np.where(
-            gap > 0, _even_blocks(sums, 1) * np.log1p(-bursts), blocks * np.log1p(-lulls)
-        )
+        return -np.where(gap > 0, even * np.log1p(-bursts), blocks * np.log1p(-lulls))
 
 
 def _is_clear(pearson: Floats, df: Floats) -> Bools:
@@ -342,12 +345,12 @@ def _is_clear(pearson: Floats, df: Floats) -> Bools:
     return pearson > 1 + 1.5 * np.sqrt(2 / df)
 
 
-def _dispersions(sums: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
+def _dispersions(sums: Floats, kish: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
     """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
     (blocks, count), (rate, pearson) = sums[:2], _pearson(sums)
     df = np.maximum(blocks - 1, 1)
     # A large block draws the estimate to itself, which hides that share of its residual.
-    shown = np.maximum(1 - 1 / _kish(sums, arms), 1e-9)
+    shown = np.maximum(1 - 1 / kish, 1e-9)
     pearson = pearson * np.maximum((1 - 1 / blocks) / shown, 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         # Counts that stray low also understate their dispersion, whose excess grows with the mean.
