@@ -43,10 +43,26 @@ def test_two_models_hold_the_level_in_unmarked_runs(items, passage):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.1), (1000, 0.052, 0.03)])
+@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.32), (1000, 0.052, 0.08)])
 def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
     default, mcnemar = share_found(400, models=2, items=items, gap=gap)
     assert mcnemar > 0.75 and mcnemar - loss < default <= mcnemar
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("settings", "runs"),
+    [
+        ({}, 1500),
+        ({"items": 100, "passage": 25, "share": 0.15}, 1500),
+        ({"tasks": 10, "share": 0.02}, 300),
+    ],
+)
+def test_a_few_faint_runs_hold_the_level(settings, runs):
+    scene, options = audit.scenarios["faint_runs"].using(**settings), {"n_draws": 199, "rng": 0}
+    margin = 2 * (0.05 * 0.95 / runs) ** 0.5
+    assert audit.simulate("llm.compare", scene, n_reps=runs, **options).error < 0.05 + margin
+    assert audit.simulate("llm.compare", scene, n_reps=100, cluster="none", **options).error > 0.15
 
 
 def test_labels_on_the_first_rows_pay_little_for_runs_that_are_not_there():

@@ -3,7 +3,7 @@
 A few long runs can double a variance and hardly show, so no test decides whether there are any.
 Whittle's likelihood weighs independent items against runs of each length and strength, and the
 variance is the average, by those weights, of what each would read from the cosine waves. The
-constants were set by simulation, for a level of 0.05.
+constants were set by simulation, so that the worst length and strength give a level of 0.05.
 """
 
 import math
