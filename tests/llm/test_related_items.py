@@ -43,9 +43,10 @@ def test_two_models_hold_the_level_in_unmarked_runs(items, passage):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.32), (1000, 0.052, 0.08)])
+@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.35), (1000, 0.052, 0.08)])
 def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
     default, mcnemar = share_found(400, models=2, items=items, gap=gap)
+    # It costs 0.30 and 0.05; `loss` adds two standard errors.
     assert mcnemar > 0.75 and mcnemar - loss < default <= mcnemar
 
 
