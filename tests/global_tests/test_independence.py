@@ -63,6 +63,17 @@ def test_faint_correlation_is_allowed_for(shape, rho, sides):
     assert found[:, real].mean() > (0.72 if shape[1] > 5 else 0.6)
 
 
+@pytest.mark.parametrize("rho", [0.03, 0.1])
+def test_weak_effects_in_half_of_the_families_do_not_hide_the_correlation(rho):
+    scenario = audit.scenarios["global_batch"].using(rho=rho, families=400)
+    lists = np.array([scenario.sample(np.random.default_rng(seed)).args[0] for seed in range(25)])
+    found = np.array([gt.stouffer(p, axis=1).rejected for p in lists])
+    textbook = gt.stouffer(lists, axis=2, dependence="independent").rejected
+    # The standard errors are under 0.006.
+    assert found[:, ::2].mean() < 0.055 and textbook[:, ::2].mean() > 0.08
+    assert found[:, 1::2].mean() > 0.3
+
+
 def test_a_small_level_gets_a_wider_margin():
     rng = np.random.default_rng(0)
     z = 0.3**0.5 * rng.standard_normal((40, 1000, 1)) + 0.7**0.5 * rng.standard_normal(
@@ -118,7 +129,7 @@ def test_a_given_correlation_is_the_way_on(method):
 def test_independent_tests_lose_little_even_if_they_are_conservative(method):
     contrary = np.arange(1000)[:, None] >= 900
     weaker = [scores(seed) - 1.3 * REAL[:, None] for seed in range(10)]
-    for shift, most in ((0, 0.03), (contrary, 0.1)):
+    for shift, most in ((0, 0.05), (contrary, 0.1)):
         found, textbook = (
             np.mean([method(ndtr(shift - z), axis=1, dependence=d).rejected[REAL] for z in weaker])
             for d in (None, "independent")

@@ -23,11 +23,13 @@ _SAMPLE, _FEWEST_SAMPLED = 200_000, 1000  # Tests, and families.
 _CELLS = 1 << 15
 _STEPS = 12_500
 _CUT = _STEPS // 50  # Effects in single tests widen the scores, but most lie below 0.02.
+# Weak effects above the cut mask both signs. Their stronger fellows below it tell how much.
+_NEARLY_QUIET, _PER_EFFECT = -1, 3
 _MOST_MEAN = 1.5  # Beyond this a family's scores crowd the last step, which would narrow them.
 _SQUARE_MEAN, _SQUARE_SD = 0.9205, 1.1131  # Of a standard normal score squared, capped at 4.
 # In standard errors. Contrary effects spread the sums, and deflated scores narrow the families.
 _ONE_SIGN = 2
-_EVEN, _MARGIN = 300, 0.5  # The margin in standard errors is _MARGIN * log(_EVEN / families).
+_EVEN, _MARGIN = 250, 0.5  # The margin in standard errors is _MARGIN * log(_EVEN / families).
 _USUAL_LEVEL, _PER_LEVEL = 0.05, 0.52
 _PER_ERROR = 0.4
 _PER_NARROWING = 2  # Two-sided tests hide half of their correlation from the quiet side.
@@ -112,16 +114,21 @@ def correlation_allowance(blocks: list[Floats], alpha: float) -> float:
     df = float(used @ (sizes - 1))
     error = math.sqrt(2 / max(df, 1))
     narrower = (df - float(used @ (squares - sums**2))) * error / 2
+    lengths = np.concatenate([np.full(len(p), p.shape[1]) for p in blocks])
+    near = (sums > _NEARLY_QUIET) & (sizes > 0)
+    below = float(near @ (lengths - sizes)) / max(float(near @ lengths), 1)
+    hidden = _PER_EFFECT * max(below - _CUT / _STEPS, 0) / error
+    wider, narrower = wider + hidden, narrower + hidden
 
     margin = _PER_LEVEL * math.log(max(_USUAL_LEVEL / alpha, 1))
     low, high = sorted((wider, narrower))
     evidence = (low + min(high, _ONE_SIGN + max(low, 0))) / math.sqrt(2)
     evidence += _MARGIN * math.log(_EVEN / count) + margin
-    others = sum(p.size for p in blocks) / count - 1
+    others = float(lengths.mean()) - 1
     most = _PER_NARROWING * error * (narrower + 1 + margin)
     if (allowance := min(_PER_ERROR * evidence / others, most)) <= 0:
         return 0.0
-    if _has_thin_core(quiet, margin):
+    if _has_thin_core(quiet, margin + hidden):
         return 0.0
     is_deflated = _lacks_shoulder(blocks, margin) and (spread < _FAINT or _conservative(blocks))
     return 0.0 if is_deflated else allowance

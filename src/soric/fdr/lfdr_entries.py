@@ -46,6 +46,7 @@ LOCAL_FDR = Procedure(
         Audit("two_groups", {"signals": 0, "m": 1000}, {"null": "mle"}, n_reps=0),
         Audit("two_groups", {}, {"null": "central_matching"}, min_power=0.3, n_reps=0),
         Audit("two_groups", {"signals": 0, "m": 1000}, {"null": "central_matching"}, n_reps=0),
+        Audit("z_scores", {"m": 1000, "rho": 0.3}, n_reps=0, ordinary=("blocks",)),
         Audit("two_groups", {"mean": 0.3, "sd": 1.3}, covered=False),
     ),
 )

@@ -158,7 +158,9 @@ ADDIS = Procedure(
         Audit("rounded_stream", min_power=0.8, n_reps=30),
         Audit("censored_stream", {"signals": 0.1, "steps": (0.2, 0.6, 1)}, n_reps=100),
         Audit("censored_stream", _HALF_CENSORED, min_power=0.35, n_reps=30, ordinary=("ties",)),
+        Audit("censored_stream", {**_HALF_CENSORED, "decimals": 1}, n_reps=0, ordinary=("ties",)),
         _ALL_IN,
+        Audit("stream", {"rho": 0.3, "signals": 0.4}, n_reps=0, ordinary=("blocks",)),
         _CORRELATED,
     ),
 )

@@ -45,16 +45,17 @@ def censored_stream(
     signals: float = 0,
     steps: Sequence[float] = (0.1, 1),
     exact: int = 0,
+    decimals: int = 15,
 ) -> Sample:
     """P-values that are exact up to the first of `steps`, and beyond it rounded up to the next.
 
-    Every `exact`-th test is reported as it is.
+    Every `exact`-th test is reported as it is, or above 0.5 to some `decimals`.
     """
     z, real = _z_scores(rng, m, signals)
     p = ndtr(-z)
     shown = np.where(p > steps[0], np.take(steps, np.searchsorted(steps, p)), p)
     if check_count(exact, "exact", least=0):
-        shown[::exact] = p[::exact]
+        shown[::exact] = np.where(p > 0.5, p.round(check_count(decimals, "decimals")), p)[::exact]
     return Sample((shown,), real)
 
 
