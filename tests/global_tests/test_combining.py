@@ -242,7 +242,8 @@ def test_power_in_three_regimes(signals, effect, published):
     z = np.random.default_rng(signals).standard_normal((2000, 500))
     z[:, :signals] += effect
     p = 2 * stats.norm.sf(np.abs(z))
-    tests = [gt.bonferroni(p, axis=1), gt.fisher(p, axis=1), acat(p, axis=1), gt.l2(z, axis=1)]
+    fisher, l2 = as_independent("fisher"), as_independent("l2")
+    tests = [gt.bonferroni(p, axis=1), fisher(p, axis=1), acat(p, axis=1), l2(z, axis=1)]
     for test, rate in zip(tests, published, strict=True):
         margin = 3.3 * math.sqrt(rate * (1 - rate) * (1 / 2000 + 1 / 1500))
         assert abs(test.rejected.mean() - rate) < margin
