@@ -269,7 +269,8 @@ KS = _test(
     aliases=("kolmogorov_smirnov",),
 )
 _QUADRATIC = (
-    _audit({}, 0.25),
+    _audit({}, 0.175),
+    _audit({}, 0.25, dependence="independent"),
     _audit({"m": 8}),
     _audit({"m": 3}, n_reps=0),
     _audit({}, 0.2, one_sided=False, dependence="independent"),
