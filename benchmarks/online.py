@@ -28,12 +28,11 @@ def agreement(mine, theirs):
 
 def against_the_peer():
     for name, rule in (("LORD++", LORD), ("SAFFRON", SAFFRON), ("ADDIS", ADDIS)):
-        published = {"lambda_": 0.5} if rule is SAFFRON else {}
         for n in (20_000,) if rule is ADDIS else (20_000, 100_000):
             p = stream(n)
             row = beside_r(
                 f"{name}: {n:,} tests, 10% signals",
-                lambda rule=rule, p=p, o=published: rule(**o).test_many(p).levels,
+                lambda rule=rule, p=p: rule().test_many(p).levels,
                 "onlineFDR",
                 f"{rule.__name__}(x)$alphai",
                 p,

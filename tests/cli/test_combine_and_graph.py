@@ -19,7 +19,7 @@ def test_combine_one_family():
 
 def test_combine_by_with_weights():
     options = ("--by", "gene", "--method", "stouffer", "--weights", "n", "--json")
-    found = run_soric("combine", "-", *options, "--dependence", "independent", stdin=STUDIES).json
+    found = run_soric("combine", "-", *options, stdin=STUDIES).json
     assert found["labels"] == ["a", "b"]
     assert found["pvalue"][1] == pytest.approx(
         global_tests.stouffer([0.01, 0.04], weights=[3, 1]).pvalue

@@ -88,8 +88,7 @@ def test_null_pvalues_are_uniform(name, m):
 
 @pytest.mark.long
 def test_the_asymptotic_cutoff_would_fail():
-    p = np.random.default_rng(1).random((150, 1000))
-    found = gt.higher_criticism(p, axis=1, dependence="independent")
+    found = gt.higher_criticism(np.random.default_rng(1).random((150, 1000)), axis=1)
     assert within_margin(
         np.mean(found.statistic > math.sqrt(2 * math.log(math.log(1000)))), 0.46, 150
     )

@@ -3,7 +3,6 @@
 import json
 import math
 from functools import partial
-from inspect import signature
 
 import mpmath
 import numpy as np
@@ -23,14 +22,6 @@ acat = partial(gt.cauchy, dependence="independent")
 MONOTONE = [*combiners.COMBINERS, "merge", "ks", "higher_criticism", "berk_jones"]
 FORMULAS = [*MONOTONE, "cramer_von_mises", "anderson_darling"]
 WEIGHTED = ["bonferroni", "simes", "stouffer", "cauchy", "harmonic_mean"]
-
-
-def as_independent(name):
-    """The test, with no allowance for noise that several families could hide."""
-    test = getattr(gt, name)
-    if name in ("cauchy", "harmonic_mean") or "dependence" not in signature(test).parameters:
-        return test
-    return partial(test, dependence="independent")
 
 
 @pytest.mark.parametrize("case", reference_cases("global_tests"))
@@ -82,7 +73,7 @@ def test_far_below_the_float_range():
 
 @pytest.mark.parametrize("name", FORMULAS)
 def test_axis_and_by_equal_separate_calls(name):
-    test, p = as_independent(name), np.random.default_rng(0).random((3, 12)) ** 2
+    test, p = getattr(gt, name), np.random.default_rng(0).random((3, 12)) ** 2
     for hole in (False, True):
         p[1, 4] = np.nan if hole else 0.3
         each = [test(row[~np.isnan(row)]).log_pvalue for row in p]
@@ -129,7 +120,6 @@ def test_weights(name):
         test(p).pvalue, rel=0.1 * (name == "harmonic_mean") + 1e-9
     )
     assert {note.key for note in silenced.notes} <= {"raised"}
-    test = as_independent(name)
     columns = test(np.column_stack([p, p]), weights=[3, 2, 1], axis=0)
     assert_allclose(columns.pvalue, test(p, weights=[3, 2, 1]).pvalue)
 
@@ -145,7 +135,7 @@ def test_a_pvalue_of_one_is_named(test):
 
 
 def test_cauchy_promises_its_level_only_where_it_holds():
-    assert acat([0.1, 0.2]).guarantee == gt.fisher([0.1, 0.2]).guarantee
+    assert acat([0.1, 0.2]).guarantee == gt.fisher([0.1, 0.2], dependence="independent").guarantee
     known = gt.cauchy([0.1, 0.2], corr=np.eye(2), alternative="greater").guarantee
     assert (known.kind, [each.key for each in known.assumptions]) == (
         "finite-sample",
@@ -242,8 +232,7 @@ def test_power_in_three_regimes(signals, effect, published):
     z = np.random.default_rng(signals).standard_normal((2000, 500))
     z[:, :signals] += effect
     p = 2 * stats.norm.sf(np.abs(z))
-    fisher, l2 = as_independent("fisher"), as_independent("l2")
-    tests = [gt.bonferroni(p, axis=1), fisher(p, axis=1), acat(p, axis=1), l2(z, axis=1)]
+    tests = [gt.bonferroni(p, axis=1), gt.fisher(p, axis=1), acat(p, axis=1), gt.l2(z, axis=1)]
     for test, rate in zip(tests, published, strict=True):
         margin = 3.3 * math.sqrt(rate * (1 - rate) * (1 / 2000 + 1 / 1500))
         assert abs(test.rejected.mean() - rate) < margin

@@ -41,54 +41,32 @@ def test_effects_in_single_tests_do_not_hide_the_correlation(method):
     assert sum(raised(method, p) for p in lists) >= 16
 
 
-@pytest.mark.parametrize(
-    ("shape", "rho", "sides"),
-    [
-        ((30, 2000, 4), 0.3, 2),
-        ((30, 500, 20), 0.03, 1),
-        ((150, 200, 4), 0.3, 2),
-        ((200, 40, 20), 0.03, 1),
-        ((400, 5, 10), 0.4, 2),
-    ],
-)
+@pytest.mark.parametrize(("shape", "rho", "sides"), [((2000, 4), 0.3, 2), ((500, 20), 0.03, 1)])
 def test_faint_correlation_is_allowed_for(shape, rho, sides):
-    rng, real = np.random.default_rng(0), np.arange(shape[1]) % 10 == 0
-    shared, own = rng.standard_normal((*shape[:2], 1)), rng.standard_normal(shape)
-    z = rho**0.5 * shared + (1 - rho) ** 0.5 * own + 2 * real[:, None]
-    p = sides * ndtr(-np.abs(z) if sides == 2 else -z)
-    found = np.array([gt.fisher(each, axis=1).rejected for each in p])
-    textbook = gt.fisher(p, axis=2, dependence="independent").rejected
-    # Standard errors are under 0.006.
-    assert found[:, ~real].mean() < 0.055 and textbook[:, ~real].mean() > 0.06
-    assert found[:, real].mean() > (0.72 if shape[1] > 5 else 0.6)
+    rng, real, rates = np.random.default_rng(0), np.arange(shape[0]) % 10 == 0, []
+    for _ in range(30):
+        shared, own = rng.standard_normal((shape[0], 1)), rng.standard_normal(shape)
+        z = rho**0.5 * shared + (1 - rho) ** 0.5 * own + 2 * real[:, None]
+        p = sides * ndtr(-np.abs(z) if sides == 2 else -z)
+        found, textbook = (
+            gt.fisher(p, axis=1, dependence=d).rejected for d in (None, "independent")
+        )
+        rates.append([found[~real].mean(), textbook[~real].mean(), found[real].mean()])
+    error, unguarded, power = np.mean(rates, axis=0)
+    assert error < 0.055 and unguarded > 0.06 and power > 0.72  # Standard errors are under 0.004.
 
 
-@pytest.mark.parametrize("rho", [0.03, 0.1])
-def test_weak_effects_in_half_of_the_families_do_not_hide_the_correlation(rho):
-    scenario = audit.scenarios["global_batch"].using(rho=rho, families=400)
-    lists = np.array([scenario.sample(np.random.default_rng(seed)).args[0] for seed in range(25)])
-    found = np.array([gt.stouffer(p, axis=1).rejected for p in lists])
-    textbook = gt.stouffer(lists, axis=2, dependence="independent").rejected
-    # The standard errors are under 0.006.
-    assert found[:, ::2].mean() < 0.055 and textbook[:, ::2].mean() > 0.08
-    assert found[:, 1::2].mean() > 0.3
+def test_the_claim_names_independence_where_it_rests_on_it():
+    def is_named(found):
+        return found.claim().endswith(", if the tests are independent.")
 
-
-def test_a_small_level_gets_a_wider_margin():
-    rng = np.random.default_rng(0)
-    z = 0.3**0.5 * rng.standard_normal((40, 1000, 1)) + 0.7**0.5 * rng.standard_normal(
-        (40, 1000, 5)
-    )
-    p = 2 * ndtr(-np.abs(z))
-    error = np.mean([gt.fisher(each, axis=1, alpha=0.001).rejected for each in p])
-    textbook = gt.fisher(p, axis=2, alpha=0.001, dependence="independent").rejected.mean()
-    assert error < 0.0015 and textbook > 0.004  # Standard errors of 0.0002 and 0.0004.
-
-
-def test_the_claim_on_one_family_names_independence():
-    p = [0.01, 0.2, 0.03]
-    assert gt.fisher(p).claim().endswith(", if the tests are independent.")
-    assert "independent" not in gt.simes(p).claim()
+    p = np.random.default_rng(0).random((5, 10))
+    for method in (gt.fisher, gt.stouffer, gt.ks, gt.berk_jones):
+        assert is_named(method(p[0])) and is_named(method(p, axis=1))
+        assert not is_named(method(p[0], dependence="independent"))
+    assert is_named(gt.tippett(p[0])) and is_named(gt.cauchy(p[0], n_draws=99, rng=0))
+    assert not is_named(gt.simes(p[0])) and not is_named(gt.cauchy(p[0], dependence="independent"))
+    assert not is_named(gt.fisher(ndtr(-scores(0, 0.3)), axis=1))
 
 
 @pytest.mark.parametrize("m", [5, 20])
@@ -113,9 +91,9 @@ def test_a_sum_of_squares_allows_for_correlation_too():
     assert found[REAL].mean() > 0.65
 
 
-def test_long_independent_lists_keep_their_textbook_values():
-    lists = np.random.default_rng(0).random((60, 20_000, 3))
-    assert np.mean([raised(gt.fisher, p) for p in lists]) < 0.08  # 0.02, give or take 0.018.
+def test_independent_lists_keep_their_textbook_values():
+    lists = np.random.default_rng(0).random((300, 50, 5))
+    assert np.mean([raised(gt.fisher, p) for p in lists]) < 0.06  # 0.025, give or take 0.009.
 
 
 @sums
@@ -126,16 +104,14 @@ def test_a_given_correlation_is_the_way_on(method):
 
 
 @sums
-def test_independent_tests_lose_little_even_if_they_are_conservative(method):
+def test_independent_tests_pass_even_if_they_are_conservative(method):
     contrary = np.arange(1000)[:, None] >= 900
-    weaker = [scores(seed) - 1.3 * REAL[:, None] for seed in range(10)]
-    for shift, most in ((0, 0.05), (contrary, 0.1)):
-        found, textbook = (
-            np.mean([method(ndtr(shift - z), axis=1, dependence=d).rejected[REAL] for z in weaker])
-            for d in (None, "independent")
-        )
-        assert found > textbook - most and textbook > 0.75
-    assert not any(raised(method, np.ceil(5 * ndtr(-scores(seed))) / 5) for seed in range(10))
+    kinds = (
+        lambda z: ndtr(-z),
+        lambda z: ndtr(contrary - z),
+        lambda z: np.ceil(5 * ndtr(-z)) / 5,
+    )
+    assert not any(raised(method, kind(scores(seed))) for kind in kinds for seed in range(10))
 
 
 @sums

@@ -325,13 +325,6 @@ def test_labels_order_and_rounded_zeros(path):
     assert [each.id for each in ledger.decisions(["d", "absent", "a"])] == ["a", "d"]
 
 
-def test_a_ledger_with_saffrons_published_lambda_opens_under_the_default(tmp_path):
-    Ledger(path := tmp_path / "tests.db", online.SAFFRON(lambda_=0.5))
-    assert Ledger(path, online.SAFFRON()).test("a", 0.3).level == online.SAFFRON(lambda_=0.5).level
-    with pytest.raises(ValueError, match="other settings"):
-        Ledger(path, online.SAFFRON(lambda_=0.2))
-
-
 def test_addis_resumes_its_count_of_censored_tests(tmp_path):
     rng = np.random.default_rng(0)
     p = np.where(rng.random(20) < 0.6, 1.0, rng.random(20))

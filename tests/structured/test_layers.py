@@ -124,8 +124,7 @@ def test_reference(case):
         found = p_filter(given["p"], layers, alpha=given["alphas"])
         assert np.flatnonzero(found.rejected).tolist() == expected["rejected"]
     else:
-        options = {"combine": given["combine"], "dependence": "independent"}
-        found = tree_bh(given["p"], layers, alpha=given["q"], **options)
+        found = tree_bh(given["p"], layers, alpha=given["q"], combine=given["combine"])
         selected = [each.labels[each.selected].tolist() for each in found.layers]
         assert selected == [sorted(each) for each in expected["selected"]]
 
@@ -265,7 +264,7 @@ def test_other_levels_count_groups():
 
 
 def test_sums_of_evidence_need_independence_below_the_top():
-    found = tree_bh([0.001, 0.5], [["a", "a"]], combine="fisher", dependence="independent")
+    found = tree_bh([0.001, 0.5], [["a", "a"]], combine="fisher")
     assert "The tests are independent." in found.guarantee.assumptions
 
 

@@ -112,7 +112,8 @@ def _seeded(arguments: Sequence[str], seed: int | None) -> list[str]:
 def _summarise(
     result: Result, headline: str | None, facts: Mapping[str, str], *, stderr: bool
 ) -> None:
-    terminal.say(headline or result.claim(), style="bold", stderr=stderr)
+    headline = result.guarantee.qualified(headline) if headline else result.claim()
+    terminal.say(headline, style="bold", stderr=stderr)
     procedure = result.procedure
     lines = [*facts.items(), ("Method", f"{result.method}: {procedure.title}")]
     guarantee = result.guarantee

@@ -83,7 +83,8 @@ class Discoveries(Result):
 
     def claim(self) -> str:
         found = display.counted(self.n_rejected, "discovery", "discoveries")
-        return f"{found} among {display.counted(self.m, 'test')}, with {self.guarantee}."
+        found += f" among {display.counted(self.m, 'test')}, with {self.guarantee}"
+        return f"{self.guarantee.qualified(found)}."
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -48,6 +48,8 @@ class Guarantee:
         level: The bound: an upper one for an error rate (0.05), a lower one for coverage (0.9).
         kind: "finite-sample", "asymptotic", "model-based" or "none".
         assumptions: What must be true, as sentences that each have a `key`.
+        condition: An assumption that the data cannot confirm and the caller has not vouched for.
+            Headlines end with it.
 
     Examples:
         >>> import soric
@@ -62,6 +64,7 @@ class Guarantee:
     level: float
     kind: Kind
     assumptions: tuple[Assumption, ...]
+    condition: str = ""
 
     @property
     def error_bound(self) -> float:
@@ -82,8 +85,16 @@ class Guarantee:
         swapped = (new if each.key == old.key else (each,) for each in self.assumptions)
         return replace(self, assumptions=tuple(each for group in swapped for each in group))
 
+    def if_independent(self) -> "Guarantee":
+        """This guarantee, with independence as its `condition`."""
+        return replace(self, condition="the tests are independent")
+
+    def qualified(self, claim: str) -> str:
+        """The `claim`, followed by the `condition` if there is one."""
+        return f"{claim}, if {self.condition}" if self.condition else claim
+
     def to_dict(self) -> dict[str, Any]:
-        """The four fields, ready for JSON."""
+        """The promise and its assumptions, ready for JSON."""
         return {
             "error_rate": self.error_rate,
             "level": self.level,

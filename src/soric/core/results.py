@@ -183,13 +183,15 @@ class Test(Result):
 
     def claim(self) -> str:
         if np.ndim(self.log_pvalue):
-            return (
+            found = (
                 f"{np.count_nonzero(self.rejected):,} of {np.size(self.log_pvalue):,} separate "
-                f"tests reject at level {self.alpha:g}, with no correction across them."
+                f"tests reject at level {self.alpha:g}"
             )
+            return self.guarantee.qualified(f"{found}, with no correction across them") + "."
         verdict = "rejected" if self.rejected else "not rejected"
         shown = display.pvalue_text(self.log_pvalue)
-        return f"The null hypothesis is {verdict} at level {self.alpha:g} (p = {shown})."
+        found = f"The null hypothesis is {verdict} at level {self.alpha:g} (p = {shown})"
+        return f"{self.guarantee.qualified(found)}."
 
     def summary(self) -> dict[str, Any]:
         if np.ndim(self.log_pvalue):

@@ -90,6 +90,7 @@ def _heavy_tailed(
     if dependence == "independent" or how.is_given or how.n_draws is not None:
         plain = replace(entry.form(dependence="independent"), assumptions=entries.INDEPENDENT)
         notes = _check_ones(evidence) if method is combiners.cauchy else ()
+        how = replace(how, dependence="independent") if dependence == "independent" else how
         return run_test(plain, method, evidence, how, alpha, notes=notes)
     return run_test(entry, method, evidence, how, alpha, guard=_guard)
 
@@ -192,7 +193,7 @@ def fisher(
         0.0061
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return run_test(entries.FISHER, combiners.fisher, evidence, how, alpha)
 
 
@@ -223,7 +224,7 @@ def pearson(
         0.0083
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     if check_choice(against, "against", ("small", "large")) == "small":
         notes = _check_ones(evidence, refuse_with_zero=False)
         return run_test(entries.PEARSON, combiners.pearson, evidence, how, alpha, notes=notes)
@@ -265,7 +266,7 @@ def stouffer(
         0.0039
     """
     evidence = check_pvalues(p, weights, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     method = combiners.stouffer
     if how.alternative in ("greater", "less"):
         method = replace(method, tail_given_corr=_stouffer_given_corr)

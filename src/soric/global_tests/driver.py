@@ -54,9 +54,8 @@ SHARED = {
     "which rejects conservative or discrete tests too.",
 }
 POOLED = SHARED | {
-    "dependence": '"independent" vouches for the tests. By default, with several families, each\n'
-    "p-value is raised towards Simes' for the correlation that they show or could hide, the more\n"
-    "so at a small `alpha`."
+    "dependence": '"independent" vouches for the tests. By default, where many families show\n'
+    "that the tests inside them are correlated, each p-value is raised towards Simes'."
 }
 
 
@@ -82,11 +81,6 @@ class GlobalTest(Test):
 
     plots: ClassVar[tuple[str, ...]] = ("basic.pvalues", "global_tests.quantiles")
 
-    def claim(self) -> str:
-        if self.guarantee.assumes(entries.INDEPENDENT[-1]) and not np.ndim(self.log_pvalue):
-            return f"{super().claim()[:-1]}, if the tests are independent."
-        return super().claim()
-
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "n_missing": self.n_missing}
 
@@ -98,7 +92,7 @@ class GlobalTest(Test):
 class Calibration:
     """The user's wishes for the null law, not yet checked.
 
-    A `dependence` of None allows for correlation inside the families.
+    A `pooled` test asks whether the families show correlation, unless `dependence` is given.
     """
 
     corr: Data = None
@@ -107,7 +101,8 @@ class Calibration:
     n_draws: int | None = None
     n_jobs: int | None = None
     rng: Seed = None
-    dependence: Independent = "independent"
+    dependence: Independent = None
+    pooled: bool = False
 
     def __post_init__(self) -> None:
         if self.dependence is not None:
@@ -343,10 +338,8 @@ def run_test(
                 part, weights = block.families[rows], block.weights
                 shares = None if weights is None else weights[rows]
                 found.logs[part] = guard(found.logs[part], block.values[rows], shares)  # type: ignore[misc]
-        unsure = how.dependence is None and not how.is_given and count > 1
-        correlated = unsure and correlation.allow_for(
-            evidence, blocks, found.logs, alpha, plain=plain
-        )
+        unsure = how.pooled and how.dependence is None and not how.is_given and count > 1
+        correlated = unsure and correlation.allow_for(evidence, blocks, found.logs, plain=plain)
         statistic = method.reported(found.scores, family.sizes)
     guarantee = found.guarantee
     if textbook is not None and (textbook < found.logs).any():
@@ -356,6 +349,8 @@ def run_test(
     if correlated:
         guarantee = guarantee.replacing(entries.INDEPENDENT[-1], entries.SHARED_NOISE)
         guarantee, notes = replace(guarantee, kind="model-based"), (correlation.note(), *notes)
+    if how.dependence is None and guarantee.assumes(entries.INDEPENDENT[-1]):
+        guarantee = guarantee.if_independent()
     if evidence.weights is not None:
         guarantee = guarantee.assuming(FIXED_WEIGHTS)
     if count > 1:

@@ -16,8 +16,8 @@ UNIFORM = (
 )
 SHARED_NOISE = Assumption(
     "shared_noise",
-    "The tests are independent, or share no more normal noise than the families show or could "
-    "hide. For those the level rests on simulation, not on a proof.",
+    "The tests are independent, or share no more normal noise than the families show. For those "
+    "the level rests on simulation, not on a proof.",
 )
 TWO_MOMENTS = Assumption(
     "two_moments", "The level is approximate: gamma laws match two moments of the statistic."
@@ -45,22 +45,15 @@ def _independent(power: float, **options: Any) -> tuple[Audit, ...]:
     return (_audit({}, power, **options), _audit({"m": 3}, **options))
 
 
-def _summed(power: float) -> tuple[Audit, ...]:
-    """The textbook form must reach `power`. The default pays for what 40 families could hide."""
-    return (*_independent(0.7 * power), _audit({}, power, dependence="independent"))
-
-
 _DISCRETE = _audit({"steps": 5})
 _CORRELATED = _audit({"rho": 0.5})
-# Several families are raised towards Simes'. A lone one keeps its textbook value.
+# Many families show their correlation, and are raised towards Simes'. A lone one cannot.
 _RAISED = Audit("global_batch", {"rho": 0.5}, ordinary=("blocks",), n_reps=10)
 _FAINT = {"rho": 0.3, "m": 4, "families": 2000, "two_sided": True, "signals": 1, "shift": 4}
 _POOLED = (
     _RAISED,
     Audit("global_batch", {"rho": 0.3, "m": 4, "families": 1000}, ordinary=("blocks",), n_reps=0),
     Audit("global_batch", _FAINT, ordinary=("blocks",), n_reps=0),
-    Audit("global_batch", {**_FAINT, "families": 200}, ordinary=("blocks",), n_reps=0),
-    Audit("global_batch", {"rho": 0.03}, ordinary=("blocks",), n_reps=0),
     _audit({"rho": 0.5}, covered=False, dependence="independent"),
 )
 _CALIBRATED = _audit({"rho": 0.5, "tell": True}, 0.15, n_draws=199)
@@ -147,21 +140,21 @@ FISHER = _test(
     "Fisher's combination test",
     "Pool many weak effects from independent tests.",
     "Fisher 1932",
-    (*_summed(0.7), _DISCRETE, _CALIBRATED, *_POOLED),
+    (*_independent(0.7), _DISCRETE, _CALIBRATED, *_POOLED),
 )
 PEARSON = _test(
     "pearson",
     "Pearson's combination test",
     "Detect an effect that nearly all of the independent tests share.",
     "Pearson 1933",
-    (*_summed(0.21), _DISCRETE, _audit({}, against="large"), *_POOLED),
+    (*_independent(0.21), _DISCRETE, _audit({}, against="large"), *_POOLED),
 )
 STOUFFER = _test(
     "stouffer",
     "Stouffer's combination test",
     "Pool independent studies of one effect, with weights for their sizes.",
     "Stouffer et al. 1949",
-    (*_summed(0.5), _DISCRETE, _audit({"rho": 0.5, "tell": True}, 0.05), *_POOLED),
+    (*_independent(0.5), _DISCRETE, _audit({"rho": 0.5, "tell": True}, 0.05), *_POOLED),
     accepts=("weights",),
 )
 _GAUSSIAN = (
@@ -265,15 +258,14 @@ KS = _test(
     "the Kolmogorov-Smirnov test",
     "Detect a broad excess of smallish p-values.",
     "Smirnov 1944; Birnbaum and Tingey 1951",
-    (*_summed(0.25), _DISCRETE, *_POOLED, _audit({}, 0.1, one_sided=False)),
+    (*_independent(0.25), _DISCRETE, *_POOLED, _audit({}, 0.1, one_sided=False)),
     aliases=("kolmogorov_smirnov",),
 )
 _QUADRATIC = (
-    _audit({}, 0.175),
-    _audit({}, 0.25, dependence="independent"),
+    _audit({}, 0.25),
     _audit({"m": 8}),
     _audit({"m": 3}, n_reps=0),
-    _audit({}, 0.2, one_sided=False, dependence="independent"),
+    _audit({}, 0.2, one_sided=False),
     _DISCRETE,
     _audit({"null_shift": -0.5}, 0.02),
     _audit({"null_shift": -0.5}, covered=False, one_sided=False),

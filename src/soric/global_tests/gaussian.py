@@ -92,7 +92,7 @@ def l2(
         >>> round(found.pvalue, 4)
         0.0266
     """
-    how = Calibration(corr, null, None, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, None, n_draws, n_jobs, rng, dependence, pooled=True)
     return run_test(entries.L2, _L2, check_zscores(z, by, missing, axis), how, alpha)
 
 

@@ -109,7 +109,7 @@ def ks(
         0.0176
     """
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return _misfit(entries.KS, ecdf.two_sided_ks, ecdf.ks, one_sided, evidence, how, alpha)
 
 
@@ -138,7 +138,7 @@ def cramer_von_mises(
     """
     methods = ecdf.cramer_von_mises, ecdf.cramer_von_mises_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return _misfit(entries.CRAMER_VON_MISES, *methods, one_sided, evidence, how, alpha)
 
 
@@ -167,7 +167,7 @@ def anderson_darling(
     """
     methods = ecdf.anderson_darling, ecdf.anderson_darling_above
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return _misfit(entries.ANDERSON_DARLING, *methods, one_sided, evidence, how, alpha)
 
 
@@ -196,7 +196,7 @@ def higher_criticism(
     """
     entry = entries.HIGHER_CRITICISM
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return scan(entry, ecdf.HIGHER_CRITICISM, evidence, how, alpha, min_rank, max_rank)
 
 
@@ -223,7 +223,7 @@ def berk_jones(
     """
     entry = entries.BERK_JONES
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return scan(entry, ecdf.BERK_JONES, evidence, how, alpha, min_rank, max_rank)
 
 
@@ -251,5 +251,5 @@ def average_likelihood_ratio(
     """
     entry = entries.AVERAGE_LIKELIHOOD_RATIO
     evidence = check_pvalues(p, None, m, by, scale, missing, axis, lift=False)
-    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence)
+    how = Calibration(corr, null, alternative, n_draws, n_jobs, rng, dependence, pooled=True)
     return scan(entry, ecdf.AVERAGE_LIKELIHOOD_RATIO, evidence, how, alpha, min_rank, max_rank)

@@ -56,10 +56,6 @@ def agrees(wanted: Any, stored: Any, key: str = "") -> bool:
         return bool(wanted == stored)
     if key == "options" and stored.keys() < wanted.keys() and stored.get("method") == "plugin":
         wanted = wanted | {"method": "plugin"}  # It was the default when this ledger was made.
-    if wanted.get("method") == stored.get("method") == "saffron":
-        options = wanted["options"]
-        if options["lambda_"] == 2 * options["alpha"] and stored["options"]["lambda_"] == 0.5:
-            wanted = wanted | {"options": options | {"lambda_": 0.5}}  # Likewise.
     same_keys = (
         stored.keys() <= wanted.keys() if key == "options" else stored.keys() == wanted.keys()
     )

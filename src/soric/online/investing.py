@@ -199,9 +199,7 @@ class SAFFRON(Investing):
     It is like LORD++, but a p-value up to `lambda_` costs no wealth.
 
     Args:
-        lambda_: The largest p-value that is a candidate for rejection. The default is twice
-            `alpha`, up to 0.5, which bears tests that share noise. The published 0.5 finds more
-            weak effects, but needs independent tests.
+        lambda_: The largest p-value that is a candidate for rejection.
 
     Examples:
         >>> from soric import online
@@ -215,12 +213,11 @@ class SAFFRON(Investing):
         self,
         *,
         alpha: float = 0.05,
-        lambda_: float | None = None,
+        lambda_: float = 0.5,
         w0: float | None = None,
         gamma: Gamma = "power",
     ):
         super().__init__(alpha, w0, gamma)
-        lambda_ = min(2 * self.alpha, 0.5) if lambda_ is None else lambda_
         self._cap = self._above = check_alpha(lambda_, "lambda_")
         self._share = 1 - self._cap
 

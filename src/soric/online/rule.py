@@ -13,14 +13,13 @@ from soric.core.catalog import Procedure
 from soric.core.checks import TOLERANCE, check_alpha, check_choice, refuse
 from soric.core.discoveries import Discoveries
 from soric.core.family import check_family
-from soric.core.guarantee import Guarantee
+from soric.core.guarantee import INDEPENDENCE, Guarantee
 from soric.core.inputs import as_numbers, pvalues_of
 from soric.core.labels import row_labels
 from soric.core.results import result_type
 from soric.core.scales import to_log
 from soric.core.state import Stateful, in_turn
 from soric.core.statements import InputError, Note, option
-from soric.online import entries
 from soric.online.gamma import Gamma, Sequence
 from soric.online.order import refuse_sorted
 
@@ -59,8 +58,6 @@ class OnlineDiscoveries(Discoveries):
         count = self.n_rejected
         if alpha != self.alpha:
             settings = {**self.settings, "alpha": alpha}
-            if self.procedure is entries.SAFFRON and settings["lambda_"] == 2 * self.alpha:
-                del settings["lambda_"]  # The default follows the level.
             if "w0" in settings:
                 settings["w0"] = alpha * (settings["w0"] / self.alpha)
             values, scale = (self.p, self.scale) if self.e is None else (self.e, "e")
@@ -118,7 +115,8 @@ class OnlineRule(Stateful):
     @property
     def guarantee(self) -> Guarantee:
         """The promise for the whole stream."""
-        return self.procedure.guarantee(self.alpha)
+        promise = self.procedure.guarantee(self.alpha)
+        return promise.if_independent() if promise.assumes(INDEPENDENCE) else promise
 
     def _run(self, evidence: Iterable[float], count: int, slack: float) -> None:
         """Make `count` tests, and append each one's level and decision to the history."""
@@ -268,7 +266,7 @@ class OnlineRule(Stateful):
     def __repr__(self) -> str:
         return (
             f"<{type(self).__name__}: {self.n_rejected:,} of {self.n_tests:,} tests rejected, "
-            f"next level {self.level:.4g}; {self.guarantee}>"
+            f"next level {self.level:.4g}; {self.guarantee.qualified(str(self.guarantee))}>"
         )
 
 

@@ -194,5 +194,4 @@ def select(job: Job, method: Method) -> Outcome:
         "`rejected` marks the members of selected groups. The claim is that each such group holds "
         "an effect, not that each member does.",
     )
-    notes = aggregation.sum_notes(combine, dependence) + (() if within else (members,))
-    return Outcome(n_rejected, parts, writer, not within, notes, fields)
+    return Outcome(n_rejected, parts, writer, not within, () if within else (members,), fields)

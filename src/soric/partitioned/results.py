@@ -84,9 +84,11 @@ class PartitionedDiscoveries(Result):
         if self.groups is None:
             return f"{found} among {tests}, with {self.guarantee}."
         groups = f"{len(self.groups):,} of {self.n_groups:,} groups, with {self.group_guarantee}"
+        groups = self.guarantee.qualified(groups)
         if self.guarantee == self.group_guarantee:
             return f"{groups}. They hold {self.n_rejected:,} of the {tests}."
-        return f"{groups}. Within them, {found} among {tests}, with {self.guarantee}."
+        within = self.guarantee.qualified(f"{found} among {tests}, with {self.guarantee}")
+        return f"{groups}. Within them, {within}."
 
     def summary(self) -> dict[str, Any]:
         names = ["column", "scale", "m", "n_missing", "n_rejected", "threshold", "output"]

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.core import combiners, steps, stepwise
+from soric.core import combiners, shared_noise, steps, stepwise
 from soric.core.arrays import Data, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.family import Family
 from soric.core.grouping import matrices
 from soric.core.guarantee import ANY_DEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
 from soric.core.scales import to_log
-from soric.core.statements import Assumption, InputError, Note, option
+from soric.core.statements import Assumption, Declined, InputError, option
 from soric.structured.entries import FIXED_GROUPS
 
 Combine: TypeAlias = Literal["simes", "bonferroni", "reshaped", "fisher", "stouffer"]
@@ -22,6 +22,7 @@ Dependence: TypeAlias = Literal["independent", "positive", "any"]
 # A combined value below some level is decided by the members below that level alone.
 BY_SMALLEST = ("simes", "bonferroni", "reshaped")
 _PER_ZERO = 2.0**20  # A weight of 0 counts as the least other one over this.
+_PLAIN_CORRELATION = 2.75  # In standard errors. A refusal must be rare for independent tests.
 COMBINATIONS = (*BY_SMALLEST, "fisher", "stouffer")
 
 
@@ -53,7 +54,7 @@ def assumptions(combine: Combine, dependence: Dependence) -> tuple[Assumption, .
     """What BH (or under any dependence, BY) on the groups' p-values needs."""
     if dependence == "any":
         return (VALID_PVALUES, ANY_DEPENDENCE, FIXED_GROUPS)
-    if combine == "simes" or is_raised(combine, dependence == "independent"):
+    if combine == "simes":
         return (VALID_PVALUES, POSITIVE_DEPENDENCE, FIXED_GROUPS)
     inside = "may depend in any way" if combine in BY_SMALLEST else "are independent"
     between = Assumption(
@@ -83,29 +84,19 @@ def counted_leaves(family: Family) -> Ints | None:
     return np.flatnonzero(~np.isnan(family.values))
 
 
-def is_raised(combine: str, vouched: bool) -> bool:
-    """Whether this is a sum that must be raised to Simes' p-value.
+def refuse_correlated(log_p: list[Floats], combine: str, vouch: str) -> None:
+    """Decline to sum the tests in each row if the rows show them to be correlated.
 
-    BH reads sums so far in their tails that a correlation too faint to see can triple its FDR.
+    BH reads such sums far in their tails, where no allowance is sure. `vouch` is the way round.
     """
-    return combine not in BY_SMALLEST and not vouched
-
-
-def raised_note(combine: str, vouch: str) -> Note:
-    """The note on sums that were raised. `vouch` is the way to avoid that."""
-    return Note(
-        "correlated",
-        f"Correlated tests would mislead {option('combine', combine)}, so its p-values are raised "
-        f"towards Simes', which bears them. For tests known to be independent, {vouch} gives the "
-        "textbook values and can find far more.",
-    )
-
-
-def sum_notes(combine: str, dependence: str) -> tuple[Note, ...]:
-    """What `aggregate` did to the groups' p-values."""
-    if is_raised(combine, dependence == "independent"):
-        return (raised_note(combine, option("dependence", "independent")),)
-    return ()
+    some = [np.exp(each) for each in shared_noise.sample(log_p)]
+    if shared_noise.correlation_allowance(some, _PLAIN_CORRELATION):
+        raise Declined(
+            "correlated",
+            f"The tests that {option('combine', combine)} would sum look correlated, so noise "
+            f"would pass for effects. {option('combine', 'simes')} bears that. If they are known "
+            f"to be independent, give {vouch}.",
+        )
 
 
 def aggregate(
@@ -124,7 +115,11 @@ def aggregate(
     """
     combiner = combiners.COMBINERS["simes" if combine == "reshaped" else combine]
     combined = np.full(len(sizes), np.nan)
-    for groups, positions in matrices(codes, np.bincount(codes)):
+    alike = list(matrices(codes, np.bincount(codes)))
+    if combine not in BY_SMALLEST and not vouched:
+        members = [log_p[positions] for _, positions in alike]
+        refuse_correlated(members, combine, option("dependence", "independent"))
+    for groups, positions in alike:
         shown = positions.shape[1]
         values = log_p[positions[:, 0]] if shown == 1 else combiner(log_p[positions])[1]
         if combine in BY_SMALLEST:
@@ -132,8 +127,6 @@ def aggregate(
             if combine == "reshaped":
                 factor *= steps.harmonic(sizes[groups])
             values = np.minimum(values + np.log(factor), 0)
-        elif not vouched:
-            values = np.maximum(values, combiners.simes(log_p[positions])[1])
         combined[groups] = values
     kept = np.flatnonzero(combined <= ceiling)
     return Evidence(kept, combined[kept])

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from soric.core import combiners, reporting, shared_noise, stepwise
+from soric.core import combiners, reporting, stepwise
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.checks import check_alpha, check_choice, check_count, refuse
 from soric.core.discoveries import Discoveries
@@ -20,7 +20,7 @@ from soric.core.results import Test, result_type
 from soric.core.scales import Scale, from_log, log1mexp, to_log
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.structured import cross_screening, entries
-from soric.structured.aggregation import is_raised, raised_note, step_rule
+from soric.structured.aggregation import refuse_correlated, step_rule
 
 Combine: TypeAlias = Literal["bonferroni", "simes", "fisher", "stouffer"]
 
@@ -56,29 +56,25 @@ def _log_matrix(family: Family, axis: int) -> Floats:
     return np.where(np.isnan(logs), 0.0, logs) if family.count_missing else logs
 
 
-def _conjoin(log_p: Floats, r: int, combine: Combine, correlation: float) -> tuple[Floats, Floats]:
-    """For each row, combine all but its r - 1 smallest values. NaN if it has fewer than r.
-
-    A sum allows for this `correlation` between the studies.
-    """
+def _conjoin(log_p: Floats, r: int, combine: Combine) -> tuple[Floats, Floats]:
+    """For each row, combine all but its r - 1 smallest values. NaN if it has fewer than r."""
     ascending = np.sort(log_p, axis=1)
     held = np.count_nonzero(~np.isnan(ascending), axis=1)
     statistic, combined = np.full((2, len(held)), np.nan)
     for size in r + np.flatnonzero(np.bincount(held)[r:]):
         rows = np.flatnonzero(held == size)
-        kept = ascending[rows, r - 1 : size]
-        statistic[rows], combined[rows] = combiners.COMBINERS[combine](kept)
-        if correlation:
-            combined[rows] = shared_noise.allowed_for(correlation, combined[rows], kept)
+        statistic[rows], combined[rows] = combiners.COMBINERS[combine](
+            ascending[rows, r - 1 : size]
+        )
     return statistic, combined
 
 
-def _correlation(log_p: Floats, alpha: float) -> float:
-    """The correlation to allow for between the studies, which are columns with gaps."""
-    held = np.count_nonzero(~np.isnan(log_p), axis=1)
-    packed = np.sort(log_p, axis=1)
-    blocks = shared_noise.sample([packed[held == size, :size] for size in np.unique(held)])
-    return shared_noise.correlation_allowance([np.exp(each) for each in blocks], alpha)
+def _check_independent(family: Family, axis: int, combine: Combine) -> None:
+    """Decline a sum over studies that the features seen in all of them show to be correlated."""
+    if _BETWEEN_STUDIES[combine] is _INDEPENDENT:
+        logs = np.moveaxis(to_log(family.given, family.scale), axis, -1)
+        logs = logs.reshape(-1, logs.shape[-1])
+        refuse_correlated([logs[~np.isnan(logs).any(axis=1)]], combine, option("independent", True))
 
 
 def _check_r(r: int, studies: int) -> int:
@@ -91,6 +87,11 @@ def _check_r(r: int, studies: int) -> int:
 def _assumed(family: Family, combine: Combine) -> tuple[Assumption, ...]:
     omitted = family.n_missing and not family.count_missing
     return (VALID_PVALUES, _BETWEEN_STUDIES[combine], *([_IGNORABLE] if omitted else []))
+
+
+def _conditioned(guarantee: Guarantee, *, vouched: bool) -> Guarantee:
+    presumed = guarantee.assumes(_INDEPENDENT) and not vouched
+    return guarantee.if_independent() if presumed else guarantee
 
 
 def _missing_notes(family: Family) -> tuple[Note, ...]:
@@ -123,8 +124,8 @@ def partial_conjunction(
         r: How many studies must show an effect. With 1 this is a global test.
         combine: "bonferroni" holds under any dependence, "simes" under positive dependence,
             and "fisher" and "stouffer" for independent studies.
-        independent: Vouches for that. Otherwise, with `axis`, those two are raised towards
-            Simes' p-value as in `soric.global_tests.fisher`.
+        independent: Vouches for that. Otherwise those two decline many tests that show their
+            studies to be correlated.
         missing: "omit" leaves a study out, "count" takes it as p = 1, "raise" refuses it. With
             fewer than `r` studies left, the p-value is 1.
         axis: The axis along which the studies lie.
@@ -142,12 +143,10 @@ def partial_conjunction(
     family = check_family(p, scale=scale, missing=missing, axis=axis)
     logs = _log_matrix(family, axis or 0)
     r = _check_r(r, logs.shape[-1])
-    rows = logs.reshape(-1, logs.shape[-1])
-    correlation = _correlation(rows, alpha) if is_raised(combine, independent) else 0.0
-    statistic, combined = _conjoin(rows, r, combine, correlation)
+    if not independent:
+        _check_independent(family, axis or 0, combine)
+    statistic, combined = _conjoin(logs.reshape(-1, logs.shape[-1]), r, combine)
     notes = _missing_notes(family)
-    if correlation:
-        notes += (raised_note(combine, option("independent", True)),)
     if short := int(np.count_nonzero(np.isnan(combined))):
         notes += (
             Note("few_studies", f"{counted(short, 'test')} with fewer than {r} studies got p = 1."),
@@ -155,9 +154,10 @@ def partial_conjunction(
     shape = logs.shape[:-1]
     combined = np.where(np.isnan(combined), 0.0, combined)
     entry = entries.PARTIAL_CONJUNCTION
+    guarantee = replace(entry.guarantee(alpha), assumptions=_assumed(family, combine))
     return Test(
         procedure=entry,
-        guarantee=replace(entry.guarantee(alpha), assumptions=_assumed(family, combine)),
+        guarantee=_conditioned(guarantee, vouched=independent),
         alpha=alpha,
         notes=notes,
         options={"r": r, "combine": combine},
@@ -196,10 +196,11 @@ class Replicated(Discoveries):
 
     def claim(self) -> str:
         way = "in either direction" if self.direction is None else "in one direction"
-        return (
+        found = (
             f"An effect {way} in at least {self.r} of {self.study_p.shape[1]} studies for "
-            f"{self.n_rejected:,} of {counted(self.m, 'feature')}, with {self.guarantee}."
+            f"{self.n_rejected:,} of {counted(self.m, 'feature')}, with {self.guarantee}"
         )
+        return f"{self.guarantee.qualified(found)}."
 
     def at_level(self, alpha: float) -> str | None:
         return None if self.options.get("screening") == "r-values" else super().at_level(alpha)
@@ -239,8 +240,7 @@ def replicability(
             effects count too.
         independent: Whether the studies share no subjects. They then screen each other's
             features, which finds far more: two by Bogomolov and Heller's r-values, which hold at
-            this `alpha` alone, and more by AdaFilter, whose guarantee is asymptotic. Without
-            it, "fisher" and "stouffer" are raised to Simes' p-value.
+            this `alpha` alone, and more by AdaFilter, whose guarantee is asymptotic.
         dependence: Between features: "positive" (BH) or "any" (BY).
         alpha: The level of the FDR.
         m: The number of features tested, where `P` holds only some, such as one study's hits.
@@ -266,8 +266,9 @@ def replicability(
     studies.labels = row_labels(P)
     logs = _log_matrix(studies, 1)
     r = _check_r(r, logs.shape[1])
-    raised = is_raised(combine, independent)
-    assumed = _assumed(studies, "simes" if raised else combine)
+    if not independent:
+        _check_independent(studies, 1, combine)
+    assumed = _assumed(studies, combine)
     sides = [logs]
     if effects is not None:
         aligned(P=P, effects=effects)
@@ -276,7 +277,7 @@ def replicability(
             same_labels(P=studied, effects=signed)  # Other names, as beta_1 by p_1, go in order.
         sides = _one_sided(logs, effects, np.isnan(studies.given))
         assumed += (_TWO_SIDED,)
-    conjunctions = np.array([_conjoin(side, r, combine, float(raised))[1] for side in sides])
+    conjunctions = np.array([_conjoin(side, r, combine)[1] for side in sides])
     combined = np.minimum(conjunctions.min(axis=0) + math.log(len(sides)), 0)
     # Conjunction p-values are far from uniform, so only the studies' own can show a cut list.
     tested = int(np.count_nonzero(~np.isnan(combined)))
@@ -285,8 +286,6 @@ def replicability(
     )
     family.tolerance, family.labels = studies.tolerance, studies.labels
     notes = _missing_notes(studies)
-    if raised:
-        notes += (raised_note(combine, option("independent", True)),)
     if m is None:
         notes += _filtered_notes(studies, ~np.isnan(combined))
     if family.n_missing:
@@ -306,7 +305,7 @@ def replicability(
         family,
         rule,
         alpha,
-        guarantee=guarantee,
+        guarantee=_conditioned(guarantee, vouched=independent),
         result=Replicated,
         options=options,
         r=r,

@@ -48,7 +48,6 @@ GROUP_BH = Procedure(
         Audit("grouped", {"rho": 0.7}, {"dependence": "any"}, min_power=0.5, n_reps=0),
         Audit("grouped", {"layer": 1}, {"within": True}, min_power=0.4, n_reps=_REPS),
         Audit("grouped", {"rho": 0.3, "groups": 500}, _FISHER, n_reps=0, ordinary=("blocks",)),
-        Audit("grouped", {"rho": 0.15, "signals": 0}, _FISHER, n_reps=0, ordinary=("blocks",)),
         Audit("grouped", {"rho": 0.7}, {**_FISHER, "dependence": "independent"}, covered=False),
     ),
 )
@@ -75,7 +74,7 @@ TREE_BH = Procedure(
         Audit("hierarchy", {"signals": 0}, n_reps=0),
         Audit("hierarchy", {"rho": 0.7}, min_power=0.4, n_reps=0),
         Audit("hierarchy", {"rho": 0.5, "block": 250}, min_power=0.4, n_reps=0),
-        Audit("hierarchy", {}, {**_FISHER, "dependence": "independent"}, min_power=0.3, n_reps=0),
+        Audit("hierarchy", {}, {"combine": "fisher"}, min_power=0.3, n_reps=0),
         Audit("hierarchy", {"rho": 0.7}, {"dependence": "any"}, min_power=0.1, n_reps=0),
         Audit("hierarchy", {"signals": 0, "size": 2}, n_reps=0, twin=Twin()),
     ),
@@ -151,10 +150,9 @@ PARTIAL_CONJUNCTION = Procedure(
         Audit("conjunctions", min_power=0.7, n_reps=_REPS, twin=Twin()),
         Audit("conjunctions", {"rho": 0.7}, min_power=0.6, n_reps=0),
         Audit("conjunctions", {"rho": 0.7}, {"combine": "simes"}, min_power=0.6, n_reps=0),
-        Audit("conjunctions", {}, _FISHER | _SEPARATE, min_power=0.7, n_reps=_REPS),
-        Audit("conjunctions", {}, {"combine": "stouffer"} | _SEPARATE, min_power=0.4, n_reps=0),
-        Audit("conjunctions", {"rho": 0.7}, _FISHER, n_reps=0, ordinary=("blocks",)),
-        Audit("conjunctions", {"rho": 0.7}, _FISHER | _SEPARATE, covered=False),
+        Audit("conjunctions", {}, {"combine": "fisher"}, min_power=0.7, n_reps=_REPS),
+        Audit("conjunctions", {}, {"combine": "stouffer"}, min_power=0.4, n_reps=0),
+        Audit("conjunctions", {"rho": 0.7}, {"combine": "fisher"}, covered=False),
     ),
 )
 REPLICABILITY = Procedure(
@@ -190,8 +188,7 @@ REPLICABILITY = Procedure(
         Audit("studies", {}, _SEPARATE, min_power=0.4, n_reps=_REPS),
         Audit("studies", {"signals": 0}, _SEPARATE, n_reps=_REPS),
         Audit("studies", {"rho": 0.7}, min_power=0.3, n_reps=0),
-        Audit("studies", {}, _FISHER | _SEPARATE, min_power=0.4, n_reps=0),
-        Audit("studies", {"rho": 0.7}, _FISHER, n_reps=0, ordinary=("blocks",)),
-        Audit("studies", {"rho": 0.7}, _FISHER | _SEPARATE, covered=False),
+        Audit("studies", {}, {"combine": "fisher"}, min_power=0.4, n_reps=0),
+        Audit("studies", {"rho": 0.7}, {"combine": "fisher"}, covered=False),
     ),
 )

@@ -174,7 +174,7 @@ class LayeredDiscoveries(Discoveries):
             f"{each.name}: {each.n_selected:,} of {each.m:,}, with {each.guarantee}"
             for each in self.layers
         )
-        return f"Discoveries by layer. {found}."
+        return f"Discoveries by layer. {self.guarantee.qualified(found)}."
 
     def summary(self) -> dict[str, Any]:
         fields = ("name", "alpha", "m", "n_selected")

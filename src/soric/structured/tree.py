@@ -147,17 +147,19 @@ def _guarantees(
     top = below = aggregation.assumptions(combine, dependence)
     if dependence != "any":
         # PRDS carries down the tree as `tree_bh` explains. Sums of evidence need independence.
-        summed = combine not in aggregation.BY_SMALLEST and dependence == "independent"
-        between = _ALL_INDEPENDENT if summed else POSITIVE_DEPENDENCE
+        between = POSITIVE_DEPENDENCE if combine in aggregation.BY_SMALLEST else _ALL_INDEPENDENT
         below = (VALID_PVALUES, between, entries.FIXED_GROUPS)
     if weights is not None:
         top, below = (*top, FIXED_WEIGHTS), (*below, FIXED_WEIGHTS)
-    return [
+    guarantees = [
         Guarantee("selective FDR", level, "finite-sample", below)
         if depth
         else Guarantee("group FDR", level, "finite-sample", top)
         for depth, level in enumerate(levels)
     ]
+    if combine in aggregation.BY_SMALLEST or dependence == "independent":
+        return guarantees
+    return [each.if_independent() for each in guarantees]
 
 
 @documented(entries.TREE_BH)
@@ -193,7 +195,7 @@ def tree_bh(
         combine: How a group's p-value comes from its children's: "simes" (the default),
             "bonferroni", "reshaped" (Simes times 1 + 1/2 + ... + 1/n), "fisher" or "stouffer".
         dependence: "any" uses BY in every family, and by default the reshaped combination.
-            "fisher" and "stouffer" are raised to Simes' p-value, unless it is "independent".
+            "fisher" and "stouffer" decline groups that look correlated, unless it is "independent".
 
     Returns:
         Each layer's groups, discoveries and guarantee in `layers`, and a decision per test in
@@ -213,8 +215,7 @@ def tree_bh(
     tree = _Tree.grow(divided, partitions, combine, units, dependence)
     found = _descend(tree, _guarantees(levels, combine, dependence, weights), dependence)
     options = {"combine": combine, "dependence": dependence}
-    notes, rejected = aggregation.sum_notes(combine, dependence), found[-1].in_selected
-    return layered_result(entries.TREE_BH, family, found, rejected, notes, options=options)
+    return layered_result(entries.TREE_BH, family, found, found[-1].in_selected, options=options)
 
 
 @documented(entries.GROUP_BH)
@@ -280,7 +281,7 @@ def group_bh(
         family,
         found,
         found[-1].in_selected,
-        notes + aggregation.sum_notes(combine, dependence),
+        notes,
         adjusted_source=partial(_adjusted, family, found[0], dependence) if repeats else None,
         options={"combine": combine, "dependence": dependence},
     )

@@ -69,7 +69,7 @@ def command(
         average: For merge, the kind of average.
         max_rank: For the tests that scan the smallest p-values, how many to scan.
         dependence: For cauchy and harmonic_mean; "independent" gives the textbook p-value.
-            For tests that need independence it drops the allowance for correlation.
+            For tests that need independence it skips the check of the families for correlation.
         draws: Simulate the p-value with this many draws of independent tests.
     """
     entry = _entry(method)

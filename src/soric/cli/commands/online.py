@@ -57,7 +57,8 @@ def init(
         facts = {"next_level": made.level, "guarantee": promise.to_dict()}
         terminal.print_json({**made.settings, **facts})
         return
-    terminal.say(f"Made {ledger}: {method}, {promise}. The first level is {made.level:.4g}.")
+    opening = promise.qualified(f"Made {ledger}: {method}, {promise}")
+    terminal.say(f"{opening}. The first level is {made.level:.4g}.")
     terminal.say("\n".join(f"Assumes: {sentence}" for sentence in promise.assumptions))
 
 
