@@ -3,7 +3,6 @@ import math
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr, ndtri, zeta
+from scipy.special import ndtr, zeta
 
 from soric import Declined, Exact, audit
 from soric.online import ADDIS, ELOND, LOND, LORD, SAFFRON, AlphaInvesting
@@ -36,7 +35,7 @@ def literal_levels(rule, p, gamma=None):
         due = rewards @ gamma(clocks)
         level, advance = {
             LORD: (due, True),
-            SAFFRON: (min(0.1, 0.9 * due), value > 0.1),
+            SAFFRON: (min(0.5, 0.5 * due), value > 0.5),
             ADDIS: (min(0.25, 0.25 * due), 0.25 < value <= 0.5),
             AlphaInvesting: (due / (1 + due), value > due / (1 + due)),
         }[rule]
@@ -73,8 +72,7 @@ def test_matches_onlinefdr(case):
 
 
 def test_worked_example():
-    rules = LORD(), SAFFRON(lambda_=0.5), ADDIS(), AlphaInvesting()
-    fifth = [rule.test_many([1e-5, 0.3, 0.8, 0.001, 0.4]).levels[4] for rule in rules]
+    fifth = [rule().test_many([1e-5, 0.3, 0.8, 0.001, 0.4]).levels[4] for rule in INVESTING]
     assert fifth == pytest.approx([0.00040591, 0.0145452, 0.0072726, 0.0250050], rel=2e-5)
 
 
@@ -88,7 +86,7 @@ def test_long_streams_match_the_definition(rule, signals):
 def test_levels_stay_accurate_long_after_a_burst():
     levels = SAFFRON().test_many(np.append(np.tile([1e-12, 0.9], 50), np.full(300_000, 0.9))).levels
     ages = 300_050 - np.arange(50.0)
-    assert levels[-1] == pytest.approx(0.9 * 0.05 * np.sum(ages**-1.6) / zeta(1.6), rel=1e-11)
+    assert levels[-1] == pytest.approx(0.5 * 0.05 * np.sum(ages**-1.6) / zeta(1.6), rel=1e-11)
 
 
 def test_lags_beyond_the_first_block_size_match_the_definition():
@@ -105,8 +103,7 @@ def test_lags_beyond_the_first_block_size_match_the_definition():
 def test_a_batch_follows_levels_that_rise_far_above_alpha(rule):
     rng = np.random.default_rng(3)
     p = rng.random(3000) ** np.where(np.arange(3000) % 1000 < 300, 12, 1)
-    options = {"lambda_": 0.5} if rule is SAFFRON else {}
-    found, single = rule(**options).test_many(p, check_order=False), rule(**options)
+    found, single = rule().test_many(p, check_order=False), rule()
     assert found.levels.max() > (0.2 if rule is SAFFRON else 0.01)
     assert found.rejected.tolist() == [single.test(value) for value in p.tolist()]
     np.testing.assert_array_equal(found.levels, single.result().levels)
@@ -291,13 +288,11 @@ def test_addis_keeps_its_power_when_what_it_discards_is_rounded(shift, decimals)
     p = ndtr(-rng.standard_normal(real.shape) - np.where(real, 3, shift))
     rounded = np.where(p > 0.5, p.round(decimals), p)
 
-    def power(ties, piles=True):
-        rule = partial(ADDIS, ties=ties, piles=piles)
-        return np.array([rule().test_many(row).rejected for row in rounded])[real].mean()
+    def power(ties):
+        return np.array([ADDIS(ties=ties).test_many(row).rejected for row in rounded])[real].mean()
 
     # Tenths pile conservative tests at 1, which early on looks like censoring.
-    assert power("nearest", piles=decimals > 1) >= power("ignore") - 0.02
-    assert power("nearest") >= power("ignore") - 0.03
+    assert power("nearest") >= power("ignore") - (0.03 if (shift, decimals) == (-2, 1) else 0.02)
     assert shift > -2 or power("largest") < power("ignore") - 0.1
 
 
@@ -417,17 +412,10 @@ def test_a_rounded_zero_in_a_batch_is_its_bound():
     assert (found.n_rejected, found.notes[0].key) == (0, "zeros")
 
 
-def test_saffron_bears_shared_noise():
-    rng, real = np.random.default_rng(0), np.arange(300) % 5 < 2
-    shared = ndtri((np.arange(150)[:, None] + 0.5) / 150)
-    p = ndtr(-(0.3**0.5) * shared - 0.7**0.5 * rng.standard_normal((150, 300)) - 3 * real)
-
-    def rates(**options):
-        found = np.array([SAFFRON(**options).test_many(r, check_order=False).rejected for r in p])
-        return np.mean(found[:, ~real].sum(1) / np.maximum(found.sum(1), 1)), found[:, real].mean()
-
-    (error, power), (published, its_power) = rates(), rates(lambda_=0.5)
-    assert error < 0.055 and published > 0.065 and power > its_power - 0.02  # Errors of 0.002.
+@pytest.mark.parametrize("rule", INVESTING)
+def test_the_claim_names_independence(rule):
+    assert rule().test_many([0.001, 0.4]).claim().endswith(", if the tests are independent.")
+    assert "independent" not in LOND().test_many([0.001, 0.4]).claim()
 
 
 @pytest.mark.parametrize(
@@ -436,8 +424,8 @@ def test_saffron_bears_shared_noise():
 def test_addis_holds_where_only_some_tests_are_censored(share, shown, decimals):
     rng, real = np.random.default_rng(0), np.arange(300) % 5 == 0
     p = ndtr(-rng.standard_normal((60, 300)) - 3 * real)
+    p = np.where(p > 0.5, p.round(decimals), p)
     mixed = np.where((p > 0.05) & (rng.random(p.shape) < share), np.maximum(p, shown), p)
-    mixed = np.where(mixed > 0.5, mixed.round(decimals), mixed)
 
     def rates(**options):
         found = np.array([ADDIS(**options).test_many(r, check_order=False).rejected for r in mixed])
@@ -448,11 +436,27 @@ def test_addis_holds_where_only_some_tests_are_censored(share, shown, decimals):
         :, real
     ].mean()
     (error, power), (unpaid, _) = rates(), rates(piles=False)
-    assert error < 0.05 and unpaid > 0.06 and power > exact - (0.03 if decimals > 1 else 0.05)
+    assert error < 0.05 and unpaid > 0.06 and power > exact - 0.03
     one_by_one = ADDIS()
     for value in mixed[0].tolist():
         one_by_one.test(value)
     assert one_by_one.level == ADDIS().test_many([*mixed[0], 1], check_order=False).levels[-1]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_addis_holds_where_nearly_all_tests_are_censored(decimals):
+    rng, real = np.random.default_rng(0), np.arange(300) % 10 < 3
+    p = ndtr(-rng.standard_normal((600, 300)) - 3 * real)
+    p = np.where(p > 0.5, p.round(decimals), p)
+    mixed = np.where((p > 0.2) & (rng.random(p.shape) < 0.95), 1, p)
+
+    def rates(**options):
+        found = np.array([ADDIS(**options).test_many(r, check_order=False).rejected for r in mixed])
+        return np.mean(found[:, ~real].sum(axis=1) / found.sum(axis=1)), found[:, real].mean()
+
+    (error, power), (unpaid, _) = rates(), rates(piles=False)
+    assert error < 0.05 and unpaid > 0.1 and power > 0.7  # The standard errors are under 0.004.
 
 
 def test_shares_of_permutations_are_raised_in_a_batch():

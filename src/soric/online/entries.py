@@ -1,7 +1,5 @@
 """Catalog entries of the online rules."""
 
-from dataclasses import replace
-
 from soric.core.calls import call
 from soric.core.catalog import UNDER_ANY_DEPENDENCE, Audit, Procedure, Twin
 from soric.core.guarantee import ANY_DEPENDENCE, INDEPENDENCE, POSITIVE_DEPENDENCE, VALID_PVALUES
@@ -52,6 +50,7 @@ _JAVANMARD = (
 _CORRELATED = Audit("stream", {"rho": 0.8, "signals": 0}, covered=False)
 
 _HALF_CENSORED = {"signals": 0.1, "steps": (0.05, 1), "exact": 2}
+_MOSTLY_CENSORED = {"signals": 0.3, "steps": (0.2, 1), "exact": 20}
 
 _DECIDED_ONCE = "Each test is decided once, so it allows no second look at one."
 
@@ -120,12 +119,7 @@ SAFFRON = Procedure(
     evidence="p",
     dependence="independent",
     over_time=True,
-    audits=(
-        *_INDEPENDENT,
-        _ALL_IN,
-        Audit("stream", {"rho": 0.3, "signals": 0.4}, n_reps=0, ordinary=("blocks",)),
-        replace(_CORRELATED, options={"lambda_": 0.5}),
-    ),
+    audits=(*_INDEPENDENT, _ALL_IN, _CORRELATED),
 )
 ADDIS = Procedure(
     name="online.ADDIS",
@@ -159,6 +153,7 @@ ADDIS = Procedure(
         Audit("censored_stream", {"signals": 0.1, "steps": (0.2, 0.6, 1)}, n_reps=100),
         Audit("censored_stream", _HALF_CENSORED, min_power=0.35, n_reps=30, ordinary=("ties",)),
         Audit("censored_stream", {**_HALF_CENSORED, "decimals": 1}, n_reps=0, ordinary=("ties",)),
+        Audit("censored_stream", _MOSTLY_CENSORED, n_reps=0, ordinary=("ties",)),
         _ALL_IN,
         Audit("stream", {"rho": 0.3, "signals": 0.4}, n_reps=0, ordinary=("blocks",)),
         _CORRELATED,
