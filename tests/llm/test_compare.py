@@ -126,7 +126,7 @@ def test_corrections_are_the_library_ones():
 
 
 def test_fdr_reports_intervals_only_for_discoveries_at_the_fcr_level():
-    found = llm.compare(graded(1, (4, 80, 3)) > 0, correction="bh", cluster="none")
+    found = llm.compare(graded(1, (4, 80, 3)) > 0, correction="bh")
     assert 0 < found.n_rejected < found.m
     levels = np.where(found.rejected, 0.05 * found.n_rejected / found.m, np.nan)
     np.testing.assert_allclose(

@@ -228,8 +228,7 @@ def test_a_tail_that_both_models_share_costs_little_power():
     rng, shape = np.random.default_rng(0), (1000, 100)
     items = 200 * rng.lognormal(0, 1, shape)
     better, worse = (items * rng.lognormal(lead, 0.3, shape) for lead in (0.19, 0))
-    p = paired_pvalues(better, worse, cluster="none", rng=0)
-    assert np.mean(p <= 0.05) > 0.6  # The t-test has 0.8.
+    assert np.mean(paired_pvalues(better, worse, rng=0) <= 0.05) > 0.6  # The t-test has 0.8.
     erratic = items * rng.lognormal(-0.5, 1, shape)  # With the same mean.
     assert np.mean(paired_pvalues(erratic, items, rng=0) <= 0.05) < 0.05 + 0.025  # Two errors.
 

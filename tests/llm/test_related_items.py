@@ -11,6 +11,7 @@ from soric.llm.sorted_examples import check_unsorted
 from tests.cli.runner import run_soric
 
 QUICK = {"n_permutations": 199, "n_shuffles": 9}
+UNITS = "related_neighbours", "independent_items", "independent_clusters"
 
 
 def keys(result):
@@ -43,10 +44,9 @@ def test_two_models_hold_the_level_in_unmarked_runs(items, passage):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.35), (1000, 0.052, 0.08)])
+@pytest.mark.parametrize(("items", "gap", "loss"), [(200, 0.115, 0.1), (1000, 0.052, 0.03)])
 def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
     default, mcnemar = share_found(400, models=2, items=items, gap=gap)
-    # It costs 0.30 and 0.05; `loss` adds two standard errors.
     assert mcnemar > 0.75 and mcnemar - loss < default <= mcnemar
 
 
@@ -55,15 +55,46 @@ def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
     ("settings", "runs"),
     [
         ({}, 1500),
-        ({"items": 100, "passage": 25, "share": 0.15}, 1500),
-        ({"tasks": 10, "share": 0.02}, 300),
+        ({"items": 1000, "passage": 40, "share": 0.025}, 1500),
+        ({"tasks": 10, "share": 0.04}, 300),
     ],
 )
-def test_a_few_faint_runs_hold_the_level(settings, runs):
+def test_a_dozen_faint_runs_hold_the_level(settings, runs):
     scene, options = audit.scenarios["faint_runs"].using(**settings), {"n_draws": 199, "rng": 0}
     margin = 2 * (0.05 * 0.95 / runs) ** 0.5
     assert audit.simulate("llm.compare", scene, n_reps=runs, **options).error < 0.05 + margin
-    assert audit.simulate("llm.compare", scene, n_reps=100, cluster="none", **options).error > 0.15
+    assert audit.simulate("llm.compare", scene, n_reps=300, cluster="none", **options).error > 0.1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("passage", "share"), [(96, 0.01), (48, 0.06), (24, 0.5)])
+def test_a_few_subjects_hold_the_level_for_their_own_mean(passage, share):
+    scene = audit.scenarios["faint_runs"].using(passage=passage, share=share, own=True)
+    found = audit.simulate("llm.compare", scene, n_reps=600, n_draws=199, rng=0)
+    assert found.error < 0.05 + 0.018  # Two standard errors.
+
+
+def test_a_few_plain_runs_widen_the_interval():
+    scene = audit.scenarios["faint_runs"].using(passage=48, share=0.5)
+    scores = scene.sample(np.random.default_rng(0)).args[0]
+    found, plain = (llm.compare(scores, cluster=c, n_draws=199, rng=0) for c in (None, "none"))
+    assert "runs" in keys(found) and found.se > 2 * plain.se
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({}, "related_neighbours"),
+        ({"cluster": "none"}, "independent_items"),
+        ({"test": "t"}, "independent_items"),
+        ({"cluster": np.arange(60) // 2}, "independent_clusters"),
+    ],
+)
+def test_the_guarantee_says_which_subjects_it_speaks_for(options, key):
+    passed = np.random.default_rng(0).random((60, 2)) < 0.5
+    for call in llm.compare, llm.ranks:
+        found = call(passed, n_draws=199, rng=0, **options)
+        assert [each.key for each in found.guarantee.assumptions if each.key in UNITS] == [key]
 
 
 def test_labels_on_the_first_rows_pay_little_for_runs_that_are_not_there():

@@ -14,7 +14,7 @@ from soric.core.montecarlo import monte_carlo_pvalue, tie_floor
 from soric.core.statements import Assumption, Note, option
 from soric.llm import entries
 from soric.llm.joining import Task
-from soric.llm.paired import Differences, Moments
+from soric.llm.paired import Differences, Moments, allows_runs
 from soric.llm.scale import scale_assumption
 from soric.llm.sign_flips import count_flips
 
@@ -120,11 +120,11 @@ def paired_assumptions(
     clustered = any(task.clusters is not None for task in tasks)
     gaps = any(np.isnan(task.values).any() for task in tasks)
     graded = not all(each.binary for each in differences)
-    runs = any(each.in_runs for each in differences)
+    runs = [allows_runs(task, test) for task in tasks if task.clusters is None]
     return (
         *[entries.INDEPENDENT_CLUSTERS] * clustered,
-        *[entries.RELATED_NEIGHBOURS] * runs,
-        *[entries.INDEPENDENT_ITEMS] * (not clustered and not runs),
+        *[entries.RELATED_NEIGHBOURS] * any(runs),
+        *[entries.INDEPENDENT_ITEMS] * (not all(runs)),
         *[entries.SYMMETRY] * (test == "sign-flip" and graded),
         *[scale_assumption({task.scale for task in tasks})] * (test == "bounded" and graded),
         *[entries.MISSING_AT_RANDOM] * gaps,

@@ -22,8 +22,9 @@ INDEPENDENT_CLUSTERS = Assumption(
 )
 RELATED_NEIGHBOURS = Assumption(
     "related_neighbours",
-    "Items that are not independent lie together, in runs of at most 40 items and a quarter of "
-    "all. Longer stretches count as subjects, and the claim is for those in their shares.",
+    "Items are independent within a subject. The claim is for the benchmark's own subjects, in "
+    "their shares. It extends to new subjects, approximately, where a task's subjects lie in a "
+    "dozen runs or more of up to 40 items, or are given as clusters.",
 )
 INDEPENDENT_TASKS = Assumption("independent_tasks", "Different tasks have independent items.")
 SYMMETRY = Assumption(
@@ -77,7 +78,7 @@ COMPARE = Procedure(
     purpose="Find which models really differ on which tasks.",
     error_rate="FWER",
     kind="asymptotic",
-    assumptions=(INDEPENDENT_ITEMS, BOUNDED_SCALE, INDEPENDENT_TASKS),
+    assumptions=(RELATED_NEIGHBOURS, BOUNDED_SCALE, INDEPENDENT_TASKS),
     source="McNemar 1947; Westfall and Young 1993",
     references=(
         "McNemar (1947). Note on the sampling error of the difference between correlated "
@@ -142,7 +143,8 @@ COMPARE = Procedure(
         Audit("leaderboard", _TWO | {"passage": 4}, n_reps=0, ordinary=("blocks",)),
         Audit("leaderboard", _TWO | {"passage": 30}, n_reps=0, ordinary=("blocks",)),
         Audit("faint_runs", {}, {"n_draws": 199}, n_reps=0, ordinary=("blocks",)),
-        Audit("faint_runs", {"tasks": 10, "share": 0.02}, {"n_draws": 199}, n_reps=0),
+        Audit("faint_runs", {"tasks": 10, "share": 0.04}, {"n_draws": 199}, n_reps=0),
+        Audit("faint_runs", {"passage": 48, "own": True}, {"n_draws": 199}, n_reps=0),
         Audit(
             "leaderboard",
             _NULL | {"passage": 10, "labelled": False},
@@ -158,7 +160,7 @@ RANKS = Procedure(
     purpose="Say how sure a leaderboard's order is, and which models could be best.",
     error_rate="simultaneous coverage",
     kind="asymptotic",
-    assumptions=(INDEPENDENT_ITEMS, BOUNDED_SCALE),
+    assumptions=(RELATED_NEIGHBOURS, BOUNDED_SCALE),
     source="Mogstad, Romano, Shaikh and Wilhelm 2024",
     references=(
         _MOGSTAD,

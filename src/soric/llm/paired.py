@@ -85,13 +85,15 @@ def _answered(task: Task) -> Task:
     return replace(task, values=task.values[kept], clusters=clusters, items=None)
 
 
+def allows_runs(task: Task, test: str) -> bool:
+    """Whether `test` allows for unmarked runs of related items in this task."""
+    return test == "bounded" and task.clusters is None and not task.independent
+
+
 def _runs_in(tasks: Sequence[Task], test: str) -> list[list[Runs | None]]:
     """For each part of each task, the allowance for runs in the models' luck."""
     parts = [
-        np.split(task.values, task.starts[1:])
-        if test == "bounded" and task.clusters is None and not task.independent
-        else []
-        for task in tasks
+        np.split(task.values, task.starts[1:]) if allows_runs(task, test) else [] for task in tasks
     ]
     scores = [part for each in parts for part in each]
     found = iter(find_runs([_luck(part) for part in scores], scores))

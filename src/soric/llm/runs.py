@@ -3,7 +3,8 @@
 A few long runs can double a variance and hardly show, so no test decides whether there are any.
 Whittle's likelihood weighs independent items against runs of each length and strength, and the
 variance is the average, by those weights, of what each would read from the cosine waves. The
-constants were set by simulation, so that the worst length and strength give a level of 0.05.
+constants were set by simulation, so that a dozen runs or more, at their worst length and strength,
+give a level of 0.05.
 """
 
 import math
@@ -18,17 +19,22 @@ from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.statements import Note, option
 from soric.core.waves import cosine_waves, t_margin
 
-_FEWEST_ROWS, _FEWEST_RUNS, _BANDS = 8, 4, 28
-_LONGEST_RUN = 40
+_FEWEST_ROWS, _BANDS = 20, 28
+_FEWEST_RUNS, _LONGEST_RUN = 12, 40
+_FEWEST_PLAIN, _PLAIN_EXCESS = 7, 4  # Fewer runs count too, if they add so many plain variances.
 # Where so many rows have a log Bayes factor this low, the rest of a long task is not read.
 _FIRST_ROWS, _UNLIKELY, _RULED_OUT = 2**12, -1.5, -30.0
-_TOPICS, _TOPIC_ODDS = (200, 400, 1000), 0.15  # The claim is made in their shares.
-_ONE_COLUMN = 0.45  # The prior chance that runs sway one column, and not all.
+_TOPICS, _TOPIC_ODDS = (200, 400, 1000), 0.1  # The claim is made in their shares.
+# The prior chance that runs sway one of many columns and not all; among four it is half of that.
+_ONE_COLUMN, _FEW_COLUMNS = 0.54, 4
 _MOST_COLUMNS = 32  # That are compared with each other.
 _MOST_BORROWED = 20  # Degrees of freedom from other columns, which may differ in their runs.
 # The shares of tasks that may have runs, and their prior chances. One task has odds of 3 to 1.
 _SHARES, _SHARE_CHANCES = np.array([0.55, 0.995]), np.array([0.55, 0.45])
-_IGNORED, _CLEAR = 1.65, 32  # Odds of runs: up to the first they count for nothing.
+_IGNORED, _CLEAR = 1.7, 32  # Odds of runs: up to the first they count for nothing.
+# Given runs, the prior alone makes a task's inflation about the first, and shrinks what the data
+# add by about the second.
+_READ_WITHOUT, _SHRUNK = 1.17, 2
 
 
 class Runs(NamedTuple):
@@ -78,8 +84,10 @@ def _spectra(n: int) -> _Spectra:
     """Independent noise, plus runs of random lengths, plus topics."""
     edges = np.unique(np.geomspace(1, n, _BANDS).round().astype(np.intp))
     sizes, sine = np.diff(edges), np.sin(np.pi * (edges[1:] + edges[:-1] - 1) / (4 * n)) ** 2
-    lengths = np.geomspace(2.5, min(_LONGEST_RUN, n / _FEWEST_RUNS), 5)
-    runs = [(1, 0), *((a, b) for a in lengths for b in 2.0 ** np.arange(-1, 9) if b <= 8 * a)]
+    longest, longer = (min(_LONGEST_RUN, n / count) for count in (_FEWEST_RUNS, _FEWEST_PLAIN))
+    lengths, excesses = np.geomspace(2.5, max(longest, 2.5), 5), 2.0 ** np.arange(-1, 9)
+    runs = [(1, 0), *((a, b) for a in lengths for b in excesses if b <= 8 * a)]
+    runs += [(longer, b) for b in excesses if _PLAIN_EXCESS <= b <= 8 * longer]
     topics = [(1, 0), *((a, b) for a in _TOPICS for b in (3, 12, 48, 192) if 3 * a <= n)]
     (length, excess), (stretch, height) = np.array(runs).T[..., None], np.array(topics).T[..., None]
     shape = 1 / (1 + (length**2 - 1) * sine)
@@ -88,8 +96,8 @@ def _spectra(n: int) -> _Spectra:
     weights = (shape[:, None] * own / spectra) ** 2
     inverse_df = weights**2 @ sizes / (weights @ sizes) ** 2
     weights *= ((1 + excess) * t_margin(1 / inverse_df) / (weights * spectra @ sizes))[..., None]
-    favour = length[1:] ** 3 / excess[1:]  # Long, faint runs are the hardest to rule out.
-    faint = 1 / height[1:]
+    favour = length[1:] ** 2 / excess[1:]  # Long, faint runs are the hardest to rule out.
+    faint = 1 / height[1:].clip(12) ** 2  # Else strong runs would pass for topics.
     priors = np.outer(
         np.append(1, favour / favour.sum()), np.append(1, _TOPIC_ODDS * faint / faint.sum())
     )
@@ -143,7 +151,8 @@ def _evidence(series: Floats) -> _Evidence:
     alone = spectra.log_scale[:, None] - (n - 1) / 2 * np.log(misfit)
     top = alone.max(axis=1)
     top += np.log(np.exp(alone - top[:, None]).mean(axis=1))
-    logs = np.array([together, top]) + np.log([[1 - _ONE_COLUMN], [_ONE_COLUMN]])
+    one = _ONE_COLUMN * width / (width + _FEW_COLUMNS)
+    logs = np.array([together, top]) + np.log([[1 - one], [one]])
     logs += spectra.log_prior
     without, highest = np.logaddexp.reduce(logs[:, : spectra.plain], None), logs[:, runs].max()
     chances = np.exp(logs[:, runs] - highest)
@@ -171,7 +180,8 @@ def _faint_inflations(evidence: Sequence[_Evidence], doubtful: Bools) -> Floats:
     if len(pool) < 2:
         return np.ones(len(evidence))
     mean = np.mean([each.inflation / t_margin(1 / each.inverse_df) for each in pool])
-    return np.where(doubtful, 1 + max(mean - 1, 0) * (1 - 1 / len(pool)), 1)
+    excess = _SHRUNK * max(mean - _READ_WITHOUT, 0) * (1 - 1 / len(pool))
+    return np.where(doubtful, 1 + excess, 1)
 
 
 def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs | None]:
@@ -184,7 +194,7 @@ def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs |
         log_factors[ordered] = -np.inf
         odds = _odds(log_factors)
     shares = 1 - (_IGNORED / odds.clip(_IGNORED)) ** 3
-    floors = _faint_inflations(evidence, (log_factors > _UNLIKELY) & (odds <= _CLEAR))
+    floors = _faint_inflations(evidence, (log_factors > _RULED_OUT) & (odds <= _CLEAR))
     found: list[Runs | None] = [None] * len(series)
     for task in np.flatnonzero((shares > 0) | (floors > 1)).tolist():
         n, own, share = len(series[task]), evidence[task], shares[task]

@@ -67,14 +67,20 @@ def faint_runs(
     rng: Generator,
     *,
     tasks: int = 1,
-    items: int = 200,
-    passage: int = 40,
+    items: int = 192,
+    passage: int = 16,
     share: float = 0.06,
     gap: float = 0.0,
+    own: bool = False,
 ) -> Sample:
-    """Two models graded from 0 to 1, whose unmarked runs of items have a `share` of their luck."""
+    """Two models graded from 0 to 1, whose unmarked runs of items have a `share` of their luck.
+
+    With `own` the runs are the benchmark's own subjects, whose leads cancel in their shares.
+    """
     shape = size_of(tasks, "tasks", 100), size_of(items, "items"), 2
     shared = rng.standard_normal(shape)[:, np.arange(items) // size_of(passage, "passage")]
+    if own:  # Each model's luck is mirrored in the other half of the rows.
+        shared = (shared - shared[:, ::-1]) / math.sqrt(2)
     latent = math.sqrt(share) * shared + math.sqrt(1 - share) * rng.standard_normal(shape)
     return Sample((ndtr(latent + np.array([gap, 0])),), np.full(tasks, gap != 0))
 
