@@ -228,7 +228,10 @@ def ranks(
             )
         )
     exact = n_tasks == 1 and not maximum and test != "t" and moments.binary.all() and not related
-    assumptions = paired_assumptions(differences, test, table.tasks)
+    tasks = table.tasks
+    if pooled.clusters is not None:  # The items of tasks without clusters became one each.
+        tasks = tuple(replace(each, independent=True) for each in tasks)
+    assumptions = paired_assumptions(differences, test, tasks)
     return Ranks(
         procedure=entries.RANKS,
         guarantee=Guarantee(

@@ -25,8 +25,8 @@ _FEWEST_PLAIN, _PLAIN_EXCESS = 7, 4  # Fewer runs count too, if they add so many
 # Where so many rows have a log Bayes factor this low, the rest of a long task is not read.
 _FIRST_ROWS, _UNLIKELY, _RULED_OUT = 2**12, -1.5, -30.0
 _TOPICS, _TOPIC_ODDS = (200, 400, 1000), 0.1  # The claim is made in their shares.
-# The prior chance that runs sway one of many columns and not all; among four it is half of that.
-_ONE_COLUMN, _FEW_COLUMNS = 0.54, 4
+# The prior chance that runs sway one of many columns and not all; among two it is half of that.
+_ONE_COLUMN, _FEW_COLUMNS = 0.56, 2
 _MOST_COLUMNS = 32  # That are compared with each other.
 _MOST_BORROWED = 20  # Degrees of freedom from other columns, which may differ in their runs.
 # The shares of tasks that may have runs, and their prior chances. One task has odds of 3 to 1.
