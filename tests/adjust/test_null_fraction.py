@@ -35,8 +35,15 @@ def test_a_smoother_that_fails_falls_back_on_storey():
     assert "Storey's finite-sample estimator" in result.notes[-1]
 
 
+def test_a_note_names_rs_option_only_where_r_would_find_more():
+    (note,) = fdr.qvalue(example_column("hedenfalk.csv", "p")).notes
+    assert "pi0='smoother'" in note
+    z = np.random.default_rng(0).standard_normal(3000) + 4 * (np.arange(3000) < 150)
+    assert fdr.qvalue(ndtr(-z)).notes == ()
+
+
 def test_a_long_list_has_storeys_discoveries_at_every_level():
-    p = np.tile(example_column("golub.csv", "p"), 2)
+    p = np.tile(example_column("golub.csv", "p"), 3)
     q = fdr.qvalue(p).adjusted
     for alpha in (0.001, 0.05, 0.3):
         ours, storeys = fdr.qvalue(p, alpha=alpha), fdr.storey(p, alpha=alpha)

@@ -194,6 +194,21 @@ def test_pfdr_at_a_strict_cutoff_points_to_its_upper_limit():
     assert "upper limit is the better guide" in found.notes[-1]
 
 
+def test_effects_of_one_sign_keep_their_power_under_the_guard():
+    real = np.arange(1000) < 100
+    scores = np.random.default_rng(0).standard_normal((20, 1000)) + 3 * real
+    found, plain = (
+        np.array([fdr.local_fdr(z, dependence=d).rejected for z in scores])
+        for d in (None, "independent")
+    )
+    assert found[:, real].mean() > plain[:, real].mean() - 0.03  # Two-sided, it would lose 0.09.
+    assert np.mean(found[:, ~real].sum(axis=1) / found.sum(axis=1)) < 0.07  # Give or take 0.007.
+    # Shared noise that leans the same way gets no weight.
+    shifted = 0.7**0.5 * (scores[0] - 3 * real) + 3 * real + 0.8
+    found = fdr.local_fdr(shifted)
+    assert (found.adjusted >= fdr.qvalue(found.p, m=1000).adjusted).all()
+
+
 def test_audit_catches_too_small_a_null_fraction():
     wrong = {"pi0": 0.5, "dependence": "independent"}
     found = audit.simulate(

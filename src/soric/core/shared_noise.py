@@ -105,7 +105,7 @@ def correlation_allowance(blocks: list[Floats], evidence: float = 2.0) -> float:
     """
     if not (blocks := [p for p in blocks if p.shape[1] > 1]):
         return 0.0
-    steps = [(p * _STEPS).astype(np.intp) for p in blocks]
+    steps: list[Ints] = [(p * _STEPS).astype(np.intp) for p in blocks]
     whole = _Scores.above(0, steps)
     quiet = whole.sums[whole.sums > 0]
     spread = float(np.minimum(quiet**2, 4).mean()) / _SQUARE_MEAN if len(quiet) > 1 else 0.0

@@ -1,13 +1,15 @@
 """Efron's local false discovery rate, from the density of all the tests."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
-from soric.core.arrays import Data
+from soric.core import stepwise
+from soric.core.arrays import Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count
 from soric.core.docstrings import documented
-from soric.core.family import Missing, check_family
+from soric.core.family import Family, Missing, check_family
 from soric.core.inputs import as_floats
 from soric.core.labels import row_labels
 from soric.core.scales import Scale, from_log
@@ -31,6 +33,8 @@ from soric.fdr.lfdr_entries import STANDARD_NORMAL
 
 FEWEST_FOR_NULL = 1000
 _THEORETICAL = Null(0.0, 1.0, 1.0)
+_EFFECT = 3  # A z-score beyond this counts towards its side's weight.
+_HALF_MEAN, _HALF_SD, _DEVIATIONS = 0.7979, 0.6028, 2  # Of a standard normal score's size.
 
 
 @documented(entries.LOCAL_FDR)
@@ -66,7 +70,7 @@ def local_fdr(
         df: The spline's degrees of freedom: by default 7, or below 1,000 tests 4, since more
             would follow chance extremes.
         dependence: Noise that tests share looks like weak effects to the theoretical null. So by
-            default a discovery must also pass `qvalue`, on two-sided p-values if `z` is given.
+            default a discovery must also pass `qvalue`, with `z` weighted by its sign.
             "independent" decides by the mean local fdr alone. `lfdr` is the same either way.
         alpha: The bound on the discoveries' mean local fdr.
         scale: The scale of `p`.
@@ -80,7 +84,7 @@ def local_fdr(
         >>> rng = np.random.default_rng(0)
         >>> z = rng.standard_normal(2000) + 3 * (np.arange(2000) < 200)
         >>> soric.fdr.local_fdr(z).n_rejected
-        108
+        131
     """
     alpha, pi0 = check_alpha(alpha), check_pi0(pi0)
     check_choice(null, "null", ("theoretical", "mle", "central_matching"))
@@ -112,11 +116,24 @@ def local_fdr(
         family,
         lfdr,
         alpha,
-        guarded=guarded,
+        guard=family.values if guarded else None,
         pi0=pi0,
         notes=notes,
         guarantee=guarantee,
     )
+
+
+def _by_side(family: Family, z: Floats) -> Floats:
+    """The two-sided p-values, weighted towards the side that has the effects.
+
+    Shared noise would pick a side too. It shows in the other side, which must look standard normal.
+    """
+    above, below = (1 + np.count_nonzero(side > _EFFECT) for side in (z, -z))
+    quiet = np.abs(z.compress(z < 0 if above > below else z > 0))
+    if abs(np.sum(quiet - _HALF_MEAN)) >= _DEVIATIONS * _HALF_SD * math.sqrt(len(quiet)):
+        return family.values
+    weights = np.where(z > 0, above, below) * (2 / (above + below))
+    return np.minimum(stepwise.divide_by_weights(family, weights), family.level(1))
 
 
 def _from_z(
@@ -198,7 +215,7 @@ def _from_z(
         lfdr,
         alpha,
         cautious,
-        guarded=guarded,
+        guard=_by_side(family, scores) if guarded else None,
         guarantee=guarantee,
         notes=notes,
         options={"null": null, "df": df},

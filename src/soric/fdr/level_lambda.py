@@ -11,11 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Floats, Ints
+from soric.core.compiled import spans
 from soric.core.ranking import count_below
-from soric.core.scales import at_least_one
+from soric.core.scales import at_least_one, multiply
 
 HIGHEST_LAMBDA = 0.5
+_BLOCK = 1 << 13  # Small enough to stay in the cache.
 
 
 def least_levels(ascending: Floats, m: Any, log: bool, *, pfdr: bool = False) -> Floats:
@@ -24,25 +26,43 @@ def least_levels(ascending: Floats, m: Any, log: bool, *, pfdr: bool = False) ->
     That is the least a >= p with a (1 - a) >= (1 + #{p > a}) p / rank. The left side rises with a
     and the right side falls, so a search finds the count and a quadratic gives a.
     """
-    ranks = np.arange(1.0, ascending.shape[1] + 1)
-    p = np.exp(ascending) if log else ascending
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_p = ascending if log else np.log(ascending)
-        wanted = log_p - np.log(ranks)
-        if pfdr:  # At p = 0, p over the chance of a discovery is 1 / m.
-            chance = at_least_one(log_p, m, log=True)
-            wanted = np.where(log_p > -np.inf, wanted - chance, -np.log(m * ranks))
-    lambdas = np.minimum(p, HIGHEST_LAMBDA)
-    reached = np.minimum(log_p, math.log(HIGHEST_LAMBDA))
-    reached += np.log((1 - lambdas) / (m + 2 - ranks))  # Just short of each value.
-    below = count_below(reached, wanted, inclusive=False)
-    below = np.minimum(below, np.count_nonzero(p <= HIGHEST_LAMBDA, axis=1, keepdims=True))
-    wanted += np.log(m + 1 - below)
-    wanted -= np.log(0.5 + np.sqrt(np.maximum(0.25 - np.exp(wanted), 0)))
-    last = np.maximum(below - 1, np.arange(len(ranks)))
-    least: Floats = wanted if log else np.exp(wanted)
-    np.maximum(least, np.take_along_axis(ascending, last, 1), out=least)
+    count = ascending.shape[1]
+    highest = math.log(HIGHEST_LAMBDA) if log else HIGHEST_LAMBDA
+    n_low = np.count_nonzero(ascending <= highest, axis=1, keepdims=True)
+    lambdas = np.minimum(ascending[:, : max(n_low.max(), 1)], highest)
+    reached = 1 - (np.exp(lambdas) if log else lambdas)
+    reached /= m + 1 - np.arange(lambdas.shape[1])  # Just short of each value.
+    reached = multiply(lambdas, reached, log=log)
+
+    least = np.empty(ascending.shape)
+    for part in spans(count, _BLOCK):
+        p, places = ascending[:, part], np.arange(*part.indices(count))
+        wanted = multiply(given_a_discovery(p, m, log) if pfdr else p, 1 / (places + 1), log=log)
+        below = np.minimum(_count_below(reached, wanted), n_low)
+        wanted = multiply(wanted, m + 1 - below, log=log)
+        root = np.sqrt(np.maximum(0.25 - (np.exp(wanted) if log else wanted), 0))
+        wanted = multiply(wanted, 1 / (0.5 + root), log=log)
+        last = np.maximum(below - 1, places)
+        passed = ascending.take(last) if len(p) == 1 else np.take_along_axis(ascending, last, 1)
+        np.maximum(wanted, passed, out=least[:, part])
     return least
+
+
+def _count_below(ascending: Floats, limits: Floats) -> Ints:
+    if len(ascending) > 1:
+        return count_below(ascending, limits, inclusive=False)
+    # Neighbouring limits are close, so a short stretch holds all their answers.
+    first, end = ascending[0].searchsorted([limits.min(), limits.max()])
+    return first + count_below(ascending[:, first:end], limits, inclusive=False)  # type: ignore[no-any-return]
+
+
+def given_a_discovery(p: Floats, m: Any, log: bool) -> Floats:
+    """The ratio p / (1 - (1 - p)^m), which rises with p from 1 / m."""
+    chance = at_least_one(p, m, log=log)
+    with np.errstate(invalid="ignore"):
+        if log:
+            return np.where(p == -np.inf, -np.log(m), p - chance)
+        return np.where(p == 0, 1 / m, p / chance)
 
 
 @dataclass(frozen=True)
@@ -54,4 +74,4 @@ class QValues:
 
     def __call__(self, ascending: Floats, m: Any, log: bool) -> None:
         levels = least_levels(ascending, m, log, pfdr=self.pfdr)
-        ascending[:] = np.minimum.accumulate(levels[:, ::-1], axis=1)[:, ::-1]
+        np.minimum.accumulate(levels[:, ::-1], axis=1, out=ascending[:, ::-1])

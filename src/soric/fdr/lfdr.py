@@ -84,7 +84,8 @@ class _RunningMean:
     def __call__(self, ascending: Floats, m: Any, log: bool) -> None:
         rates = ascending[0]
         means = np.maximum.accumulate(np.cumsum(rates) / np.arange(1, len(rates) + 1))
-        rates[:] = means[np.searchsorted(rates, rates, "right") - 1]
+        ends = np.append(np.flatnonzero(rates[1:] != rates[:-1]), len(rates) - 1)
+        rates[:] = means[ends].repeat(np.diff(ends, prepend=-1))
 
 
 def decide_by_lfdr(
@@ -95,12 +96,12 @@ def decide_by_lfdr(
     cautious: Floats | None = None,
     log_adjusted: Floats | None = None,
     *,
-    guarded: bool = False,
+    guard: Floats | None = None,
     **fields: Any,
 ) -> LocalDiscoveries:
     """The average-lfdr rule on `cautious`, or else `lfdr`, with one entry per input.
 
-    If `guarded`, no adjusted value is below the q-value.
+    No adjusted value is below the q-value of `guard`, p-values on the family's working scale.
     """
     present = ~np.isnan(family.values)
     lfdr = np.where(present, lfdr, np.nan)
@@ -109,8 +110,8 @@ def decide_by_lfdr(
         rates = (lfdr if cautious is None else cautious)[present]
         adjusted[present] = stepwise.adjust_values(rates, _RunningMean())
         adjusted = to_log(adjusted, "p") if family.log else adjusted
-        if guarded:
-            adjusted = np.maximum(adjusted, stepwise.adjust_family(family, QValues()))
+        if guard is not None:
+            adjusted = np.maximum(adjusted, stepwise.adjust_family(family, QValues(), guard))
     else:  # Another rule has decided.
         adjusted[present] = (log_adjusted if family.log else np.exp(log_adjusted))[present]
     return stepwise.discover(

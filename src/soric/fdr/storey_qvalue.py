@@ -13,10 +13,10 @@ from soric.core.docstrings import documented
 from soric.core.family import Family, FamilySize, Missing, check_family
 from soric.core.guarantee import Guarantee
 from soric.core.results import result_type
-from soric.core.scales import Scale, at_least_one, divide, from_log, multiply, reachable
+from soric.core.scales import Scale, divide, from_log, multiply, reachable
 from soric.core.statements import Assumption, InputError, Note, option
 from soric.fdr import entries
-from soric.fdr.level_lambda import HIGHEST_LAMBDA, QValues
+from soric.fdr.level_lambda import HIGHEST_LAMBDA, QValues, given_a_discovery
 from soric.fdr.null_fraction import ESTIMATORS, Estimator, check_lambdas, estimate_pi0
 
 # Fewer tests cannot show whether the list was cut short.
@@ -28,6 +28,7 @@ _CUT_BELOW = 0.95
 _HOLE_CHANCE = 0.001
 # Storey's procedure distrusts an empty tail in a family of this size.
 _EMPTY_TAIL_TESTS = 50
+_WORTH_A_NOTE = 0.95
 _CUT_OFF = "The list may have been cut off at its largest p-value"
 _UNIFORM_UP_TO_CUT = Assumption(
     "uniform_up_to_cut", "Null p-values are uniform up to the largest one observed."
@@ -110,7 +111,7 @@ def storey(
         family,
         steps.BH,
         alpha,
-        values=_scaled(family, estimates, eligible),
+        values=_scaled(family, family.values, estimates, eligible),
         notes=(note,) if distrusted.any() else (),
         options={"lambda_": lambda_},
         result=AdaptiveDiscoveries,
@@ -125,9 +126,9 @@ def storey_pi0(n_above: Any, m: Any, lambda_: float) -> tuple[Any, Any]:
     return np.where(distrusted, 1.0, estimate), distrusted
 
 
-def _scaled(family: Family, estimates: Floats, eligible: Bools) -> Floats:
+def _scaled(family: Family, p: Floats, estimates: Floats, eligible: Bools) -> Floats:
     """pi0 times p, or infinity for a p-value that may not be rejected."""
-    scaled = multiply(family.values, family.spread(estimates), log=family.log)
+    scaled = multiply(p, family.spread(estimates), log=family.log)
     return np.where(eligible | np.isnan(scaled), scaled, np.inf)
 
 
@@ -194,17 +195,16 @@ def qvalue(
         plan = _Plan(np.full(len(family.sizes), known), np.ones(len(family.sizes)), guarantee, ())
     log_ceilings = np.log(plan.ceilings) + family.tolerance
     eligible = family.values <= family.spread(log_ceilings if family.log else np.exp(log_ceilings))
-    values = _scaled(family, plan.estimates, eligible)
-    guarantee = plan.guarantee
+    values, guarantee = family.values, plan.guarantee
     if pfdr:
-        values = _given_a_discovery(family, values, plan.estimates)
+        values = given_a_discovery(values, family.spread(np.maximum(family.sizes, 1)), family.log)
         guarantee = replace(guarantee, error_rate="pFDR").assuming(kind="asymptotic")
     return stepwise.discover(
         entries.QVALUE,
         family,
         steps.BH,
         alpha,
-        values=values,
+        values=_scaled(family, values, plan.estimates, eligible),
         guarantee=guarantee,
         notes=plan.notes,
         options={"pi0": pi0, "pfdr": pfdr} | ({} if lambda_ is None else {"lambda_": lambda_}),
@@ -232,6 +232,16 @@ def _at_own_levels(family: Family, alpha: float, *, pfdr: bool) -> AdaptiveDisco
     lambda_ = min(alpha, HIGHEST_LAMBDA)
     n_below = family.totals(values <= reachable(lambda_, family.tolerance, log=family.log))
     estimates = (1 + family.sizes - n_below) / (np.maximum(family.sizes, 1) * (1 - lambda_) * top)
+    # R's estimate is near this one, from the upper half, here raised by two standard errors.
+    upper_half = 2 * (tail.n_above + 2 * np.sqrt(tail.n_above + 1)) / np.maximum(family.sizes, 1)
+    if (~cut & (upper_half < _WORTH_A_NOTE * estimates)).any():
+        notes += (
+            Note(
+                "smoother",
+                f"R's qvalue would give smaller q-values here. {option('pi0', 'smoother')} "
+                "reproduces them, but needs independent tests.",
+            ),
+        )
     return stepwise.discover(
         entries.QVALUE,
         family,
@@ -253,17 +263,6 @@ def _on_range_observed() -> str:
     )
 
 
-def _given_a_discovery(family: Family, scaled: Floats, estimates: Floats) -> Floats:
-    """Divide by 1 - (1 - p)^m. The result still rises with p, so ranks are unchanged."""
-    m = family.spread(np.maximum(family.sizes, 1).astype(np.float64))
-    chance = at_least_one(family.values, m, log=family.log)
-    at_zero = family.spread(estimates) / m  # The limit as p falls to 0.
-    with np.errstate(invalid="ignore"):
-        if family.log:
-            return np.where(chance == -np.inf, np.log(at_zero), scaled - chance)
-        return np.where(chance == 0, at_zero, scaled / chance)
-
-
 @dataclass(frozen=True)
 class _Plan:
     """Per family, the null fraction and the largest p-value that may be rejected."""
@@ -275,9 +274,10 @@ class _Plan:
 
 
 class _Tail(NamedTuple):
-    """Per family, the largest p-value, and whether it is too low or the values too few to tell."""
+    """Per family, the largest p-value, the number above 1/2, and whether that shows a cut."""
 
     largest: Floats
+    n_above: Floats
     ends_early: Bools
     few: Bools
 
@@ -295,12 +295,12 @@ class _Tail(NamedTuple):
             largest < _CUT_BELOW, largest**m < _CUT_CHANCE, largest ** (2 * n_above) < _HOLE_CHANCE
         )
         few = (m < _FEWEST_TESTS) | (family.totals(p < family.spread(largest)) == 0)
-        return cls(largest, ends_early, few)
+        return cls(largest, n_above, ends_early, few)
 
 
 def _estimate(family: Family, estimator: str, lambda_: Data, alpha: float) -> _Plan:
     p = from_log(family.values, "p") if family.log else family.values
-    m, (largest, ends_early, few) = family.sizes, _Tail.of(family)
+    m, (largest, _, ends_early, few) = family.sizes, _Tail.of(family)
     estimates = estimate_pi0(family, estimator, check_lambdas(estimator, lambda_))
     partial, failed = m > family.observed, estimates == 0
     plain = partial | (failed & few)

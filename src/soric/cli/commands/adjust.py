@@ -81,7 +81,7 @@ def command(
         layer: A column of group labels. Repeatable; for tree_bh, coarsest first.
         layer_alpha: The level of each layer, in their order. By default --alpha.
         within: For group_bh, also test the rows inside the selected groups.
-        dependence: For mirror, adapt, the local fdrs and methods with layers, what to allow for.
+        dependence: For mirror, adapt, covariate_lfdr and layered methods, what to allow for.
         k: For k_fwer, control the chance of k or more false discoveries.
         pi0: For qvalue, the estimator of the null fraction, or the fraction itself.
         lambda_: For storey and qvalue, the p-value above which tests count as null.
