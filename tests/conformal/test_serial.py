@@ -20,12 +20,6 @@ def is_series(scores, sparse=False):
     return patterns(scores, sparse=sparse).series
 
 
-def sorted_by_y(rng):
-    predictions = 0.3 * rng.normal(size=1000)
-    y = predictions + rng.normal(size=1000)
-    return (y - predictions)[np.argsort(y)]
-
-
 def in_groups(sizes, rng):
     return rng.normal(size=1000) + 3 * rng.normal(size=1000)[np.repeat(ROWS, sizes)[:1000]]
 
@@ -156,7 +150,6 @@ def test_exchangeable_rows_are_no_series(draw):
     "draw",
     [
         lambda rng: rng.normal(size=1000) * ROWS,
-        sorted_by_y,
         lambda rng: in_groups(4, rng),
         lambda rng: in_groups(25, rng),
         lambda rng: in_groups(rng.geometric(0.08, 1000), rng),
@@ -167,6 +160,12 @@ def test_sorted_and_grouped_rows_are_not_declined(draw):
     rng = np.random.default_rng(0)
     drawn = (draw(rng) for _ in range(100))
     assert sum(patterns(np.abs(each), (each, 0 * each)).drifts for each in drawn) <= 2
+
+
+def test_rows_sorted_by_the_response_are_not_declined():
+    predictions, noise = np.random.default_rng(0).normal(size=(2, 1000)) * [[0.3], [1]]
+    rows = np.argsort(y := predictions + noise)
+    assert "drift term" in str(conformal.intervals(predictions[rows], y[rows], [0]).guarantee)
 
 
 def test_typed_patterns_are_no_series():
@@ -261,18 +260,34 @@ def test_a_hint_of_order_counts_only_where_the_responses_are_in_order():
     assert seen(noise[1], wave) < 15  # Four hints, each by chance 1 time in 40.
 
 
-def test_a_walk_is_declined_only_for_points_that_come_later():
-    rng = np.random.default_rng(0)
-    predictions = 20 * np.sin(ROWS / 150) + rng.normal(size=1000)
-    y, held = predictions + WALK, rng.random(1000) < 0.7
-    calibration = conformal.IntervalCalibration(predictions[held], y[held])
-    found = calibration.predict_interval(predictions[~held])
-    assert [note.key for note in found.notes] == ["shifting"]
-    assert np.mean((found.lower <= y[~held]) & (y[~held] <= found.upper)) > 0.9
-    later = 20 * np.sin((ROWS + 1000) / 150)
-    for call in (lambda: calibration.predict_interval(later), calibration.to_json):
-        with pytest.raises(Declined, match="random walk"):
-            call()
+def test_a_walk_is_declined_though_the_seasons_repeat():
+    season = 20 * np.sin(2 * np.pi * ROWS / 1000)
+    with pytest.raises(Declined, match="random walk"):
+        conformal.intervals(season, season + WALK, season)
+
+
+def misses(errors, n, **options):
+    """The share of the later errors outside the interval; none if it is declined."""
+    try:
+        found = conformal.intervals(ZERO[:n], errors[:n], [0], **options)
+    except Declined:
+        return 0.0
+    return np.mean(np.abs(errors[n:]) > found.upper[0])
+
+
+def test_the_level_holds_on_a_short_walk_under_noise():
+    steps, noise = np.random.default_rng(0).normal(size=(2, 200, 300))
+    walks = steps.cumsum(axis=1) + 2 * noise
+    assert np.mean([misses(each, 100) for each in walks]) < 0.1  # The standard error is 0.015.
+    assert np.mean([misses(each, 100, robust=False) for each in walks]) > 0.4
+
+
+def test_the_level_holds_where_the_spread_grows_by_half():
+    noise = np.random.default_rng(0).normal(size=(200, 700))
+    growing = noise * (1 + ROWS[:700] / 1000)
+    assert np.mean([misses(each, 500) for each in growing]) < 0.11  # The standard error is 0.004.
+    assert np.mean([misses(each, 500, robust=False) for each in growing]) > 0.18
+    assert np.mean([misses(each, 500) for each in noise]) > 0.095
 
 
 def test_smooth_errors_are_not_taken_for_a_typed_pattern():

@@ -180,7 +180,6 @@ class IntervalCalibration:
             raise InputError(
                 "predictions", f"The calibration had {wanted} per row; predictions must too."
             )
-        self.design.check_course(band.low)
         return band, self.design.batch(predictions, "predictions", band.low.shape, groups, weights)
 
     def limits(self, band: Band, thresholds: list[Any], exact: bool) -> tuple[Floats, Floats]:

@@ -73,8 +73,8 @@ def select(
         above: The value that an outcome must exceed, or one per calibration row.
         test_above: Each candidate's own value, if `above` differs by row.
         alpha: The expected share of the selected whose outcome is at most `above`.
-        robust: Where the errors along the rows behave as a time series, double the p-values to
-            allow for drift, or decline a random walk. False ignores the rows' order.
+        robust: Where the errors along the rows behave as a time series, multiply the p-values
+            by 2 or 8 to allow for drift, or decline a random walk. False ignores the rows' order.
         rng: With `weights`, the seed of the one draw that prunes the selection.
 
     Returns:
@@ -100,7 +100,6 @@ def select(
         )
     design = Design(None, n, None, weights, None, estimated)
     design.check_order(np.abs(truth / 2 - held / 2), robust, (truth, held))
-    design.check_course(new)
     if cutoffs.ndim:
         held, new = (
             held - cutoffs,

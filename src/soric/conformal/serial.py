@@ -19,9 +19,9 @@ _Found = TypeVar("_Found", bound=Result)
 
 def _ways_on() -> str:
     return (
-        "If the rows are only sorted or grouped, and the new points are drawn like them all, as "
-        f"after a random split, give {option('robust', False)}. For intervals at later times, use "
-        "conformal.adaptive (the command's --adaptive)."
+        "If the new points are drawn like these rows, as after a random split that left them in "
+        f"order, {option('robust', False)} gives the usual, sharper answer. For intervals at later "
+        "times, use conformal.adaptive (the command's --adaptive)."
     )
 
 
@@ -76,18 +76,11 @@ class Order(Enum):
 _WEIGHTS = {Order.PLAIN: 1, Order.SERIES: 2, Order.SHIFTING: 8}
 _ASSUMED = {Order.SERIES: assumptions.SERIES, Order.SHIFTING: assumptions.SHIFTING}
 _SEEN = {
-    Order.SERIES: "depend on their order, as in a time series, so each counts double",
-    Order.SHIFTING: "shift in size along the rows, so each counts eight times",
+    Order.SERIES: "depend on their order, as in a time series, so the answer allows for twice"
+    " as many large ones",
+    Order.SHIFTING: "shift in size along the rows, so the answer allows for eight times as many"
+    " large ones",
 }
-
-
-def drifting() -> Declined:
-    """The refusal of errors that no fixed threshold can follow."""
-    return Declined(
-        "drifting_errors",
-        "The calibration errors behave as a time series that drifts like a random walk, so no "
-        f"fixed threshold would hold for later points. {_ways_on()}",
-    )
 
 
 def order_of(
@@ -104,7 +97,11 @@ def order_of(
         return Order.PLAIN
     seen = patterns(scores, sides, sparse)
     if seen.drifts:
-        raise drifting()
+        raise Declined(
+            "drifting_errors",
+            "The calibration errors behave as a time series that drifts like a random walk, so no "
+            f"fixed threshold would hold for later points. {_ways_on()}",
+        )
     return Order.SHIFTING if seen.shifts else Order.SERIES if seen.series else Order.PLAIN
 
 

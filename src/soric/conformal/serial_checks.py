@@ -13,14 +13,15 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 LAST = slice(-4096, None)  # The rows that are read.
 _FEWEST_ROWS, _FEWEST_CHANGES = 60, 20
 _NEAR, _SPELL = (2, 3, 4), 10  # Lags, and the rows in a spell of large errors.
-_HINT, _CLEAR, _STRONG, _SURE = 2.0, 2.3, 3.0, 3.7  # z-scores.
+_HINT, _CLEAR, _GROWTH, _STRONG, _SURE = 2.0, 2.3, 2.6, 3.0, 3.7  # z-scores.
 # Neighbours' rank correlation in a noisy random walk, and in its sizes. A short one reaches less.
 _PERSISTENT, _PERSISTENT_SIZES = 0.92, 0.7
 _TREND = 0.15  # The ranks' correlation with the row number.
 _STRETCHES = 8
-_WANDER, _WALK = 0.2, 0.5  # Shares of the ranks' variance that lie between the stretches.
+# Shares of the ranks' variance between the stretches: a shift, a walk under noise, a plain walk.
+_WANDER, _NOISY_WALK, _WALK = 0.2, 0.3, 0.5
+_SLOW = 0.75  # The part of neighbours' correlation that the stretches explain, in a noisy walk.
 _REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
-_SAME_COURSE = 0.7  # The correlation between two sets of rows' stretches.
 _SPELLS = 0.005  # The chance that independent events are taken to come in spells.
 
 
@@ -34,6 +35,12 @@ class Patterns(NamedTuple):
 
 def _stretch_means(values: Floats | Bools) -> Floats:
     return np.array([each.mean() for each in np.array_split(values, _STRETCHES)])
+
+
+def _trend(values: Floats) -> float:
+    """The z-score of the correlation with the row number."""
+    n, centred = len(values), values - values.mean()
+    return float(centred @ np.arange(n)) * math.sqrt(12 / (centred @ centred or 1)) / n
 
 
 class _Ranks:
@@ -76,24 +83,32 @@ class _Ranks:
         skew = ((scaled**2 @ scaled / self.n) ** 2 + 3 * (reach - 1)) / root
         return bool((total + reach) / root > z + skew * (z**2 - 1) / 6)
 
+    def _neighbours(self) -> float:
+        return float(self.ranks[1:] @ self.ranks[:-1]) / self.n / (self.variance or 1)
+
     def persists(self, least: float) -> bool:
         """Whether each row nearly repeats the last, as in a random walk."""
-        least = min(least, 1 - 1.5 / math.sqrt(self.n)) * self.n * self.variance
-        return bool(self.ranks[1:] @ self.ranks[:-1] > least)
+        return self._neighbours() > min(least, 1 - 1.5 / math.sqrt(self.n))
 
     def grows(self, z: float, least: float = 0.0) -> bool:
-        """Whether the ranks correlate with the row number, above `least` and a z-score of `z`."""
-        trend = self.ranks @ np.arange(self.n) * math.sqrt(12 / self.variance) / self.n**2
-        return bool(trend > max(least, z / math.sqrt(self.n)))
+        """Whether the scores correlate with the row number, above `least` and a z-score of `z`.
+
+        A growing spread shows most in the largest, so the ranks become Savage's (1956) scores.
+        """
+        return _trend(-np.log(0.5 + 0.5 / self.n - self.ranks)) > max(z, least * math.sqrt(self.n))
 
     def wanders(self, least: float) -> bool:
         """Whether long stretches of rows differ by over the share `least` of the variance."""
         between = np.mean(_stretch_means(self.ranks) ** 2)
         return bool(between > self.variance * max(least, _SURE * _STRETCHES / self.n))
 
+    def walks(self) -> bool:
+        """Whether a slow level is most of what neighbours share, as in a walk under noise."""
+        return self.wanders(max(_NOISY_WALK, _SLOW * self._neighbours()))
+
 
 def _has_order(values: Floats) -> bool:
-    """A quick screen: neighbours, short spells or the later half share a side of the median."""
+    """A quick screen: neighbours or short spells share a side of the median."""
     n = len(values)
     high = values > np.partition(values, n // 2)[n // 2]
     share = np.count_nonzero(high) / n
@@ -101,9 +116,14 @@ def _has_order(values: Floats) -> bool:
     spells = np.add.reduceat(high, np.arange(0, n, _SPELL))[: n // _SPELL] - share * _SPELL
     return bool(
         np.count_nonzero(high[1:] != high[:-1]) < 2 * spread * (n - _CLEAR * math.sqrt(n))
-        or np.count_nonzero(high[n // 2 :]) - share * n / 2 > _CLEAR * math.sqrt(spread * n / 4)
         or spells @ spells > spread * (n + _HINT * math.sqrt(2 * n * _SPELL))
     )
+
+
+def _has_growth(scores: Floats) -> bool:
+    """A quick screen: the largest fifth come late."""
+    k = 4 * len(scores) // 5
+    return _trend(1.0 * (scores > np.partition(scores, k)[k])) > _HINT
 
 
 def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -> Patterns:
@@ -120,7 +140,8 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
     # Halves cannot overflow, and rank alike.
     signed = None if sides is None else sides[0][LAST] / 2 - sides[1][LAST] / 2
     # Most calls end here, unranked.
-    if not any(_has_order(each) for each in (scores, signed, y) if each is not None):
+    given = (each for each in (scores, signed, y) if each is not None)
+    if not (_has_growth(scores) or any(map(_has_order, given))):
         return Patterns()
     sizes = _Ranks(scores)
     if not sizes.noisy(sparse):
@@ -129,7 +150,7 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
     responses = None if y is None else _Ranks(y)
     runs = errors.correlated(1, _SURE)
     spells = sizes.correlated(1, _SURE) or sizes.correlated(_SPELL, _STRONG)
-    series = runs or spells or sizes.grows(_STRONG)
+    series = runs or spells or sizes.grows(_GROWTH)
     if not series and responses is not None and responses.correlated(1, _STRONG):
         hints = (errors, 1), (errors, _NEAR[-1]), (sizes, _SPELL)
         series = sizes.grows(_HINT) or any(each.correlated(reach, _HINT) for each, reach in hints)
@@ -138,8 +159,9 @@ def patterns(scores: Floats, sides: Sides | None = None, sparse: bool = False) -
         persists = sizes.persists(_PERSISTENT_SIZES)
     else:
         persists = runs and any(e.persists(_PERSISTENT) and e.noisy() for e in (errors, responses))
+    walks = series and errors.walks() and (responses is None or responses.noisy())
     repeats = y is not None and np.mean(y[1:] == y[:-1]) >= _REPEATS
-    drifts = persists and not repeats and (moves or errors.wanders(_WALK))
+    drifts = not repeats and (walks or (persists and (moves or errors.wanders(_WALK))))
     return Patterns(series or moves, moves or persists, drifts)
 
 
@@ -149,20 +171,6 @@ def within_classes(scores: Floats, classes: Ints) -> Floats:
     if len(starts) >= np.count_nonzero(np.bincount(classes)):
         return scores
     return np.concatenate([mid_ranks(each) for each in np.split(scores, starts)])
-
-
-def same_course(old: Floats, new: Floats) -> bool:
-    """Whether two sets of predictions rise and fall together along their rows.
-
-    They do where a random split left both in order, and seldom where the `new` ones come later.
-    """
-    if len(new) < _FEWEST_CHANGES:
-        return False
-    ranks = mid_ranks(np.concatenate([old, new]))
-    a, b = _stretch_means(ranks[: len(old)]), _stretch_means(ranks[len(old) :])
-    chance = ranks.var() * _STRETCHES * (1 / len(old) + 1 / len(new))
-    together = np.mean((a - a.mean()) * (b - b.mean())) > _SAME_COURSE * a.std() * b.std()
-    return bool(together and np.mean((a - b) ** 2) < 2 * chance)
 
 
 def _in_spells(events: Bools) -> bool:

@@ -88,7 +88,7 @@ class Split(Wrapper):
             estimated: Whether those ratios are estimates. A `DensityRatio` says so by itself.
             drift: Fixed weights in [0, 1], or one decay rate for rows given oldest first.
             robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2
-                or alpha / 8. For a random walk, later points are declined.
+                or alpha / 8, or decline a random walk.
         """
         aligned(X=X, y=y, groups=groups, weights=weights, drift=drift)
         # All changes go to a shallow copy, so that a failure leaves this one as it was.

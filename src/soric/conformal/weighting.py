@@ -9,8 +9,8 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
-from soric.conformal.serial import Order, drifting, order_of
-from soric.conformal.serial_checks import Sides, same_course
+from soric.conformal.serial import Order, order_of
+from soric.conformal.serial_checks import Sides
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
@@ -18,7 +18,7 @@ from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats, as_groups, as_weights
 from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
-from soric.core.statements import Declined, InputError, Note, option
+from soric.core.statements import InputError, Note, option
 
 # Each group's positions; without groups, one slice of everything under the label None.
 Rows: TypeAlias = dict[Any, Any]
@@ -152,26 +152,12 @@ class Design:
             self.weights, self.weighting = as_weights(fixed, (size,), "drift").copy(), "drift"
         self.effective_size = None if self.weights is None else effective_size(self.weights)
         self.order = Order.PLAIN
-        self._course: Floats | None = None  # The predictions, if their errors drift.
 
     def check_order(self, scores: Floats, robust: bool, sides: Sides | None = None) -> None:
-        """Read the order of the largest group's `scores`, unless weights say how rows differ.
-
-        With `sides`, a drift is declined only by `check_course`, once the new points are known.
-        """
+        """Read the order of the largest group's `scores`, unless weights say how rows differ."""
         rows = max(self.rows.values(), key=len) if self.grouped else slice(None)
         own = None if sides is None else (sides[0][rows], sides[1][rows])
-        try:
-            self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
-        except Declined:
-            if sides is None:
-                raise
-            self.order, self._course = Order.SHIFTING, sides[1].copy()
-
-    def check_course(self, predictions: Floats) -> None:
-        """Decline errors that drift, unless the new `predictions` lie among the rows."""
-        if self._course is not None and not same_course(self._course, predictions):
-            raise drifting()
+        self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
 
     @property
     def shifted(self) -> bool:
@@ -272,8 +258,6 @@ class Design:
 
     def fields(self) -> dict[str, Any]:
         """The stored form."""
-        if self._course is not None:
-            raise drifting()
         groups = np.empty(self.size, dtype=object)
         for label, rows in self.rows.items():
             groups[rows] = label
