@@ -21,6 +21,7 @@ from soric.core.statements import InputError
 _DETERMINED = 1e-6
 _FACTORS, _FAINT_FACTOR = 4, 0.2  # A product's factors are among a column's largest predictors.
 _SAME = 0.999
+_KURTOSIS = 1.5  # The excess that so few residuals may hide, once a lasso has fitted the largest.
 
 
 def _left(columns: Floats, target: Floats, coef: Floats) -> Floats:
@@ -97,7 +98,7 @@ def distilled_tests(
             return np.nan
         sd = np.sqrt(max(float(left @ left), NO_NOISE * n) / free)
         leverage = np.einsum("ij,ij->i", directions, directions)
-        return Noise(left / sd, leverage, free, pilot).pvalue(directions, scores / sd)
+        return Noise(left / sd, leverage, free, pilot).pvalue(directions, scores / sd, _KURTOSIS)
 
     for j in track(np.flatnonzero(wanted).tolist(), "Testing each feature"):
         if first[j] == j:

@@ -16,11 +16,21 @@ _DRAWS = 4_000
 _MOST_RESAMPLED = 200
 _SLIGHT = 0.004  # Rows with less leverage on a test average out.
 _NEAR_CENTRE = 0.1
+_UNEVEN_KURTOSIS = 6.0  # The excess that weights fitted to the same residuals may hide.
 
 
 def f_tail(squares: float, df: int, residual_df: float) -> float:
     """The p-value of a sum of `df` squared t statistics."""
     return float(fdtrc(df, residual_df, squares / df))
+
+
+def _tail_df(directions: Floats, kurtosis: float) -> float:
+    """The degrees of freedom at which t has the test's tails, for errors of this excess `kurtosis`.
+
+    They are few for a rare level, whose rows' errors do not average out.
+    """
+    leverage, width = np.einsum("ij,ij->i", directions, directions), directions.shape[1]
+    return 2 * width * (width + 2) / (kurtosis * float(leverage @ leverage))
 
 
 class Noise:
@@ -41,11 +51,12 @@ class Noise:
         skew, kurtosis = np.mean(self.pool**3), np.mean(self.pool**4) - 3
         self.normal = len(self.pool) * (skew**2 / 6 + max(kurtosis, 0) ** 2 / 24) < 9
 
-    def pvalue(self, directions: Floats, scores: Floats) -> float:
+    def pvalue(self, directions: Floats, scores: Floats, kurtosis: float = 0.0) -> float:
         """The test that the `scores`, along orthonormal `directions`, have mean 0.
 
         The sandwich (HC2) variance replaces the plain one along axes where it is larger:
-        clearly so, unless the noise is already known to be uneven.
+        clearly so, unless the noise is already known to be uneven. The tail allows for an excess
+        `kurtosis` that the residuals do not show.
         """
         ratios, axes = np.linalg.eigh((directions.T * self.variances) @ directions)
         fourth = np.square(np.square(directions @ axes)).sum(axis=0)
@@ -54,10 +65,13 @@ class Noise:
             # Rows whose weights were raised have less noise than the rest, and lower the average.
             spreads = chances * (1 - chances) / self.pilot.weights
             ratios = np.maximum(ratios, spreads @ np.square(directions @ axes) / spreads.mean())
+        kurtosis = _UNEVEN_KURTOSIS if self.pilot.uneven else kurtosis
         df = self.df
         if self.pilot.serial:
             ratios *= (inflation := self.pilot.serial.inflation(directions @ axes))
             df = min(df, len(scores) * serial_df(df, inflation))  # Each axis has its own factor.
+        if kurtosis:
+            df = min(df, _tail_df(directions, kurtosis))
         squares = float(np.sum((scores @ axes) ** 2 / ratios))
         p = f_tail(squares, len(scores), df)
         if p > _NEAR_CENTRE or (self.normal and self.pilot.chances is None):
