@@ -112,6 +112,28 @@ def test_the_simulation_catches_a_fit_without_weights(monkeypatch):
     assert not audit.simulate(select, scene, n_reps=20, rng=0, confidence=CONFIDENCE).holds
 
 
+def test_a_test_has_few_degrees_of_freedom_only_on_a_few_rows():
+    spread = linalg.orth(np.random.default_rng(0).normal(size=(9000, 3)))
+    for directions in (spread[:, :1], spread):
+        assert robust._tail_df(directions, 6) == pytest.approx(3000, rel=0.1)
+    # The mean of five errors has a fifth of their excess kurtosis, and t has about 6 / df.
+    assert robust._tail_df(np.full((5, 1), 5**-0.5), 6) == pytest.approx(5)
+
+
+@pytest.mark.long
+def test_holm_holds_on_rare_levels(monkeypatch):
+    def rates():
+        drawn = (audit.scenarios["rare_features"].sample(rng) for _ in range(200))
+        found = np.array([select(*d.args, alpha=0.05, correction="holm").rejected for d in drawn])
+        return found[:, 1:].any(axis=1).mean(), found[:, 0].mean()
+
+    rng = np.random.default_rng(0)
+    error, power = rates()
+    assert error < 0.065 and power > 0.75  # The standard error at 0.05 is 0.015.
+    monkeypatch.setattr(robust, "_tail_df", lambda *_: np.inf)
+    assert rates()[0] > 0.08
+
+
 def test_rows_of_a_gram_matrix_equal_the_whole():
     rng = np.random.default_rng(0)
     design = terms.Weighted(rng.normal(1, 1, (50, 6)), rng.lognormal(size=50))

@@ -43,6 +43,7 @@ SELECT = Procedure(
         Audit("gaussian_features", {**_UNKNOWN, "n": 200, "response": "skewed"}, n_reps=0),
         Audit("sized_features", min_power=0.8, n_reps=20, ordinary=("unequal spreads", "skew")),
         Audit("sized_features", {"n": 100, "p": 100}, n_reps=0),
+        Audit("rare_features", min_power=0.7, n_reps=0, ordinary=("heavy tails", "small n")),
         Audit("curved_features", min_power=0.7, n_reps=20, ordinary=("nonlinearity", "blocks")),
         Audit("summed_features", min_power=0.9, n_reps=0, ordinary=("nonlinearity", "skew")),
         Audit("summed_features", {"link": "tanh"}, n_reps=0, ordinary=("nonlinearity",)),

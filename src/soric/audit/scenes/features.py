@@ -274,6 +274,14 @@ def sized_features(
 
 
 @scenario()
+def rare_features(rng: Generator, *, n: int = 60, p: int = 60) -> Sample:
+    """One measurement that matters, among indicators of rare levels, with long-tailed noise."""
+    X = 1.0 * (rng.random(_shape(n, p)) < 0.04)
+    X[:, 0] = rng.standard_normal(n)
+    return Sample((X, X[:, 0] + rng.standard_t(4, n)), np.arange(p) == 0)
+
+
+@scenario()
 def curved_features(
     rng: Generator,
     *,

@@ -30,7 +30,7 @@ def _tail_df(directions: Floats, kurtosis: float) -> float:
     They are few for a rare level, whose rows' errors do not average out.
     """
     leverage, width = np.einsum("ij,ij->i", directions, directions), directions.shape[1]
-    return 2 * width * (width + 2) / (kurtosis * float(leverage @ leverage))
+    return float(2 * width * (width + 2) / (kurtosis * (leverage @ leverage)))
 
 
 class Noise:
