@@ -148,13 +148,13 @@ def test_one_wide_skewed_arm_holds_the_level(sizes, spreads, alternative):
         for rows in (noise, noise[:200] + shift)
     )
     assert null < 0.06  # Two standard errors.
-    assert moved > 0.6
+    assert moved > 0.53  # Two standard errors below the least of the four.
 
 
 def test_stepping_down_is_not_eased_but_keeps_what_one_step_finds():
     y, groups = arms((12,) * 4, law="lognormal", step=4)
     found, stepped = fwer.tukey(y, groups), fwer.tukey(y, groups, method="step-down")
-    assert (found.pivot.skewed.eased < found.pivot.skewed.leans).any()
+    assert (found.pivot.error(2.5, 1) < found.pivot.for_fewer().error(2.5, 1)).any()
     assert_array_equal(found.rejected, (found.lower > 0) | (found.upper < 0))
     assert_allclose(stepped.p, found.p)
     assert (found.p <= stepped.adjusted + 1e-12).all()

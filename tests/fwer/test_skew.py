@@ -8,13 +8,20 @@ from scipy import stats
 from soric import audit, fwer
 from soric.audit.laws import noise
 from soric.core import skew
+from soric.fwer.leans import leans
 from soric.fwer.welch import skewed_pvalues
 
 
-def test_stretching_is_undone():
-    t, df = np.logspace(-8, 30, 50)[:, None, None], np.array([[1], [2.5], [10], [1e7]])
-    leans = np.array([0, 1e-6, 0.05, 5])
-    assert_allclose(skew.unstretched(skew.stretched(t, df, leans), df, leans) / t, 1, rtol=1e-9)
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 40), (12, 12, 5), (2000, 2000)])
+def test_stretching_rises_and_is_undone(sizes):
+    groups = [np.random.default_rng(n).exponential(size=(1, n)) for n in sizes]
+    variances = np.array([each.var(axis=1) for each in groups])
+    toward = leans(groups, variances, np.array([[0], [1]])).toward(1)
+    t = np.logspace(-8, 30, 200)
+    for df in (1, 2.5, 10, 1e7):
+        stretched = toward.stretched(t, df)
+        assert (np.diff(stretched) > 0).all()
+        assert_allclose(toward.unstretched(stretched, df) / t, 1, rtol=1e-9)
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "greater"])
@@ -38,7 +45,29 @@ def test_small_skewed_groups_hold_the_level_where_welch_fails(law, spreads, n):
         assert np.mean(skewed_pvalues(groups, signed) <= 0.05) < 0.057  # Two standard errors.
 
 
-@pytest.mark.parametrize(("n", "shift", "least"), [(4, 4, 0.7), (10, 1.33, 0.72), (25, 0.81, 0.76)])
+@pytest.mark.parametrize("sizes", [(10, 10), (18, 6)])
+def test_a_normal_group_against_a_wider_skewed_one(sizes):
+    rng = np.random.default_rng(1)
+    groups = [rng.standard_normal((5000, sizes[0])), 3 * noise(rng, "log-normal", (5000, sizes[1]))]
+    assert np.mean(stats.ttest_ind(*groups, axis=1, equal_var=False).pvalue <= 0.05) > 0.1
+    assert np.mean(skewed_pvalues(groups, False) <= 0.05) < 0.056  # Two standard errors.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", ["normal", "log-normal"])
+@pytest.mark.parametrize("n", [6, 10, 20])
+def test_small_levels_hold(first, n):
+    rng, runs = np.random.default_rng(2), 40_000
+    groups = [noise(rng, first, (runs, n)), 3 * noise(rng, "log-normal", (runs, n))]
+    p = skewed_pvalues(groups, False)
+    welch = stats.ttest_ind(*groups, axis=1, equal_var=False).pvalue
+    for alpha in (0.01, 0.002):
+        assert np.mean(p <= alpha) < alpha + 3 * np.sqrt(alpha / runs) < np.mean(welch <= alpha)
+
+
+@pytest.mark.parametrize(
+    ("n", "shift", "least"), [(4, 4, 0.57), (10, 1.33, 0.64), (25, 0.81, 0.76)]
+)
 def test_normal_groups_keep_power(n, shift, least):
     first, second = np.random.default_rng(0).standard_normal((2, 2000, n))
     assert np.mean(skewed_pvalues([first, second + shift], False) <= 0.05) > least
@@ -54,18 +83,21 @@ def test_the_evidence_is_a_likelihood_ratio(n):
     assert weighted.mean() == pytest.approx(np.mean(ratios < 1), abs=0.02)  # Three standard errors.
 
 
-def test_a_group_is_allowed_the_tail_that_the_others_show():
-    even = np.linspace(-1, 1, 10)[None] ** 3
+def test_a_group_is_allowed_the_tail_that_it_or_the_others_show():
+    even = stats.norm.ppf(np.arange(0.05, 1, 0.1))[None]
     tailed = stats.lognorm.ppf(np.arange(0.05, 1, 0.1), 1)[None]
-    leans = skew.leans([even, even, even])[0]
-    assert leans.max() < 0.001
-    leans, support = skew.leans([even, tailed, tailed])
-    assert support[0, 0] > 0.99
-    assert leans[0, 0] > 0.01 > leans[1, 0]
+
+    def factor(groups, sign):
+        found = leans(groups, np.ones((3, 1)), np.array([[0], [1]]))
+        return found.toward(sign).stretched(np.array(2.5), 18).item() / 2.5
+
+    assert factor([even, even, even], 1) < 1.02
+    assert factor([tailed, even, even], 1) > 1.3 > factor([tailed, even, even], -1)
+    assert factor([even, even, tailed], 1) > 1.1
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("n", "shift", "least"), [(5, 2.2, 0.57), (10, 1.45, 0.75)])
+@pytest.mark.parametrize(("n", "shift", "least"), [(5, 2.2, 0.31), (10, 1.45, 0.61)])
 def test_three_normal_arms_keep_power(n, shift, least):
     groups = np.repeat(range(3), n)
     rows = np.random.default_rng(0).standard_normal((1000, 3 * n)) + shift * (groups == 2)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,8 @@ from soric.core.labels import aligned
 from soric.core.statements import Assumption, Declined, InputError, Note, option
 from soric.fwer import comparisons, entries
 from soric.fwer.comparisons import Comparisons, Method, Pivot, compare, differences
-from soric.fwer.welch import WelchPivot, allowance
+from soric.fwer.leans import leans
+from soric.fwer.welch import WelchPivot, degrees_of_freedom
 
 _NUMBER = re.compile(r"-?\d*\.?\d+")
 _CONTROLS = ("control", "ctrl", "placebo", "vehicle", "untreated", "sham")
@@ -86,9 +88,13 @@ def _welch(
     matrix: Floats, centred: list[Floats], variances: Floats, normal: bool, side: int
 ) -> WelchPivot:
     pairs = np.array([matrix.argmin(axis=1), matrix.argmax(axis=1)])
-    skewed = allowance([each[None] for each in centred], variances[:, None], pairs)
-    covariance = (matrix * (variances / [len(each) for each in centred])) @ matrix.T
-    return WelchPivot(covariance, skewed.df[:, 0], None if normal else skewed, side)
+    sizes = np.array([len(each) for each in centred])
+    df = degrees_of_freedom((variances / sizes)[pairs], sizes[pairs] - 1)
+    plain = WelchPivot((matrix * (variances / sizes)) @ matrix.T, df, side=side)
+    if normal:
+        return plain
+    allowing = partial(leans, [each[None] for each in centred], variances[:, None], pairs)
+    return replace(plain, skewed=allowing(), alone=allowing(alone=True) if len(df) > 1 else None)
 
 
 def _lost_to_skew(found: Comparisons, pivot: WelchPivot) -> tuple[Note, ...]:
@@ -199,7 +205,7 @@ def dunnett(
         >>> y = [4.1, 5.2, 4.6, 5.0, 5.3, 4.8, 5.9, 5.4, 6.6, 7.4, 6.1, 7.0]
         >>> found = fwer.dunnett(y, ["placebo"] * 4 + ["10 mg"] * 4 + ["20 mg"] * 4)
         >>> found.labels.tolist(), found.adjusted.round(3)
-        (['10 mg - placebo', '20 mg - placebo'], array([0.211, 0.003]))
+        (['10 mg - placebo', '20 mg - placebo'], array([0.191, 0.015]))
     """
     samples, names, notes = _samples(y, groups, missing)
     position, more = _control(control, names)
@@ -236,7 +242,7 @@ def tukey(
         >>> y = [4.1, 5.2, 4.6, 5.0, 5.3, 4.8, 5.9, 5.4, 6.6, 7.4, 6.1, 7.0]
         >>> found = fwer.tukey(y, list("aaaabbbbcccc"))
         >>> found.labels.tolist(), found.adjusted.round(3)
-        (['b - a', 'c - a', 'c - b'], array([0.267, 0.004, 0.019]))
+        (['b - a', 'c - a', 'c - b'], array([0.243, 0.019, 0.041]))
     """
     samples, names, notes = _samples(y, groups, missing)
     return _compare_groups(

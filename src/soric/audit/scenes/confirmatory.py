@@ -176,6 +176,7 @@ def trial_arms(
     sizes: tuple[int, ...] = (25, 8, 5),
     spreads: tuple[float, ...] = (1, 2, 3),
     law: str = "normal",
+    last_law: str | None = None,
     shift: float = 0,
     pairs: bool = False,
 ) -> Sample:
@@ -184,7 +185,10 @@ def trial_arms(
     means = check_number(shift, "shift") * (np.arange(len(sizes)) == len(sizes) - 1)
     earlier, later = np.triu_indices(len(sizes), 1)
     real = (means[earlier] != means[later])[: None if pairs else len(sizes) - 1]
-    return Sample((drawn_from(rng, law, len(groups)) * scales + means[groups], groups), real)
+    noise = drawn_from(rng, law, len(groups))
+    if last_law is not None:
+        noise[-sizes[-1] :] = drawn_from(rng, last_law, sizes[-1])
+    return Sample((noise * scales + means[groups], groups), real)
 
 
 @scenario()
