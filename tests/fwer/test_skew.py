@@ -128,3 +128,43 @@ def test_the_last_step_borrows_nothing_from_a_narrow_arm_that_differs():
     scene = audit.scenarios["trial_arms"].using(sizes=(12, 12, 12), spreads=(2, 2, 1), shift=9)
     error = audit.simulate("fwer.dunnett", scene, n_reps=5000, rng=3, method="step-down").error
     assert error < 0.05 + 0.006  # Two standard errors.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("sizes", "least"), [((10, 10), 0.74), ((16, 16), 0.95), ((10, 40), 0.89)])
+def test_a_binary_outcome_holds_its_exact_level_and_keeps_power(sizes, least):
+    tables, groups = np.array(list(np.ndindex(*np.add(sizes, 1)))), np.repeat([0, 1], sizes)
+    tables = tables[(tables % sizes).any(axis=1)]  # The others are declined.
+    places = np.r_[: sizes[0], : sizes[1]]
+
+    def share(rates, **options):
+        found = [fwer.dunnett(1.0 * (places < k[groups]), groups, **options) for k in tables]
+        chances = stats.binom.pmf(tables, sizes, rates[:, None]).prod(axis=2)
+        return chances @ [each.n_rejected for each in found]
+
+    equal = np.linspace([0.05] * 2, [0.95] * 2, 19)
+    power, *errors = share(np.vstack([[0.2, 0.8], equal]))
+    assert power > least
+    assert max(errors) < 0.05
+    assert sizes[0] == sizes[1] or share(equal, normal=True).max() > 0.07
+
+
+def test_a_large_binary_effect_has_a_small_pvalue_and_limits_that_agree():
+    y, groups = np.r_[np.arange(10) < 1, np.arange(10) < 9] + 3.0, np.repeat([0, 1], 10)
+    found = fwer.dunnett(y, groups)
+    assert found.p[0] == pytest.approx(2 * stats.t.sf(0.8 / np.sqrt(0.5 / 9), 18))
+    assert_allclose(skewed_pvalues([y[None, :10], y[None, 10:]], False), found.p)
+    assert fwer.dunnett(y, groups, margin=found.lower).p[0] == pytest.approx(0.05)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("method", ["single-step", "step-down"])
+def test_many_tiny_skewed_arms_beside_a_large_control(method):
+    groups = np.repeat(range(13), [40] + [2] * 12)
+    rows = noise(np.random.default_rng(0), "log-normal", (600, 64)) * np.where(groups, 3, 1)
+
+    def share(rows, **options):
+        return np.mean([fwer.dunnett(y, groups, **options).n_rejected > 0 for y in rows])
+
+    assert share(rows, method=method) < 0.068  # Two standard errors.
+    assert share(rows[:150], normal=True) > 0.15

@@ -85,15 +85,15 @@ def _control(control: Any, names: list[Any]) -> tuple[int, tuple[Note, ...]]:
 
 
 def _welch(
-    matrix: Floats, centred: list[Floats], variances: Floats, normal: bool, side: int
+    matrix: Floats, samples: list[Floats], variances: Floats, normal: bool, side: int
 ) -> WelchPivot:
     pairs = np.array([matrix.argmin(axis=1), matrix.argmax(axis=1)])
-    sizes = np.array([len(each) for each in centred])
+    sizes = np.array([len(each) for each in samples])
     df = degrees_of_freedom((variances / sizes)[pairs], sizes[pairs] - 1)
     plain = WelchPivot((matrix * (variances / sizes)) @ matrix.T, df, side=side)
     if normal:
         return plain
-    allowing = partial(leans, [each[None] for each in centred], variances[:, None], pairs)
+    allowing = partial(leans, [each[None] for each in samples], variances[:, None], pairs)
     return replace(plain, skewed=allowing(), alone=allowing(alone=True) if len(df) > 1 else None)
 
 
@@ -153,7 +153,7 @@ def _compare_groups(
     else:
         side = _SIDES[check_choice(settings["alternative"], "alternative", ALTERNATIVES)]
         own = _welch(
-            matrix, centred, np.where(squares, squares / (sizes - 1), pooled), normal, side
+            matrix, samples, np.where(squares, squares / (sizes - 1), pooled), normal, side
         )
         if normal:
             guarantee = replace(guarantee, assumptions=(_EACH_NORMAL,))
