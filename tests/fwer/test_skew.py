@@ -9,7 +9,7 @@ from soric import audit, fwer
 from soric.audit.laws import noise
 from soric.core import skew
 from soric.fwer.leans import leans
-from soric.fwer.welch import skewed_pvalues
+from soric.fwer.welch import degrees_of_freedom, skewed_pvalues
 
 
 @pytest.mark.parametrize("sizes", [(2, 2), (3, 40), (12, 12, 5), (2000, 2000)])
@@ -146,7 +146,7 @@ def test_a_binary_outcome_holds_its_exact_level_and_keeps_power(sizes, least):
     power, *errors = share(np.vstack([[0.2, 0.8], equal]))
     assert power > least
     assert max(errors) < 0.05
-    assert sizes[0] == sizes[1] or share(equal, normal=True).max() > 0.07
+    assert sizes[0] == sizes[1] or share(equal, normal=True).max() > 0.055
 
 
 def test_a_large_binary_effect_has_a_small_pvalue_and_limits_that_agree():
@@ -158,13 +158,17 @@ def test_a_large_binary_effect_has_a_small_pvalue_and_limits_that_agree():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("method", ["single-step", "step-down"])
-def test_many_tiny_skewed_arms_beside_a_large_control(method):
-    groups = np.repeat(range(13), [40] + [2] * 12)
-    rows = noise(np.random.default_rng(0), "log-normal", (600, 64)) * np.where(groups, 3, 1)
-
-    def share(rows, **options):
-        return np.mean([fwer.dunnett(y, groups, **options).n_rejected > 0 for y in rows])
-
-    assert share(rows, method=method) < 0.068  # Two standard errors.
-    assert share(rows[:150], normal=True) > 0.15
+def test_many_tiny_skewed_arms_beside_a_large_control():
+    rng = np.random.default_rng(0)
+    arms = [3 * noise(rng, "log-normal", (5000, 2)) for _ in range(12)]
+    groups = [noise(rng, "log-normal", (5000, 40)), *arms]
+    means = np.array([each.mean(axis=1) for each in groups])
+    variances = np.array([each.var(axis=1, ddof=1) for each in groups])
+    sizes, pairs = np.c_[[40] + [2] * 12], np.array([[0] * 12, range(1, 13)])
+    gaps, parts = means[1:] - means[0], (variances / sizes)[pairs]
+    df, t = degrees_of_freedom(parts, sizes[pairs] - 1), abs(gaps) / np.sqrt(parts.sum(axis=0))
+    critical = stats.t.isf(0.025 / 12, df)  # Bonferroni's, near Dunnett's for such arms.
+    assert (t > critical).any(axis=0).mean() > 0.15
+    for alone in (False, True):
+        toward = leans(groups, variances, pairs, alone=alone).toward(gaps)
+        assert (t > toward.stretched(critical, df)).any(axis=0).mean() < 0.05

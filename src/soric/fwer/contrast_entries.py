@@ -34,6 +34,7 @@ def _arms(pairs: bool) -> tuple[Audit, ...]:
         audit("skew", "small n", law="log-normal", sizes=(4, 4, 4), spreads=(3, 1, 1)),
         audit("skew", "unequal spreads", last_law="log-normal", sizes=(10, 10), spreads=(1, 3)),
         audit("skew", "small n", last_law="log-normal", sizes=(18, 18, 6), spreads=(1, 1, 3)),
+        audit("skew", "small n", law="log-normal", sizes=(40, *[2] * 6), spreads=(1, *[3] * 6)),
         audit("heavy tails", law="t3"),
         audit("ties", law="rounded"),
         Audit("trial_arms", {"pairs": pairs}, {"equal_var": True}, covered=False),
