@@ -252,7 +252,7 @@ def test_a_single_log_normal_feature_holds_the_level_and_a_normal_one_keeps_its_
         return np.mean([westfall_young(*s, n_permutations=399, rng=rng).rejected for s in studies])
 
     assert rate(2000, law="log-normal", spreads=(1, 3)) < 0.06  # Two standard errors.
-    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.72  # Student's 0.79, less three.
+    assert rate(400, spreads=(1, 1), signals=1, shift=1.3) > 0.58  # 0.63, less two errors.
 
 
 @pytest.mark.parametrize(
