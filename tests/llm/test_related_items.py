@@ -3,10 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import ndtr
 
 from soric import audit, llm
 from soric.core.statements import Declined
 from soric.core.waves import cosine_waves
+from soric.llm.runs import stricter, true_level
 from soric.llm.sorted_examples import check_unsorted
 from tests.cli.runner import run_soric
 
@@ -65,6 +67,36 @@ def test_a_dozen_faint_runs_hold_the_level(settings, runs):
     margin = 2 * (0.05 * 0.95 / runs) ** 0.5
     assert audit.simulate("llm.compare", scene, n_reps=runs, **options).error < 0.05 + margin
     assert audit.simulate("llm.compare", scene, n_reps=300, cluster="none", **options).error > 0.1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("alpha", [0.01, 0.002])
+def test_a_dozen_faint_runs_hold_low_levels(alpha, monkeypatch):
+    # Normal runs of one length have a total that is independent of the interval's width, so each
+    # table gives its chance of a miss. Over 1,500 the standard error is under 0.1 alpha.
+    n, passage, inflation = 192, 16, 2.5
+
+    def error():
+        rng, chances = np.random.default_rng(0), []
+        for _ in range(1500):
+            shared = rng.normal(0, ((inflation - 1) / passage) ** 0.5, n // passage)
+            gaps = rng.normal(size=n) + shared.repeat(passage)
+            scores = np.column_stack([gaps, -gaps]) / 2
+            found = llm.compare(scores, alpha=alpha, n_draws=99, rng=0)
+            reach = min(found.upper[0] - gaps.mean(), gaps.mean() - found.lower[0])
+            chances.append(2 * ndtr(-reach * (n / inflation) ** 0.5))
+        return np.mean(chances)
+
+    assert error() < 1.15 * alpha
+    monkeypatch.setattr("soric.llm.runs._TAIL", 0)
+    assert error() > 1.4 * alpha
+
+
+def test_the_far_tail_starts_at_each_tests_share_of_five_percent():
+    levels = np.array([0.5, 0.02, 0.005, 0.001, 1e-12])
+    asked = stricter(levels, 0.2, tests=10)
+    assert asked[:3] == pytest.approx(levels[:3]) and (asked[3:] < levels[3:] / 2).all()
+    assert true_level(asked, 0.2, tests=10) / levels == pytest.approx(1)
 
 
 @pytest.mark.long

@@ -18,7 +18,7 @@ from soric.core.statements import InputError
 from soric.core.tails import log_binomial_sf, log_t_sf
 from soric.llm.joining import Task
 from soric.llm.rare_items import Side, tail_rooms, three_points, unshared_tails
-from soric.llm.runs import Runs, find_runs
+from soric.llm.runs import Runs, find_runs, stricter, true_level
 
 _BLOCK = 2**16
 _MOST_ENTRIES = 2 * 10**8
@@ -51,11 +51,13 @@ class Waves(NamedTuple):
         terms: For each column, terms whose squares add up to the variance of its total.
         df: The degrees of freedom of that sum.
         clear: Whether there is little doubt of the runs.
+        tail: One over the degrees of freedom of the far tail, for runs that did not show.
     """
 
     terms: Floats
     df: float
     clear: bool
+    tail: float
 
     @classmethod
     def of(cls, columns: Floats, task: Task, runs: Sequence[Runs | None]) -> "Waves":
@@ -65,8 +67,9 @@ class Waves(NamedTuple):
             terms.append(own.waves(_centred(part)) if own else _centred(part).T)
             dfs.append(own.df if own else len(part))
         sizes = np.array([np.square(each).sum() for each in terms]) + 1e-300
-        df = 1 / np.sum((sizes / sizes.sum()) ** 2 / dfs)  # Satterthwaite's.
-        return cls(np.hstack(terms), df, any(own and own.clear for own in runs))
+        squares = (sizes / sizes.sum()) ** 2  # Satterthwaite's weights.
+        df, tail = 1 / np.sum(squares / dfs), squares @ [own.tail if own else 0 for own in runs]
+        return cls(np.hstack(terms), df, any(own and own.clear for own in runs), tail)
 
 
 def paired(cells: Sequence[tuple[Task, Ints, Ints]], test: str) -> list["Differences"]:
@@ -240,6 +243,7 @@ class Differences:
                 n_items=n_items.astype(np.intp),
                 n_units=n_units,
                 df=df,
+                tail=np.full(len(total), self.waves.tail if self.waves else 0.0),
                 wins=wins,
                 losses=losses,
                 total=total,
@@ -265,6 +269,7 @@ class Moments:
         n_items: Items that both models have.
         n_units: Independent units among them.
         df: The degrees of freedom of the standard error.
+        tail: One over the degrees of freedom of the far tail, for runs that did not show.
         wins: Units with a positive difference.
         losses: Units with a negative one.
         total: The sum of the differences.
@@ -284,6 +289,7 @@ class Moments:
     n_items: Ints
     n_units: Ints
     df: Floats
+    tail: Floats
     wins: Ints
     losses: Ints
     total: Floats
@@ -347,8 +353,8 @@ class Moments:
     def t_pvalues(self) -> Floats:
         """The two-sided paired t-test, or the sign test where there is no spread."""
         t = np.abs(self.difference) / self.se
-        tail = log_t_sf(np.nan_to_num(t), self.df)
-        return np.where(np.isnan(t), self.sign_pvalues(), np.minimum(1.0, 2 * np.exp(tail)))
+        p = np.minimum(1.0, 2 * np.exp(log_t_sf(np.nan_to_num(t), self.df)))
+        return np.where(np.isnan(t), self.sign_pvalues(), true_level(p, self.tail, len(p)))
 
     def gaffke_pvalues(self) -> Floats:
         """Gaffke's test, one-sided in the direction of the difference."""
@@ -368,7 +374,8 @@ class Moments:
         known = np.nan_to_num(levels, nan=0.5)
         exact = self.binary & (test != "t" and not maximum)  # McNemar's test is Gaffke's.
         guarded = exact | np.isnan(self.se) | (test == "bounded")
-        student = -stdtrit(self.df, known / 2) * np.nan_to_num(self.se)
+        asked = stricter(known, self.tail, len(self.tail))
+        student = -stdtrit(self.df, asked / 2) * np.nan_to_num(self.se)
         student = np.where(self.n_units < 2, np.inf, student * (~exact | self.widened))
         chance = np.where(exact | (test != "bounded"), known / 2, known)
         both = np.vstack([self.points, -self.points]), np.tile(self.counts, (2, 1))

@@ -254,13 +254,13 @@ def judges(
     else:
         variances = np.array([each.var(ddof=1) / len(each) for each in means])
         df = np.array(by_family.shape) - 1.0
-        units = means[0] - estimate
+        units, tail = means[0] - estimate, 0.0
         if clusters is not None:
             units = np.bincount(clusters, units) * ((clusters.max() + 1) / len(units))
             variances[0], df[0] = units.var(ddof=1) / len(units), len(units) - 1
         elif not independent and (runs := find_runs([units[:, None]], [values])[0]):
             slow = np.square(runs.waves(units)).sum() / len(units) ** 2
-            variances[0], df[0] = max(variances[0], slow), runs.df
+            variances[0], df[0], tail = max(variances[0], slow), runs.df, runs.tail
             if runs.clear:
                 related = entries.RELATED_NEIGHBOURS
                 guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, related)
@@ -272,7 +272,7 @@ def judges(
         skewed = max(variances[1] - noise, 0.0) * (leanings == "skewed")
         reaches = np.array([means[1].max() - estimate, estimate - means[1].min()])
         opposite, squeezed = reaches / (means[1].std(ddof=1) or 1), baseline is None
-        spread = Spread(estimate, variances**0.5, df, skewed, opposite, sides, ends, squeezed)
+        spread = Spread(estimate, variances**0.5, df, tail, skewed, opposite, sides, ends, squeezed)
         se, limits = math.sqrt(variances.sum()), spread.limits(alpha)
         pvalue = spread.pvalue(null)
     if leanings == "normal":

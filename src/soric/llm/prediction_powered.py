@@ -18,7 +18,7 @@ from soric.core.statements import Declined, InputError, Note
 from soric.llm import entries
 from soric.llm.panel import by_judge, first_judge, minus
 from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
-from soric.llm.runs import Runs, find_runs, read_cluster, runs_note
+from soric.llm.runs import Runs, find_runs, read_cluster, runs_note, stricter, true_level
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
@@ -75,12 +75,13 @@ class _Fit:
     weights: Floats
     se: float
     df: float
+    tail: float
     judged_se: float
     sides: Side
 
     def reach(self, alpha: float | Floats) -> Floats:
         """The distances to the limits: t's, or if farther Gaffke's one-sided at the whole level."""
-        t = -stdtrit(self.df, alpha / 2)
+        t = -stdtrit(self.df, stricter(alpha, self.tail) / 2)
         rare = np.hypot(self.sides.reach(alpha), t * self.judged_se)
         return np.maximum(t * self.se, rare)  # type: ignore[no-any-return]
 
@@ -88,7 +89,7 @@ class _Fit:
         """The level at which the interval just holds `null`: mostly t's, which needs no search."""
         distance = abs(null - self.estimate)
         if self.se and ends[0] <= null <= ends[1]:
-            level = 2 * float(stdtr(self.df, -distance / self.se))
+            level = float(true_level(2 * stdtr(self.df, -distance / self.se), self.tail))
             if level > 1e-80 and self.reach(level)[int(null > self.estimate)] <= distance * _SAME:
                 return level
         return level_reaching(null, self.estimate, self.reach, ends)
@@ -157,6 +158,7 @@ def _fit(sums: _Sums, mix: Floats, labels: Floats, ends: tuple[float, float]) ->
         weights=weights,
         se=math.sqrt(variance),
         df=max(df, 1),
+        tail=sums.runs[2].tail if sums.runs else 0.0,
         judged_se=math.sqrt(drawn),
         sides=both_sides(np.asarray(len(sizes) * by_unit, float), np.abs(expected - ends)),
     )

@@ -4,7 +4,8 @@ A few long runs can double a variance and hardly show, so no test decides whethe
 Whittle's likelihood weighs independent items against runs of each length and strength, and the
 variance is the average, by those weights, of what each would read from the cosine waves. The
 constants were set by simulation, so that a dozen runs or more, at their worst length and strength,
-give a level of 0.05.
+give a level of 0.05. Runs that did not show make up more of the error at lower levels, so p-values
+below that one follow a heavier tail where runs are in doubt.
 """
 
 import math
@@ -13,7 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.statements import Note, option
@@ -35,6 +36,9 @@ _IGNORED, _CLEAR = 1.7, 32  # Odds of runs: up to the first they count for nothi
 # Given runs, the prior alone makes a task's inflation about the first, and shrinks what the data
 # add by about the second.
 _READ_WITHOUT, _SHRUNK = 1.17, 2
+_LEVEL = 0.05  # That the variance is set for.
+_DOUBT, _TAIL = (0.5, 8), 3.5  # The odds at which the tail sets in and is half gone; its weight.
+_MOST_HIDDEN = 1.5  # The far tail divides z by no more, so that plain leads keep tiny p-values.
 
 
 class Runs(NamedTuple):
@@ -45,12 +49,14 @@ class Runs(NamedTuple):
         df: The degrees of freedom of their sum.
         inflation: That sum over the plain variance, in the series that showed the runs.
         clear: Whether there is little doubt of the runs.
+        tail: One over the degrees of freedom of the far tail, for runs that did not show.
     """
 
     weights: Floats
     df: float
     inflation: float
     clear: bool
+    tail: float
 
     def waves(self, series: Floats) -> Floats:
         """Terms whose squares add up to the variance of each column's total."""
@@ -195,15 +201,42 @@ def find_runs(series: Sequence[Floats], scores: Sequence[Floats]) -> list[Runs |
         odds = _odds(log_factors)
     shares = 1 - (_IGNORED / odds.clip(_IGNORED)) ** 3
     floors = _faint_inflations(evidence, (log_factors > _RULED_OUT) & (odds <= _CLEAR))
+    doubts = (1 - _DOUBT[0] / odds.clip(_DOUBT[0])) / (1 + odds / _DOUBT[1])
     found: list[Runs | None] = [None] * len(series)
-    for task in np.flatnonzero((shares > 0) | (floors > 1)).tolist():
+    for task in np.flatnonzero((doubts > 0) | (floors > 1)).tolist():
         n, own, share = len(series[task]), evidence[task], shares[task]
         rest = (1 - share) * floors[task]
         weights = (rest / (n - 1) + share * own.weights).repeat(_spectra(n).sizes)
         df = 1 / ((1 - share) / (n - 1) + share * own.inverse_df)
         inflation = rest + share * own.inflation
-        found[task] = Runs(n * weights, df, inflation, bool(odds[task] > _CLEAR))
+        tail = _TAIL * doubts[task] * own.inverse_df
+        found[task] = Runs(n * weights, df, inflation, bool(odds[task] > _CLEAR), tail)
     return found
+
+
+def _far_tail(tail: float | Floats, tests: int) -> tuple[Floats, Floats]:
+    """Its degrees of freedom, and the scale at which it meets the normal at each test's level."""
+    df, half = 1 / np.maximum(tail, 1e-9), _LEVEL / tests / 2
+    return df, stdtrit(df, half) / ndtri(half)
+
+
+def stricter(level: float | Floats, tail: float | Floats, tests: int = 1) -> Floats:
+    """The level to ask of Student's t for a true `level`, in one of so many `tests`."""
+    if not np.any(tail):
+        return np.asarray(level)
+    df, scale = _far_tail(tail, tests)
+    z = np.fmax(stdtrit(df, level / 2) / scale, ndtri(level / 2) * _MOST_HIDDEN)
+    return np.where(tail > 0, np.clip(2 * ndtr(z), 1e-100, level), level)
+
+
+def true_level(level: float | Floats, tail: float | Floats, tests: int = 1) -> Floats:
+    """The inverse of `stricter`, which turns Student's p-value into one that holds."""
+    if not np.any(tail):
+        return np.asarray(level)
+    df, scale = _far_tail(tail, tests)
+    z = ndtri(level / 2)
+    heavy = 2 * np.minimum(stdtr(df, z * scale), ndtr(z / _MOST_HIDDEN))
+    return np.where(tail > 0, np.maximum(level, heavy), level)
 
 
 def read_cluster(cluster: Data) -> tuple[Data, bool]:

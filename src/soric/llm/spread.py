@@ -9,6 +9,7 @@ from scipy.special import expit, gammainc, gammaincc, logit, stdtrit
 
 from soric.core.arrays import Floats
 from soric.llm.rare_items import Side, level_reaching
+from soric.llm.runs import stricter
 
 _MOST_FAMILIES = 60  # More are given the quantile of this many, which is larger.
 _DRAWS, _RESOLVED = 2**15, 0.005
@@ -68,6 +69,7 @@ class Spread:
         estimate: The mean.
         se: Its standard error over items, and over families.
         df: The degrees of freedom of each.
+        tail: One over those of the items' far tail, for runs that did not show.
         skewed: The part of the families' squared standard error that may come from a skewed law.
         opposite: How many standard deviations the families reach above and below their mean.
         sides: The items' mean scores, seen from each end of the scale.
@@ -78,6 +80,7 @@ class Spread:
     estimate: float
     se: Floats
     df: Floats
+    tail: float
     skewed: float
     opposite: Floats
     sides: Side
@@ -90,7 +93,8 @@ class Spread:
         Each of the two draws has its own limit, so their combination holds whichever dominates.
         That limit is the farther of its t limit and those that allow for skew.
         """
-        width, quantiles = self.ends[1] - self.ends[0], [-stdtrit(df, alpha / 2) for df in self.df]
+        width, levels = self.ends[1] - self.ends[0], (stricter(alpha, self.tail), alpha)
+        quantiles = [-stdtrit(df, level / 2) for df, level in zip(self.df, levels, strict=True)]
         items, normal = quantiles[0] * self.se[0], quantiles[1] * self.se[1]
         wider = skewed_quantile(int(self.df[1]) + 1, alpha, self.opposite) ** 2 - quantiles[1] ** 2
         families = np.sqrt(normal**2 + np.maximum(wider, 0) * self.skewed)
