@@ -172,3 +172,11 @@ def test_many_tiny_skewed_arms_beside_a_large_control():
     for alone in (False, True):
         toward = leans(groups, variances, pairs, alone=alone).toward(gaps)
         assert (t > toward.stretched(critical, df)).any(axis=0).mean() < 0.05
+
+
+def test_a_control_is_not_suspected_for_being_narrower_than_its_arms():
+    even = [stats.norm.ppf((np.arange(n) + 0.5) / n) for n in (20, 50, 50)]
+    y = np.concatenate([even[0], 3 * even[1], 3 * even[2] + 1.3])
+    groups = np.repeat(range(3), (20, 50, 50))
+    found, plain = fwer.dunnett(y, groups), fwer.dunnett(y, groups, normal=True)
+    assert_allclose(found.upper - found.lower, plain.upper - plain.lower, rtol=0.05)

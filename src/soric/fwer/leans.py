@@ -104,7 +104,9 @@ def leans(groups: list[Floats], variances: Floats, pairs: Ints, *, alone: bool =
         )
         sizes = np.append(sizes, [[1e12]], axis=0)
     ratio, own, others = (_by_side(x, pairs) for x in (skew.SIDES * ratios, evidence, others))
-    n, narrow = sizes[pairs], narrow[pairs]
+    in_all = (np.bincount(pairs.ravel()) == pairs.shape[1])[pairs, None]
+    # A control's comparisons err together, like one, so it is judged as one of two groups.
+    n, narrow, beside = sizes[pairs], narrow[pairs] * ~in_all, narrow[pairs[::-1]]
     parts = variances[pairs] / n
     widest = _largest_variance(groups) * (1 / (n - 1)).sum(axis=0) / parts.sum(axis=0)
     # Among many tiny groups one shows almost no variance, and its allowance must still count.
@@ -112,12 +114,11 @@ def leans(groups: list[Floats], variances: Floats, pairs: Ints, *, alone: bool =
     # Than the other group of the pair.
     smaller, wider = 0.5 - n / n.sum(axis=0), parts / parts.sum(axis=0) - 0.5
     many = 0 if alone or count < 3 else 2 - 4 / count
-    in_all = (np.bincount(pairs.ravel()) == pairs.shape[1])[pairs, None]
     dwarfed = np.maximum(2 * smaller, 0) ** 4 * many * ~in_all
     narrower = (5.04 - 1.2 * np.log(np.clip(n / 10, 1, 50))) * np.minimum(narrow, 1)
     shown = 8.13 * ratio * np.sqrt(n) + 0.67 * np.arcsinh(own) + 0.15 * np.minimum(own, 0)
-    layout = 15 / n + 12.11 * smaller + narrower + 6.5 * dwarfed + (5.06 * in_all - 5.72) * many
-    size = 2.14 * wider + (6.18 - 14.03 * wider) * smaller + 0.31 * np.minimum(narrow[::-1], 3)
+    layout = 15 / n + 12.11 * smaller + narrower + 6.5 * dwarfed + (7 * in_all - 5.72) * many
+    size = 2.14 * wider + (6.18 - 14.03 * wider) * smaller + 0.31 * np.minimum(beside, 3)
     return Leans(
         odds=shown + 6.01 * others + layout - 5.81,
         steepness=np.array(7.32 + 2.51 * many),

@@ -205,7 +205,7 @@ def dunnett(
         >>> y = [4.1, 5.2, 4.6, 5.0, 5.3, 4.8, 5.9, 5.4, 6.6, 7.4, 6.1, 7.0]
         >>> found = fwer.dunnett(y, ["placebo"] * 4 + ["10 mg"] * 4 + ["20 mg"] * 4)
         >>> found.labels.tolist(), found.adjusted.round(3)
-        (['10 mg - placebo', '20 mg - placebo'], array([0.191, 0.015]))
+        (['10 mg - placebo', '20 mg - placebo'], array([0.191, 0.016]))
     """
     samples, names, notes = _samples(y, groups, missing)
     position, more = _control(control, names)
