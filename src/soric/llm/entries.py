@@ -154,6 +154,9 @@ COMPARE = Procedure(
     ),
     not_ordinary={"nonlinearity": _NO_MODEL},
 )
+_UNGUARDED = Twin(
+    options={"test": "t"}, reason="The default is cautious enough to bear a doubled level."
+)
 RANKS = Procedure(
     name="llm.ranks",
     title="simultaneous rank intervals from paired tests",
@@ -172,7 +175,7 @@ RANKS = Procedure(
     dependence="any",
     audits=(
         Audit("near_ties", n_reps=200),
-        Audit("near_ties", {"step": 0.0, "models": 3}, n_reps=0, twin=Twin()),
+        Audit("near_ties", {"step": 0.0, "models": 3}, n_reps=0, twin=_UNGUARDED),
         Audit("near_ties", {"step": 0.0}, n_reps=200),
         Audit("near_ties", {"step": 0.0}, {"correction": "max-t", "n_draws": 199}, n_reps=100),
         Audit("near_ties", {"step": 0.05}, min_power=0.5, n_reps=50),
