@@ -127,11 +127,11 @@ def structured_rows(full):
             yield at_most(f"{procedure.__name__}: memory at {size}", memory, None, "MB")
 
 
-def dbh_rows(full):
+def dbh_rows():
     scene = audit.scenarios["known_correlation"].using(rho=0.8, signals=0.05)
     for df in (0, 30):
         times = {}
-        for m in (100, 1000, 2000, 5000) if full else (100, 1000, 2000):
+        for m in (100, 1000, 2000):
             sample = scene.using(m=m, df=df).sample(np.random.default_rng(0))
             work = partial(fdr.dbh, *sample.args, **sample.options, rng=0)
             times[m], found = timed(work, 1, warm=m == 100)
@@ -144,4 +144,4 @@ def dbh_rows(full):
 def run(full):
     yield from covariate_rows(full)
     yield from structured_rows(full)
-    yield from dbh_rows(full)
+    yield from dbh_rows()

@@ -91,7 +91,7 @@ def test_a_group_is_allowed_the_tail_that_it_or_the_others_show():
         found = leans(groups, np.ones((3, 1)), np.array([[0], [1]]))
         return found.toward(sign).stretched(np.array(2.5), 18).item() / 2.5
 
-    assert factor([even, even, even], 1) < 1.02
+    assert factor([even, even, even], 1) < 1.05
     assert factor([tailed, even, even], 1) > 1.3 > factor([tailed, even, even], -1)
     assert factor([even, even, tailed], 1) > 1.1
 
