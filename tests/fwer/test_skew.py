@@ -8,7 +8,7 @@ from scipy import stats
 from soric import audit, fwer
 from soric.audit.laws import noise
 from soric.core import skew
-from soric.fwer.leans import leans
+from soric.fwer.leans import alone, leans, signs
 from soric.fwer.welch import degrees_of_freedom, skewed_pvalues
 
 
@@ -16,7 +16,7 @@ from soric.fwer.welch import degrees_of_freedom, skewed_pvalues
 def test_stretching_rises_and_is_undone(sizes):
     groups = [np.random.default_rng(n).exponential(size=(1, n)) for n in sizes]
     variances = np.array([each.var(axis=1) for each in groups])
-    toward = leans(groups, variances, np.array([[0], [1]])).toward(1)
+    toward = leans(signs(groups, variances, np.array([[0], [1]]))).toward(1)
     t = np.logspace(-8, 30, 200)
     for df in (1, 2.5, 10, 1e7):
         stretched = toward.stretched(t, df)
@@ -88,7 +88,7 @@ def test_a_group_is_allowed_the_tail_that_it_or_the_others_show():
     tailed = stats.lognorm.ppf(np.arange(0.05, 1, 0.1), 1)[None]
 
     def factor(groups, sign):
-        found = leans(groups, np.ones((3, 1)), np.array([[0], [1]]))
+        found = leans(signs(groups, np.ones((3, 1)), np.array([[0], [1]])))
         return found.toward(sign).stretched(np.array(2.5), 18).item() / 2.5
 
     assert factor([even, even, even], 1) < 1.05
@@ -169,8 +169,9 @@ def test_many_tiny_skewed_arms_beside_a_large_control():
     df, t = degrees_of_freedom(parts, sizes[pairs] - 1), abs(gaps) / np.sqrt(parts.sum(axis=0))
     critical = stats.t.isf(0.025 / 12, df)  # Bonferroni's, near Dunnett's for such arms.
     assert (t > critical).any(axis=0).mean() > 0.15
-    for alone in (False, True):
-        toward = leans(groups, variances, pairs, alone=alone).toward(gaps)
+    shown = signs(groups, variances, pairs)
+    for each in (shown, alone(shown)):
+        toward = leans(each).toward(gaps)
         assert (t > toward.stretched(critical, df)).any(axis=0).mean() < 0.05
 
 

@@ -9,13 +9,50 @@ The weights give the most power that held levels of 0.0002 to 0.3 in simulations
 and needs no more than its largest possible variance.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from soric.core import skew
 from soric.core.arrays import Floats, Ints
+
+Named: TypeAlias = dict[str, Floats]
+Weights: TypeAlias = dict[str, dict[str, float]]
+
+# Each term of `Leans` is a weighted sum of products of `signs`.
+WEIGHTS: Weights = {
+    "odds": {
+        "one": -5.81,
+        "tiny": 3.0,
+        "smaller": 12.11,
+        "many": -5.72,
+        "many * control": 7.0,
+        "many * arm * dwarfed": 6.5,
+        "arm * narrow": 5.04,
+        "large * arm * narrow": -1.2,
+        "skewed": 8.13,
+        "abrupt": 0.67,
+        "tapering": 0.15,
+        "others": 6.01,
+    },
+    "steepness": {"one": 7.32, "many": 2.51},
+    "size": {
+        "one": -2.71,
+        "log_n": -0.92,
+        "many * tiny": -0.63,
+        "smaller": 6.18,
+        "many * arm * dwarfed": 0.55,
+        "wider": 2.14,
+        "smaller * wider": -14.03,
+        "beside": 0.31,
+        "others": -0.06,
+    },
+    "growth": {"settled": 2.55},
+    "seen": {"one": 1.221174, "many": -1.5},
+    "reach": {"log_ratio": 1.0, "arm * log_narrow": 1.0},
+}
 
 _MOST = 8  # The largest allowance for one group, in critical values.
 _MILD = 0.16  # An L-skewness that large groups bear.
@@ -25,7 +62,7 @@ _OUTLYING = 3  # The usual variance is at most this many times the median one.
 
 @dataclass(frozen=True)
 class Leans:
-    """The allowance's terms. Axes: too high or too low; the pair's group; the pair; the feature.
+    """The allowance's terms. Axes, as far as needed: the side; the pair's group; pair; feature.
 
     Attributes:
         odds: The log odds that a group needs an allowance, at a level of 0.05.
@@ -34,7 +71,7 @@ class Leans:
         growth: How fast that rises at smaller levels.
         seen: The allowance for the skew in plain sight, which alone lasts in large groups.
         reach: How much of a group's allowance reaches the difference.
-        ceiling: The most that the difference can need, the same along the first two axes.
+        ceiling: The most that the difference can need.
     """
 
     odds: Floats
@@ -45,10 +82,17 @@ class Leans:
     reach: Floats
     ceiling: Floats
 
+    @classmethod
+    def of(cls, shown: Named, sums: Named) -> "Leans":
+        """From the `signs`, and the sums that `weighed` makes of them."""
+        from scipy.special import expit
+
+        seen, reach = shown["plain"] * np.exp(sums["seen"]), expit(sums["reach"]) ** 0.25
+        return cls(**sums | {"seen": seen, "reach": reach}, ceiling=shown["ceiling"])
+
     def toward(self, errors: Any) -> "Leans":
         """The terms for errors of these signs, without the first axis."""
-        both = np.broadcast_arrays(*vars(self).values())
-        return Leans(*(np.where(errors > 0, each[0], each[1]) for each in both))
+        return Leans(**on_side(vars(self), errors))
 
     def _allowance(self, rarity: Any) -> Floats:
         from scipy.special import expit
@@ -56,7 +100,7 @@ class Leans:
         hidden = expit(self.odds + self.steepness * np.log(rarity))
         hidden *= _MOST * expit(self.size + self.growth * (1 - 1 / rarity))
         both = (self.reach * (hidden + self.seen * np.sqrt(rarity))).sum(axis=0)
-        return np.minimum(both, self.ceiling[0])  # type: ignore[no-any-return]
+        return np.minimum(both, self.ceiling)  # type: ignore[no-any-return]
 
     def stretched(self, t: Floats, df: Floats) -> Floats:
         """What the statistic must reach to be as rare as Student's `t`."""
@@ -72,6 +116,11 @@ class Leans:
         return 2 ** np.minimum(_WHOLE_LEVEL * self._allowance(1), 1)
 
 
+def on_side(named: Named, errors: Any) -> Named:
+    """Of each array that has two sides, the one for errors of these signs."""
+    return {k: np.where(errors > 0, *x) if np.ndim(x) == 4 else x for k, x in named.items()}
+
+
 def _by_side(each: Floats, pairs: Ints) -> Floats:
     """A difference is too high if the subtracted group misses a right tail, or the other a left."""
     return np.stack([each[:, pairs[0]], each[::-1, pairs[1]]], axis=1)
@@ -85,11 +134,11 @@ def _largest_variance(groups: list[Floats]) -> Floats:
     return np.where(binary, (high - low)[:, 0] ** 2 / 4, np.inf)
 
 
-def leans(groups: list[Floats], variances: Floats, pairs: Ints, *, alone: bool = False) -> Leans:
-    """For groups with a row per feature. `pairs` holds the subtracted groups, then the others.
+def signs(groups: list[Floats], variances: Floats, pairs: Ints) -> Named:
+    """What groups with a row per feature show, on the axes of `Leans`.
 
-    One group is compared with a constant, which its `pairs` call group 1. A difference that is
-    tested `alone` has the whole level, with no other comparisons to leave some of theirs.
+    `pairs` holds the subtracted groups, then the others. One group is compared with a constant,
+    which its `pairs` call group 1.
     """
     count, sizes = len(groups), np.array([[each.shape[1]] for each in groups], dtype=np.float64)
     ratios, evidence = (np.stack(x, axis=-2) for x in zip(*map(skew.shape, groups), strict=True))
@@ -104,27 +153,54 @@ def leans(groups: list[Floats], variances: Floats, pairs: Ints, *, alone: bool =
         )
         sizes = np.append(sizes, [[1e12]], axis=0)
     ratio, own, others = (_by_side(x, pairs) for x in (skew.SIDES * ratios, evidence, others))
-    in_all = (np.bincount(pairs.ravel()) == pairs.shape[1])[pairs, None]
-    # A control's comparisons err together, like one, so it is judged as one of two groups.
-    n, narrow, beside = sizes[pairs], narrow[pairs] * ~in_all, narrow[pairs[::-1]]
-    parts = variances[pairs] / n
+    control = (np.bincount(pairs.ravel()) == pairs.shape[1])[pairs, None]
+    n, narrow = sizes[pairs], narrow[pairs]
+    parts, smaller = variances[pairs] / n, 0.5 - n / n.sum(axis=0)
     widest = _largest_variance(groups) * (1 / (n - 1)).sum(axis=0) / parts.sum(axis=0)
-    # Among many tiny groups one shows almost no variance, and its allowance must still count.
-    raised = parts * np.exp(narrow)
-    # Than the other group of the pair.
-    smaller, wider = 0.5 - n / n.sum(axis=0), parts / parts.sum(axis=0) - 0.5
-    many = 0 if alone or count < 3 else 2 - 4 / count
-    dwarfed = np.maximum(2 * smaller, 0) ** 4 * many * ~in_all
-    narrower = (5.04 - 1.2 * np.log(np.clip(n / 10, 1, 50))) * np.minimum(narrow, 1)
-    shown = 8.13 * ratio * np.sqrt(n) + 0.67 * np.arcsinh(own) + 0.15 * np.minimum(own, 0)
-    layout = 15 / n + 12.11 * smaller + narrower + 6.5 * dwarfed + (7 * in_all - 5.72) * many
-    size = 2.14 * wider + (6.18 - 14.03 * wider) * smaller + 0.31 * np.minimum(beside, 3)
-    return Leans(
-        odds=shown + 6.01 * others + layout - 5.81,
-        steepness=np.array(7.32 + 2.51 * many),
-        size=size + 0.55 * dwarfed - 0.92 * np.log(n / 10) - 3.15 * many / n - 0.06 * others - 2.71,
-        growth=2.55 * n / (n + 10),
-        seen=np.maximum(ratio - _MILD, 0) * np.sqrt(11.5 / n) * np.exp(-1.5 * many),
-        reach=(raised / (raised + parts[::-1])) ** 0.25,
-        ceiling=np.maximum(np.sqrt(widest) - 1, 0),
-    )
+    logs = np.log(np.maximum(parts, 1e-300))
+    return {
+        "one": np.array(1.0),
+        "many": np.array(max(2 - 4 / count, 0)),
+        "control": 1.0 * control,
+        "arm": 1.0 - control,
+        "tiny": 5 / n,
+        "log_n": np.log(n / 10),
+        "large": np.log(np.clip(n / 10, 1, 50)),
+        "settled": n / (n + 10),
+        "smaller": smaller,
+        "dwarfed": np.maximum(2 * smaller, 0) ** 4,
+        "wider": parts / parts.sum(axis=0) - 0.5,
+        "log_ratio": logs - logs[::-1],
+        "log_narrow": narrow,
+        "narrow": np.minimum(narrow, 1),
+        "beside": np.minimum(narrow[::-1], 3),
+        "skewed": ratio * np.sqrt(n),
+        "abrupt": np.arcsinh(own),
+        "tapering": np.minimum(own, 0),
+        "others": others,
+        "plain": np.maximum(ratio - _MILD, 0) / np.sqrt(n),
+        "ceiling": np.maximum(np.sqrt(widest) - 1, 0),
+    }
+
+
+def product(shown: Named, names: str, weight: float = 1.0) -> Any:
+    """The signs that a key of `WEIGHTS` names, multiplied."""
+    return math.prod((shown[name] for name in names.split(" * ")), start=weight)
+
+
+def weighed(shown: Named, weights: Weights) -> Named:
+    """Each term's weighted sum."""
+    return {
+        term: np.asarray(sum(product(shown, *each) for each in row.items()))
+        for term, row in weights.items()
+    }
+
+
+def alone(shown: Named) -> Named:
+    """The signs for a difference that has the whole level, with no others to leave it some."""
+    return shown | {"many": np.array(0.0)}
+
+
+def leans(shown: Named) -> Leans:
+    """The allowance that these `signs` call for."""
+    return Leans.of(shown, weighed(shown, WEIGHTS))

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from soric.core.labels import aligned
 from soric.core.statements import Assumption, Declined, InputError, Note, option
 from soric.fwer import comparisons, entries
 from soric.fwer.comparisons import Comparisons, Method, Pivot, compare, differences
-from soric.fwer.leans import leans
+from soric.fwer.leans import alone, leans, signs
 from soric.fwer.welch import WelchPivot, degrees_of_freedom
 
 _NUMBER = re.compile(r"-?\d*\.?\d+")
@@ -93,8 +92,8 @@ def _welch(
     plain = WelchPivot((matrix * (variances / sizes)) @ matrix.T, df, side=side)
     if normal:
         return plain
-    allowing = partial(leans, [each[None] for each in samples], variances[:, None], pairs)
-    return replace(plain, skewed=allowing(), alone=allowing(alone=True) if len(df) > 1 else None)
+    shown = signs([each[None] for each in samples], variances[:, None], pairs)
+    return replace(plain, skewed=leans(shown), alone=leans(alone(shown)) if len(df) > 1 else None)
 
 
 def _lost_to_skew(found: Comparisons, pivot: WelchPivot) -> tuple[Note, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from soric.core.arrays import Floats
 from soric.fwer.comparisons import Pivot
-from soric.fwer.leans import Leans, leans
+from soric.fwer.leans import Leans, leans, signs
 
 _LEAST = 1e-30  # A variance, for rows of length 1.
 
@@ -45,20 +45,20 @@ class WelchPivot(Pivot):
     def for_fewer(self) -> Pivot:
         return replace(self, skewed=self.alone, alone=None) if self.alone else self
 
-    def _factor(self, toward: Leans, signs: Any) -> Floats:
-        return np.where(signs == self.side, toward.one_sided_factor()[:, 0], 1)
+    def _factor(self, toward: Leans, sides: Any) -> Floats:
+        return np.where(sides == self.side, toward.one_sided_factor()[:, 0], 1)
 
     def scores(self, errors: Floats) -> Floats:
         from scipy.special import ndtri, stdtr
 
-        signs, t, factor = np.sign(errors), np.abs(errors) / self.se, np.ones(1)
+        sides, t, factor = np.sign(errors), np.abs(errors) / self.se, np.ones(1)
         if self.skewed:
-            toward = self.skewed.toward(signs[:, None])
+            toward = self.skewed.toward(sides[:, None])
             t, factor = (
                 toward.unstretched(t[:, None], self.df[:, None])[:, 0],
-                self._factor(toward, signs),
+                self._factor(toward, sides),
             )
-        return -signs * np.clip(ndtri(factor * stdtr(self.df, -t)), -38, 0)  # type: ignore[no-any-return]
+        return -sides * np.clip(ndtri(factor * stdtr(self.df, -t)), -38, 0)  # type: ignore[no-any-return]
 
     def error(self, score: float, sign: int) -> Floats:
         from scipy.special import ndtr, stdtrit
@@ -87,7 +87,7 @@ def skewed_pvalues(groups: list[Floats], signed: bool) -> Floats:
         pairs = np.array(np.triu_indices(len(groups), 1))
         gaps, shares = means[pairs[1]] - means[pairs[0]], (variances / sizes)[pairs]
         df, se = degrees_of_freedom(shares, sizes[pairs] - 1), np.sqrt(shares.sum(axis=0))
-    toward = leans(groups, variances, pairs).toward(gaps)
+    toward = leans(signs(groups, variances, pairs)).toward(gaps)
     tails = stdtr(df, -toward.unstretched(np.abs(gaps) / se, df))
     p = np.where(gaps > 0, toward.one_sided_factor() * tails, 1 - tails) if signed else 2 * tails
     return np.minimum(len(p) * p.min(axis=0), 1)  # type: ignore[no-any-return]
