@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -5,10 +6,11 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from scipy.special import logit
+from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import Declined, audit, conformal
-from soric.conformal.serial_checks import patterns
+from soric.conformal.serial_checks import course
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]
@@ -17,14 +19,18 @@ ROWS = np.arange(1000)
 
 
 def is_series(scores, sparse=False):
-    return patterns(scores, sparse=sparse).series
+    return course(scores, sparse=sparse) is not None
+
+
+def drifts(scores, sides=None):
+    return (seen := course(scores, sides)) is not None and seen.drifts
 
 
 def in_groups(sizes, rng):
     return rng.normal(size=1000) + 3 * rng.normal(size=1000)[np.repeat(ROWS, sizes)[:1000]]
 
 
-@pytest.mark.parametrize("options", [{}, {"symmetric": False}, {"randomize": True, "rng": 0}])
+@pytest.mark.parametrize("options", [{}, {"randomize": True, "rng": 0}])
 def test_a_series_is_calibrated_at_half_the_level(options):
     found = conformal.intervals(ZERO, ERRORS, [0, 50], **options)
     plain = conformal.intervals(ZERO, ERRORS, [0, 50], alpha=0.05, robust=False, **options)
@@ -82,7 +88,7 @@ def test_risk_control_holds_on_daily_losses_only_by_default():
 @pytest.mark.parametrize("share", [0, 0.03, 0.1, 0.4])
 def test_exchangeable_sparse_losses_are_no_series(share):
     losses = np.random.default_rng(0).random((500, 200)) < share
-    assert sum(is_series(1.0 * each, sparse=True) for each in losses) <= 2
+    assert sum(is_series(1.0 * each, sparse=True) for each in losses) <= 6  # 1 in 100.
 
 
 def test_losses_count_double_only_in_the_order_of_a_series():
@@ -110,8 +116,12 @@ def test_multilabel_sets_allow_for_a_series_too():
     assert [note.key for note in found.notes] == ["series"]
 
 
-def test_half_the_level_does_not_make_an_interval_infinite():
-    assert conformal.intervals(ZERO, ERRORS, [0], alpha=0.001).upper[0] == np.abs(ERRORS).max()
+def test_the_tail_is_continued_where_the_rows_are_too_few():
+    top = np.sort(np.abs(ERRORS))[-251:]
+    # At 0.001 a miss counts 2 ** 3 times, and the largest of 1,000 certifies 1 / 1,001.
+    expected = top[-1] + np.mean(top[1:] - top[0]) * np.log(8 / 1.001)
+    assert conformal.intervals(ZERO, ERRORS, [0], alpha=0.001).upper[0] == pytest.approx(expected)
+    assert conformal.intervals(ZERO, ERRORS, [0], alpha=0.0009).upper[0] == np.inf
 
 
 def test_sets_widen_too():
@@ -126,7 +136,7 @@ def test_rows_sorted_by_class_are_no_series():
     y, rng = ROWS // 500, np.random.default_rng(0)
     right = rng.beta(2 + 6 * y, 2)
     table = np.where(y[:, None] == [0, 1], right[:, None], 1 - right[:, None])
-    assert patterns(1 - right).shifts
+    assert is_series(1 - right)
     assert str(conformal.sets(table, y, table).guarantee).startswith("coverage >= 0.9")
 
 
@@ -147,19 +157,20 @@ def test_exchangeable_rows_are_no_series(draw):
 
 
 @pytest.mark.parametrize(
-    "draw",
+    ("draw", "most"),
     [
-        lambda rng: rng.normal(size=1000) * ROWS,
-        lambda rng: in_groups(4, rng),
-        lambda rng: in_groups(25, rng),
-        lambda rng: in_groups(rng.geometric(0.08, 1000), rng),
-        lambda rng: in_groups(5, rng)[:100],
+        (lambda rng: rng.normal(size=1000) * (1000 + ROWS), 2),
+        (lambda rng: in_groups(4, rng), 2),
+        (lambda rng: in_groups(25, rng), 2),
+        (lambda rng: in_groups(rng.geometric(0.08, 1000), rng), 2),
+        (lambda rng: in_groups(5, rng)[:200], 2),
+        (lambda rng: in_groups(5, rng)[:100], 15),  # Twenty levels can pass for a walk.
     ],
 )
-def test_sorted_and_grouped_rows_are_not_declined(draw):
+def test_sorted_and_grouped_rows_are_seldom_declined(draw, most):
     rng = np.random.default_rng(0)
     drawn = (draw(rng) for _ in range(100))
-    assert sum(patterns(np.abs(each), (each, 0 * each)).drifts for each in drawn) <= 2
+    assert sum(drifts(np.abs(each), (each, 0 * each)) for each in drawn) <= most
 
 
 def test_rows_sorted_by_the_response_are_not_declined():
@@ -230,15 +241,23 @@ def test_wandering_errors_are_declined_with_both_ways_on(call):
     assert "drift" not in str(call(robust=False).guarantee)
 
 
-def test_errors_that_grow_count_eight_times():
-    errors = np.random.default_rng(0).normal(size=1000) * ROWS
+def test_the_weight_follows_the_trend_and_is_stored():
+    errors = np.random.default_rng(0).normal(size=1000) * (1 + 0.6 * ROWS / 1000)
     held = conformal.from_json(conformal.IntervalCalibration(ZERO, errors).to_json())
-    found = held.predict_interval([0])
-    assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.1 / 8)
+    savage = -np.log((1001 - rankdata(np.abs(errors))) / 1000)
+    slope = np.sqrt(12) * np.corrcoef(savage, -np.cos(np.pi * (ROWS + 0.5) / 1000))[0, 1]
+    weight, found = 2 ** int(6.5 * slope), held.predict_interval([0])
+    assert weight > 2
+    assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.1 / weight)
     assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
-    assert [note.key for note in found.notes] == ["shifting"]
+    assert f"{weight} times" in found.notes[0]
     upper = conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
-    assert upper[0] == conformal.quantile(errors, alpha=0.1 / 8)
+    assert upper[0] == conformal.quantile(errors, alpha=0.1 / weight)
+
+
+def test_errors_that_grow_too_fast_are_declined():
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.intervals(ZERO, np.random.default_rng(0).normal(size=1000) * ROWS, [0])
 
 
 def test_errors_in_runs_count_double():
@@ -248,16 +267,77 @@ def test_errors_in_runs_count_double():
     assert [note.key for note in found.notes] == ["series"]
 
 
-def test_a_hint_of_order_counts_only_where_the_responses_are_in_order():
-    noise = np.random.default_rng(0).normal(size=(2, 100, 100))
-    wave = 3 * np.sin(ROWS[:100] / 5)
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"n": 60, "growth": 2}, {"growth": 1, "bias": 1}, {"n": 200, "growth": 1, "walk": 1}],
+)
+@pytest.mark.parametrize("alpha", [0.02, 0.1])
+def test_the_level_holds_on_short_forecasts_only_by_default(settings, alpha):
+    scenario, rng, missed = audit.scenarios["short_forecasts"], np.random.default_rng(0), []
+    for drawn in (scenario.draw(rng, **settings) for _ in range(200)):
+        with suppress(Declined):
+            both = [conformal.intervals(*drawn.args, alpha=alpha, robust=r) for r in (True, False)]
+            missed.append([np.mean(abs(drawn.truth - f.estimate) > f.width / 2) for f in both])
+    found, plain = np.mean(missed, axis=0) / alpha
+    assert len(missed) > 170
+    assert 0.3 < found < 1.1 < 1.6 < plain  # The first has a standard error below 0.15.
 
-    def seen(errors, predictions):
-        return sum(patterns(abs(e), (predictions + e, predictions)).series for e in errors)
 
-    faint = lfilter([1], [1, -0.25], noise[0])
-    assert seen(faint, wave) > 50 > 20 > seen(faint, 3 * noise[1, 0])
-    assert seen(noise[1], wave) < 15  # Four hints, each by chance 1 time in 40.
+@pytest.mark.parametrize(("n", "most"), [(100, 1.3), (1000, 1.05)])
+def test_steady_forecasts_pay_little(n, most):
+    scenario, rng = audit.scenarios["short_forecasts"], np.random.default_rng(0)
+    drawn = (scenario.draw(rng, n=n, growth=1) for _ in range(200))
+    assert np.mean([conformal.intervals(*each.args).width[0] for each in drawn]) < most * 2 * 1.67
+
+
+@pytest.mark.parametrize("n", [30, 60, 200])
+def test_exchangeable_rows_are_never_declined_and_seldom_widened(n):
+    drawn = np.random.default_rng(n).normal(size=(500, 2, n))
+    seen = [each for e, p in drawn if (each := course(abs(e), (p + e, p)))]
+    assert len(seen) <= 12  # About 1 in 100.
+    assert not any(each.drifts for each in seen)
+
+
+FAINT = np.random.default_rng(1).normal(size=100) * (1 + ROWS[:100] / 300)
+DAYS = pd.date_range("2024-01-01", periods=100)
+
+
+@pytest.mark.parametrize("index", [DAYS, DAYS.tz_localize("UTC"), DAYS.to_period(), DAYS.date])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda y: conformal.intervals(0 * y, y, [0]),
+        lambda y: conformal.intervals(0 * y, y, [0], groups=ZERO[:100], test_groups=[0]),
+        lambda y: conformal.select(0 * y, y, [0], above=0),
+        lambda y: conformal.outliers(y.abs(), [0]),
+        lambda y: conformal.risk_control(y.abs().to_frame() / 10),
+        lambda y: conformal.learn_then_test(y.abs().to_frame() / 10, target=0.5),
+        lambda y: conformal.boxes(0 * y.to_frame(), y.to_frame(), [[0]]),
+        lambda y: conformal.CVPlus(Ridge()).fit(0 * y.to_frame(), y).predict_interval([[0]]),
+    ],
+)
+def test_dates_show_a_series_in_either_direction(call, index):
+    dated = pd.Series(FAINT, index)
+    found = call(dated)
+    assert "drift term" in str(found.guarantee)
+    assert "drift term" in str(call(dated[::-1]).guarantee)
+    assert "drift term" not in str(call(dated.reset_index(drop=True)).guarantee)
+    assert "drift term" not in str(call(dated.sample(frac=1, random_state=0)).guarantee)
+
+
+def test_the_command_reads_a_column_of_dates(tmp_path):
+    table = pd.DataFrame({"Date": DAYS, "prediction": 0, "y": FAINT})
+    expected = conformal.IntervalCalibration(ZERO[:100], FAINT, dates=DAYS).predict_interval([0])
+    assert expected.upper[0] > conformal.quantile(np.abs(FAINT), alpha=0.1)
+    for rows in (table, table[::-1]):
+        rows.to_csv(path := tmp_path / "days.csv", index=False)
+        assert f"median {expected.width[0]:.4g}" in run_soric("conformal", path, path).out
+
+
+@pytest.mark.parametrize("dates", [range(100), ["soon"] * 100, DAYS[:5]])
+def test_bad_dates_are_refused(dates):
+    with pytest.raises(ValueError, match="dates"):
+        conformal.IntervalCalibration(ZERO[:100], FAINT, dates=dates)
 
 
 def test_a_walk_is_declined_though_the_seasons_repeat():
@@ -302,16 +382,18 @@ def test_rows_sorted_by_a_rounded_response_are_not_declined():
     rng = np.random.default_rng(0)
     y = np.sort(rng.lognormal(2, 1, 300).round())
     predictions = y.min() + 0.1 * rng.normal(size=300).cumsum()
-    assert patterns(np.abs(y - predictions)).drifts
+    assert drifts(np.abs(y - predictions))
     assert "drift term" in str(conformal.intervals(predictions, y, [0]).guarantee)
 
 
-def test_the_tails_of_a_distribution_count_double_in_a_series():
+def test_the_tails_of_a_distribution_count_for_more_in_a_series():
     found, plain = (
         conformal.PredictiveDistribution(ZERO, ERRORS, robust=robust) for robust in (True, False)
     )
     limits = found.quantile([0], [0.05, 0.5, 0.95])
-    np.testing.assert_array_equal(limits, plain.quantile([0], [0.025, 0.5, 0.975]))
+    tail = 0.05 / 2 ** -np.log10(0.05)
+    np.testing.assert_array_equal(limits, plain.quantile([0], [tail, 0.5, 1 - tail]))
+    assert conformal.intervals(ZERO, ERRORS, [0], symmetric=False).lower[0] == limits[0, 0]
     assert found.predict_interval([0]).upper[0] == limits[0, 2]
     np.testing.assert_allclose(found.cdf([0] * 3, limits[0], rng=0), [0.05, 0.5, 0.95], atol=0.004)
 

@@ -41,16 +41,6 @@ DRIFT = Assumption(
     "falls by at most the weighted mean total variation distance between the scores and the "
     "scores with the new point swapped in.",
 )
-SERIES = Assumption(
-    "series",
-    "The drift term is 0 if no range of errors is more than twice as common at the new point as "
-    "in the calibration, and its rows are enough for half the level.",
-)
-SHIFTING = Assumption(
-    "shifting",
-    "The drift term is 0 if no range of errors is more than eight times as common at the new point "
-    "as in the calibration, and its rows are enough for an eighth of the level.",
-)
 UNIMODAL_SCORE = Assumption(
     "unimodal_score", "The score never falls as y moves away from the prediction."
 )
@@ -114,6 +104,15 @@ ORDER_FREE = (
 FRESH_CALIBRATION = Assumption(
     "fresh_calibration", "That holds given all earlier batches, so no two share calibration rows."
 )
+
+
+def series(weight: int) -> Assumption:
+    """What an allowance for `weight` times as many misses covers."""
+    return Assumption(
+        "series",
+        f"The drift term is 0 if no range of errors is more than {weight} times as common at the "
+        "new point as in the calibration, and the tail beyond its largest is at most exponential.",
+    )
 
 
 def with_drift_term(guarantee: Guarantee) -> Guarantee:

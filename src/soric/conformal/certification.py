@@ -10,13 +10,13 @@ import numpy as np
 from soric.conformal import assumptions, entries
 from soric.conformal.losses import as_settings, check_target, loss_table
 from soric.conformal.risk_pvalues import Tail, betting_pvalues, tail_pvalues
-from soric.conformal.serial import Order, order_of_losses
+from soric.conformal.serial import PLAIN, Order, order_of_losses
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_number, refuse
 from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
-from soric.core.labels import aligned, column_labels, same_labels
+from soric.core.labels import aligned, column_labels, row_labels, same_labels, time_direction
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.statements import InputError, Note
@@ -59,7 +59,7 @@ class CertifiedSettings(Discoveries):
         passed = f"{self.n_rejected:,} of {counted(self.m, 'setting')}"
         if not self._certifies:
             return f"BH selects {passed}, and certifies none."
-        drift = ", plus an unknown drift term" * (Order.assumed_by(self.guarantee) != Order.PLAIN)
+        drift = ", plus an unknown drift term" * (Order.assumed_by(self.guarantee) != PLAIN)
         return (
             f"{passed} certified: the chance that any of them exceeds a risk target is at most "
             f"{self.alpha:g}{drift}."
@@ -150,8 +150,8 @@ def learn_then_test(
             0 or `bound`, or "betting", which is sharper for a loss that varies little.
         correction: "holm", "bonferroni", "fixed_sequence" (in the order given, stopping at the
             first failure) or a `fwer.Graph` with a node per setting. "bh" gives no certificate.
-        robust: Count each loss two or eight times if the rows behave as a time series, to allow
-            for drift, or decline a random walk.
+        robust: Count each loss several times if the rows behave as a time series, to allow
+            for drift, or decline too strong a one.
         rng: The seed of the order in which "betting" reads the rows.
 
     Returns:
@@ -185,8 +185,8 @@ def learn_then_test(
             refuse((table != 0) & (table != top), table, where, rule)
         totals = table.sum(axis=0)
         risks[str(name)] = totals / len(table)
-        orders.append(order_of_losses(table, robust))
-        limit /= orders[-1].weight
+        orders.append(order_of_losses(table, robust, time_direction(row_labels(given[name]))))
+        limit /= orders[-1].weight_at(limit / top)
         if tail == "betting":
             # Rows may come sorted by their losses, which would void the bets.
             shuffled = table[stream(seed or 0).permutation(len(table))] / top
@@ -223,4 +223,4 @@ def learn_then_test(
     shared |= {"procedure": entries.LEARN_THEN_TEST, "guarantee": guarantee, "labels": None}
     shared |= {"seed": seed, "notes": tuple(notes), "options": options | {"target": target}}
     tested = CertifiedSettings(**shared, settings=named, risks=risks, targets=limits)
-    return max(orders, key=list(Order).index).marked(tested)
+    return max(orders).marked(tested)

@@ -94,7 +94,7 @@ class SetCalibration:
         self.n_columns, self.classes = values.shape[1], label_array(known)
         self.seed = resolve_seed(rng) if self.randomize else None
         scores = self._score(values, self.seed, task=0)[np.arange(len(truth)), truth]
-        design.check_order(within_classes(scores, truth), robust)
+        design.check_order(within_classes(scores, truth), robust, row_labels(like))
         self._keep(scores, truth, design)
 
     def _configure(

@@ -6,14 +6,14 @@ from soric.conformal import entries
 from soric.conformal.class_scores import like_calibration
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
-from soric.conformal.serial import Order, order_of
+from soric.conformal.serial import PLAIN, Order, order_of
 from soric.conformal.weighting import SHARED
 from soric.core.arrays import Data, Floats
 from soric.core.checks import check_alpha, check_length
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import aligned, column_labels
+from soric.core.labels import aligned, column_labels, time_direction
 from soric.core.randomness import stream
 from soric.core.ranking import mid_ranks
 from soric.core.statements import InputError, Note
@@ -115,16 +115,18 @@ def conditional_quantile(
     return np.asarray(unit * found[codes.ravel()])
 
 
-def _order(scores: Floats, y: Floats, predictions: Floats, features: Data, robust: bool) -> Order:
+def _order(
+    scores: Floats, y: Floats, predictions: Floats, features: Data, robust: bool, dates: int
+) -> Order:
     """The order of what `features` leave of the errors, since the width follows those already."""
     basis = _design(features, "features")
     check_length(basis, "features", len(y), "y")
     if not len(y):
-        return Order.PLAIN
+        return PLAIN
     basis = np.column_stack([np.ones(len(y)), basis / np.abs(basis).max(axis=0).clip(1e-300)])
     ranks = np.column_stack([mid_ranks(each) for each in (scores, y, y / 2 - predictions / 2)])
     sizes, responses, errors = (ranks - basis @ np.linalg.lstsq(basis, ranks)[0]).round(9).T
-    return order_of(sizes, robust, (responses, responses - errors))
+    return order_of(sizes, robust, (responses, responses - errors), dates=dates)
 
 
 @documented(entries.CONDITIONAL, _OPTIONS)
@@ -158,15 +160,16 @@ def conditional_intervals(
         >>> conformal.conditional_intervals([0] * 20, y, [0, 0], **sides).upper.round().tolist()
         [9.0, 90.0]
     """
-    aligned(predictions=predictions, y=y, features=features)
+    dates = time_direction(aligned(predictions=predictions, y=y, features=features))
     labels = aligned(test_predictions=test_predictions, test_features=test_features)
     held, truth = as_column(predictions, "predictions"), as_column(y, "y")
     check_length(held, "predictions", len(truth), "y")
     new, alpha = as_column(test_predictions, "test_predictions").copy(), check_alpha(alpha)
     scores = distance(truth, held)
-    order = _order(scores, truth, held, features, robust)
+    order = _order(scores, truth, held, features, robust, dates)
     level = order.level(alpha, len(scores))
     reach = conditional_quantile(scores, features, test_features, alpha=level)
+    reach = reach + order.margin(alpha, scores)
     check_length(reach, "test_features", len(new), "test_predictions")
     lower, upper = new - reach, new + reach
     notes = mend_empty(lower, upper)

@@ -23,7 +23,7 @@ from soric.core.catalog import Procedure
 from soric.core.checks import check_alpha, check_count
 from soric.core.compiled import spans
 from soric.core.docstrings import documented
-from soric.core.labels import row_labels
+from soric.core.labels import row_labels, time_direction
 from soric.core.progress import run_tasks, track
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError
@@ -51,7 +51,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats, guess: Floats
     ) -> Self:
         self._copied = copied_rows(X, y) if folds.groups is None else None
-        self._sides = y.copy(), guess
+        self._sides, self._dates = (y.copy(), guess), time_direction(row_labels(X))
         self._models, self._folds = models, folds
         self.folds_, self.seed_, self.residuals_ = folds.of_rows, folds.seed, residuals
         return self
@@ -90,7 +90,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         check_copies(self._copied, X)
         n, n_folds = len(self.folds_), self._folds.count
         ungrouped = self.residuals_ if self._folds.groups is None else None
-        order = order_of(ungrouped, robust, self._sides)
+        order = order_of(ungrouped, robust, self._sides, dates=self._dates)
         k, by_size = rank(n, alpha=order.level(alpha, n)), np.argsort(self.residuals_)
         limits = np.repeat([[-np.inf], [np.inf], [0]], n_rows(X), axis=1)
         if k > n or not n_rows(X):
@@ -102,6 +102,7 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
                 for rows in track(spans(n_rows(X), max(8, cells // n_folds)), "Predicting"):
                     block = take(X, rows) if self._linear is None else X[rows]
                     limits[:, rows] = self._limits(block, ascending, folds, k)
+            limits[:2] += order.margin(alpha, self.residuals_) * np.array([[-1], [1]])
         guarantee, note = self._folds.promise(self._procedure, alpha)
         found = PredictionIntervals(
             procedure=self._procedure,
@@ -244,7 +245,7 @@ class CVPlusQuantile(CVPlus):
             raise InputError("estimator", "Give one quantile regressor, or a pair (lower, upper).")
         models, band = folds.refits(partial(_fit_pair, pair), _band, X, y, self.n_jobs)
         outside = np.maximum(excess(band[:, 0], y), excess(y, band[:, 1]))
-        return self._keep(models, X, y, folds, outside, band[:, 0])
+        return self._keep(models, X, y, folds, outside, band.mean(axis=1))
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(np.mean([_band(pair, X).mean(axis=1) for pair in self._models], axis=0))

@@ -22,7 +22,7 @@ from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
 from soric.core.docstrings import documented
-from soric.core.labels import row_labels
+from soric.core.labels import row_labels, time_direction
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError
 
@@ -108,6 +108,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
         self._along_rows = within_classes(self.scores_, codes) if folds.groups is None else None
+        self._dates = time_direction(row_labels(X))
         return self
 
     def _each_fold(self, X: Data) -> Any:
@@ -141,7 +142,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
         score, n = self._scorer.keywords["score"], len(self.scores_)
-        order = order_of(self._along_rows, robust)
+        order = order_of(self._along_rows, robust, dates=self._dates)
         found = PredictionSets(
             procedure=entries.CV_PLUS_CLASSIFIER,
             guarantee=guarantee,
@@ -150,7 +151,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             seed=self.seed_ if seed is None else seed,
             options={"score": "custom" if callable(score) else score, "folds": self._folds.count},
             labels=row_labels(X),
-            members=milder < rank(n, alpha=order.level(alpha, n)),
+            members=milder < rank(n, alpha=alpha / order.weight_at(alpha)),
             classes=self.classes_.copy(),
             n_calibration=n,
         )

@@ -70,9 +70,9 @@ def ordinary(scenario: str, power: float, n_reps: int = 60, **settings: Any) -> 
     )
 
 
-def on_series(scenario: str) -> Audit:
+def on_series(scenario: str, settings: dict[str, Any] | None = None) -> Audit:
     """An audit on rows in time order, whose errors later grow."""
-    return Audit(scenario, {}, _AT_TENTH, n_reps=0, ordinary=("blocks",))
+    return Audit(scenario, settings or {}, _AT_TENTH, n_reps=0, ordinary=("blocks",))
 
 
 def prediction(**fields: Any) -> Procedure:

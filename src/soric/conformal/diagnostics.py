@@ -11,7 +11,7 @@ from soric.conformal.class_scores import as_labels, in_column_order
 from soric.conformal.ranks import fewest_points, rank
 from soric.conformal.residuals import as_column
 from soric.conformal.results import widths
-from soric.conformal.serial_checks import spell_factor
+from soric.conformal.spells import spell_factor
 from soric.conformal.weighting import rows_by_group
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_count, check_length

@@ -10,7 +10,7 @@ from soric.conformal.ranks import positions
 from soric.conformal.regression import IntervalCalibration
 from soric.conformal.residuals import as_column
 from soric.conformal.results import PredictionIntervals
-from soric.conformal.serial import Order
+from soric.conformal.serial import PLAIN
 from soric.conformal.weighting import SHARED, batch_seed
 from soric.core import edges
 from soric.core.arrays import Data, Floats
@@ -70,10 +70,11 @@ class PredictiveDistribution:
         if self.calibration.quantiles:
             raise InputError("predictions", "predictions has two columns; give one per row.")
 
-    def _levels(self) -> tuple[list[float], list[float]]:
+    def _levels(self) -> tuple[Floats, Floats]:
         """Levels among the errors, and those claimed: a tail of up to a quarter counts for more."""
-        tail = 1 / 4 / self.calibration.design.order.weight
-        return [0, tail, 1 - tail, 1], [0, 1 / 4, 3 / 4, 1]
+        claimed = np.geomspace(1e-4, 1 / 4, 100)
+        seen = claimed / [self.calibration.design.order.weight_at(each) for each in claimed]
+        return np.r_[0, seen, 1 - seen[::-1], 1], np.r_[0, claimed, 1 - claimed[::-1], 1]
 
     def _errors(
         self, predictions: Data, y: Data, error_scale: Data, groups: Data
@@ -116,7 +117,7 @@ class PredictiveDistribution:
             )
             ties = np.where(np.append(ordered, np.inf)[below] == own, n_equal[below], 0)
             found[rows] = (below + found[rows] * (ties + 1)) / (len(ordered) + 1)
-        plain = self.calibration.design.order is Order.PLAIN
+        plain = self.calibration.design.order == PLAIN
         return found if plain else np.interp(found, *self._levels())
 
     def quantile(
@@ -129,14 +130,17 @@ class PredictiveDistribution:
         """
         band, batch = self.calibration.read(predictions, error_scale, groups, None, copy=False)
         levels = [check_alpha(each, "q") for each in np.ravel(q)]
-        if batch.order is not Order.PLAIN:
-            seen, claimed = self._levels()
-            levels = np.interp(levels, claimed, seen).tolist()
-            batch = replace(batch, order=Order.PLAIN)
         found = np.empty((len(levels), batch.size))
         for row, level in zip(found, levels, strict=True):
+            own = batch
+            # In the tails the batch allows for the order itself.
+            if batch.order != PLAIN and abs(level - 1 / 2) < 1 / 4:
+                own, level = (
+                    replace(batch, order=PLAIN),
+                    float(np.interp(level, *self._levels()[::-1])),
+                )
             high = level >= 0.5
-            reach = batch.thresholds(
+            reach = own.thresholds(
                 self.calibration.tails[high], round(1 - level, 15) if high else level
             )
             reach = reach if band.scale is None else reach * band.scale

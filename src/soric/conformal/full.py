@@ -24,7 +24,7 @@ from soric.core.compiled import spans
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import row_labels
+from soric.core.labels import row_labels, time_direction
 from soric.core.progress import run_tasks, track
 from soric.core.statements import Note
 
@@ -154,6 +154,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             self._X = copy.deepcopy(X)
         self._fitted = predictions(self._whole, X) if linear is None else truth - linear.residuals
         self._linear, self.y_, self._copied = linear, truth.copy(), copied_rows(X, truth)
+        self._dates = time_direction(row_labels(X))
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -173,7 +174,8 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         """
         alpha, estimate, n = check_alpha(alpha), self.predict(X), len(self.y_)
         check_copies(self._copied, indexable(X))
-        order = order_of(np.abs(self.y_ - self._fitted), robust, (self.y_, self._fitted))
+        errors = np.abs(self.y_ - self._fitted)
+        order = order_of(errors, robust, (self.y_, self._fitted), dates=self._dates)
         level = order.level(alpha, n)
         k, notes, options = rank(n, alpha=level), [], {}
         limits = np.repeat([[-np.inf], [np.inf]], len(estimate), axis=1)
@@ -204,6 +206,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             new_rows = [take(source, [row]) for row in range(n_rows(X))]
             limits = np.array(list(run_tasks(work, new_rows, "Refitting", self.n_jobs))).T
             limits = np.where(np.isnan(limits), estimate, limits)
+        limits += order.margin(alpha, errors) * np.array([[-1], [1]])
         found = PredictionIntervals(
             procedure=entries.FULL_REGRESSOR,
             guarantee=entries.FULL_REGRESSOR.guarantee(alpha),

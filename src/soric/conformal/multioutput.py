@@ -13,7 +13,7 @@ from soric.core.arrays import Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, refuse
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import aligned, column_labels
+from soric.core.labels import aligned, column_labels, time_direction
 from soric.core.statements import InputError
 
 
@@ -71,7 +71,7 @@ def boxes(
         [[6.1, 610.0]]
     """
     alpha, named = check_alpha(alpha), _first_named(y, predictions, test_predictions)
-    aligned(predictions=predictions, y=y, error_scale=error_scale)
+    dates = time_direction(aligned(predictions=predictions, y=y, error_scale=error_scale))
     labels = aligned(test_predictions=test_predictions, test_error_scale=test_error_scale)
     paired(test_error_scale, error_scale is not None, "error_scale")
     truth = _matrix(y, "y")
@@ -89,8 +89,8 @@ def boxes(
     totals = errors.sum(axis=0)
     # The new point's error belongs in each total. Leaving it out only raises the other scores.
     scores = (errors / np.where(totals > 0, totals, 1)).max(axis=1)
-    order = order_of(scores, robust)
-    share = quantile(scores, alpha=order.level(alpha, len(scores)))
+    order = order_of(scores, robust, dates=dates)
+    share = quantile(scores, alpha=order.level(alpha, len(scores))) + order.margin(alpha, scores)
     reach = totals * share / (1 - share) if share < 1 else np.full(len(totals), np.inf)
     reach = reach * units(test_error_scale, "test_error_scale", new, "test_predictions")
     found = PredictionIntervals(
@@ -148,7 +148,7 @@ def multilabel_sets(
         [[1, 2]]
     """
     alpha, named = check_alpha(alpha), _first_named(y, probabilities, test_probabilities)
-    aligned(probabilities=probabilities, y=y)
+    dates = time_direction(aligned(probabilities=probabilities, y=y))
     truth = _matrix(y, "y")
     refuse((truth != 0) & (truth != 1), truth, "y", "it must be 1 for a true label, else 0.")
     held = _matrix(_label_scores(probabilities), "probabilities", truth, named)
@@ -158,8 +158,8 @@ def multilabel_sets(
     rising = np.argsort(scores)
     counts = truth.sum(axis=1)
     means = np.bincount(rows, scores, n)[counts > 0] / counts[counts > 0]
-    order = order_of_losses(-means[:, None], robust)
-    missed = np.cumsum(order.weight / counts[rows[rising]])
+    order = order_of_losses(-means[:, None], robust, dates)
+    missed = np.cumsum(order.weight_at(alpha) / counts[rows[rising]])
     # The new point counts as one more row, with all its labels missed.
     allowed = np.searchsorted(np.append(0, missed) + 1, alpha * (n + 1) * (1 + TOLERANCE), "right")
     threshold = float(np.concatenate([[-np.inf], scores[rising], [np.inf]])[allowed])

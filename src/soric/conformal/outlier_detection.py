@@ -18,7 +18,7 @@ from soric.core.docstrings import documented
 from soric.core.estimators import seeded_clone
 from soric.core.family import check_family
 from soric.core.inputs import as_floats
-from soric.core.labels import row_labels
+from soric.core.labels import row_labels, time_direction
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
 
@@ -92,6 +92,7 @@ def outliers(
         [False, True]
     """
     alpha, labels = check_alpha(alpha), row_labels(test)
+    dates = time_direction(row_labels(calibration))
     notes: list[Note] = []
     seed = None
     if detector is not None:
@@ -101,7 +102,9 @@ def outliers(
             "calibration", "calibration has several columns; give one score per row, or detector=."
         )
     p = pvalues(calibration, as_floats(test, "test", allow_infinite=True))
-    order = order_of(as_floats(calibration, "calibration", allow_infinite=True), robust)
+    order = order_of(
+        as_floats(calibration, "calibration", allow_infinite=True), robust, dates=dates
+    )
     p = order.pvalues(p)
     n, family = len(calibration), check_family(p, missing="raise", whole=True, exact=True)
     family.labels = labels

@@ -25,7 +25,7 @@ from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, refuse
 from soric.core.display import counted
 from soric.core.docstrings import documented
-from soric.core.inputs import as_floats
+from soric.core.inputs import as_dates, as_floats
 from soric.core.labels import aligned, row_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
@@ -75,6 +75,11 @@ class Band:
         """Whether there is one prediction per row."""
         return self.low is self.high
 
+    @property
+    def centre(self) -> Floats:
+        """The prediction, or the middle of the two quantiles."""
+        return self.low if self.is_point else self.low / 2 + self.high / 2
+
     def widened(self, below: Any, above: Any, *, exact: bool = False) -> tuple[Floats, Floats]:
         """The limits at these thresholds. `exact` keeps rounding from letting a tie back in."""
         with np.errstate(over="ignore"):
@@ -92,6 +97,7 @@ class IntervalCalibration:
     """Held-out errors of a regression model. Calibrate once, then ask for any `alpha`.
 
     Args:
+        dates: Each row's date, where `y` has no index of them. Rows in their order are a series.
         rng: A seed or Generator that makes `randomize=True` repeatable.
 
     Attributes:
@@ -117,18 +123,23 @@ class IntervalCalibration:
         estimated: bool = False,
         drift: Data = None,
         robust: bool = True,
+        dates: Data = None,
         rng: Seed = None,
     ) -> None:
         band, truth = Band.of(predictions, error_scale), as_column(y, "y")
         check_length(truth, "y", len(band.low), "predictions")
-        aligned(
+        labels = aligned(
             predictions=predictions,
             y=y,
             error_scale=error_scale,
             groups=groups,
             weights=weights,
             drift=drift,
+            dates=dates,
         )
+        if dates is not None:
+            labels = as_dates(dates, "dates")
+            check_length(labels, "dates", len(truth), "y")
         design = Design(None, len(truth), groups, weights, drift, estimated)
         if score is None:
             if symmetric and band.is_point:
@@ -145,7 +156,8 @@ class IntervalCalibration:
                 "score must be a function score(y, predictions), and does not combine with "
                 "error_scale, quantile predictions or symmetric=False.",
             )
-        design.check_order(scores if symmetric else scores.max(axis=0), robust, (truth, band.low))
+        sizes = scores if symmetric else scores.max(axis=0)
+        design.check_order(sizes, robust, labels, (truth, band.centre))
         seed = None if rng is None else resolve_seed(rng)
         self._keep(scores, design, not band.is_point, error_scale is not None, score, seed)
 

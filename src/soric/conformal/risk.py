@@ -12,6 +12,7 @@ from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_number
 from soric.core.display import cell
 from soric.core.docstrings import documented
+from soric.core.labels import row_labels, time_direction
 from soric.core.results import Result, result_type
 from soric.core.statements import InputError, Note
 
@@ -91,8 +92,8 @@ def risk_control(
         settings: The candidates, from least to most cautious. By default 0, 1, ...
         alpha: The limit on the expected loss of a new point.
         bound: The largest loss that is possible, not the largest that was seen.
-        robust: Count each loss two or eight times if the rows behave as a time series, to allow
-            for drift, or decline a random walk.
+        robust: Count each loss several times if the rows behave as a time series, to allow
+            for drift, or decline too strong a one.
 
     Returns:
         The chosen `setting`, None if none qualifies, and every setting's risk.
@@ -118,8 +119,8 @@ def risk_control(
             "takes any bounded loss.",
         )
     n, totals = len(table), table.sum(axis=0)
-    order = order_of_losses(table, robust)
-    adjusted = (order.weight * totals + bound) / (n + 1)
+    order = order_of_losses(table, robust, time_direction(row_labels(losses)))
+    adjusted = (order.weight_at(alpha / bound) * totals + bound) / (n + 1)
     index, notes = _first_within(adjusted, alpha), []
     if index is None:
         needed = math.ceil(bound / alpha * (1 - TOLERANCE)) - 1

@@ -74,7 +74,7 @@ def select(
         test_above: Each candidate's own value, if `above` differs by row.
         alpha: The expected share of the selected whose outcome is at most `above`.
         robust: Where the errors along the rows behave as a time series, multiply the p-values
-            by 2 or 8 to allow for drift, or decline a random walk. False ignores the rows' order.
+            to allow for drift, or decline too strong a one. False ignores the rows' order.
         rng: With `weights`, the seed of the one draw that prunes the selection.
 
     Returns:
@@ -86,7 +86,7 @@ def select(
         [False, True]
     """
     alpha = check_alpha(alpha)
-    aligned(predictions=predictions, y=y, above=above, weights=weights)
+    rows = aligned(predictions=predictions, y=y, above=above, weights=weights)
     labels = aligned(
         test_predictions=test_predictions, test_above=test_above, test_weights=test_weights
     )
@@ -99,7 +99,7 @@ def select(
             "test_above", f"Give {option('test_above')} exactly if above has a value per row."
         )
     design = Design(None, n, None, weights, None, estimated)
-    design.check_order(np.abs(truth / 2 - held / 2), robust, (truth, held))
+    design.check_order(np.abs(truth / 2 - held / 2), robust, rows, (truth, held))
     if cutoffs.ndim:
         held, new = (
             held - cutoffs,

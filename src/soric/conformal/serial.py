@@ -1,13 +1,13 @@
 """What the order of the calibration rows means for the level and the guarantee."""
 
-from dataclasses import replace
-from enum import Enum
+import math
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from soric.conformal import assumptions
-from soric.conformal.serial_checks import LAST, Sides, patterns
+from soric.conformal.serial_checks import LAST, Sides, course
 from soric.core.arrays import Floats
 from soric.core.checks import check_choice
 from soric.core.guarantee import Guarantee
@@ -15,6 +15,12 @@ from soric.core.results import Result
 from soric.core.statements import Declined, Note, option
 
 _Found = TypeVar("_Found", bound=Result)
+
+WEIGHTS = tuple(2**power for power in range(9))
+# A trend that goes on for as many rows again doubles the misses about this often per unit, with
+# room for its own error. It is the least that held the level in simulation.
+_DOUBLINGS = 6.5
+_DEEPEST = 12  # Decades of alpha; more could overflow.
 
 
 def _ways_on() -> str:
@@ -25,27 +31,43 @@ def _ways_on() -> str:
     )
 
 
-class Order(Enum):
-    """Scores along their rows: like noise, dependent, or with a level that shifts.
+@dataclass(frozen=True, order=True)
+class Order:
+    """The allowance for rows in some order. Sorted or grouped rows get it too, and need none.
 
-    Sorted or grouped rows look like a series too, and for them the plain level is exact.
+    Attributes:
+        weight: What a miss counts for at a level of 0.1. 2 allows for errors twice as common
+            (Cauchois et al. 2024).
     """
 
-    PLAIN, SERIES, SHIFTING = "plain", "series", "shifting"
+    weight: int = 1
 
     @classmethod
     def assumed_by(cls, guarantee: Guarantee) -> "Order":
         """The order that `guarantee` was stated for."""
-        return next((each for each in _ASSUMED if guarantee.assumes(_ASSUMED[each])), cls.PLAIN)
+        stated = (each for each in WEIGHTS if assumptions.series(each) in guarantee.assumptions)
+        return cls(next(stated, 1))
 
-    @property
-    def weight(self) -> int:
-        """What a miss counts for: 2 allows for errors twice as common (Cauchois et al. 2024)."""
-        return _WEIGHTS[self]
+    def weight_at(self, alpha: float) -> float:
+        """What a miss counts for at `alpha`. Below 0.1 it rises as under proportional hazards."""
+        return float(self.weight ** min(max(-math.log10(alpha), 1), _DEEPEST))
 
     def level(self, alpha: float, n: int) -> float:
         """The level at which to calibrate on `n` scores; no lower than they can certify."""
-        return max(alpha / self.weight, min(alpha, 1 / (n + 1)))
+        return max(alpha / self.weight_at(alpha), min(alpha, 1 / (n + 1)))
+
+    def margin(self, alpha: float, scores: Floats) -> float:
+        """What to add to the threshold where `scores` are too few for `alpha` over the weight.
+
+        Their tail is continued as an exponential one, at the rate of their largest quarter.
+        """
+        n = len(scores)
+        shortfall = self.level(alpha, n) / (alpha / self.weight_at(alpha))
+        if shortfall == 1 or n < 4:
+            return 0.0
+        top = np.sort(scores)[-(n // 4 + 1) :]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(np.nan_to_num(np.mean(top[1:] - top[0]) * math.log(shortfall), nan=np.inf))
 
     def pvalues(self, p: Floats) -> Floats:
         """Conformal p-values that allow for this order."""
@@ -53,58 +75,65 @@ class Order(Enum):
 
     def guarantee(self, base: Guarantee) -> Guarantee:
         """`base`, a guarantee under exchangeability, for rows in this order."""
-        if self is Order.PLAIN:
+        if self.weight == 1:
             return base
         for each in assumptions.ORDER_FREE:
             base = base.replacing(each)
-        return assumptions.with_drift_term(base.assuming(_ASSUMED[self]))
+        return assumptions.with_drift_term(base.assuming(assumptions.series(self.weight)))
 
     def notes(self) -> tuple[Note, ...]:
         """What was seen and done, and the ways on."""
-        if self is Order.PLAIN:
+        if self.weight == 1:
             return ()
-        return (Note(self.value, f"The calibration errors {_SEEN[self]}. {_ways_on()}"),)
+        seen = (
+            "The calibration rows behave as a time series, so the answer allows for "
+            f"at least {self.weight} times as many large errors."
+        )
+        return (Note("series", f"{seen} {_ways_on()}"),)
 
     def marked(self, found: _Found) -> _Found:
         """`found`, with the guarantee and the note for this order."""
-        if self is Order.PLAIN:
+        if self.weight == 1:
             return found
         guarantee = self.guarantee(found.guarantee)
         return replace(found, guarantee=guarantee, notes=(*self.notes(), *found.notes))
 
 
-_WEIGHTS = {Order.PLAIN: 1, Order.SERIES: 2, Order.SHIFTING: 8}
-_ASSUMED = {Order.SERIES: assumptions.SERIES, Order.SHIFTING: assumptions.SHIFTING}
-_SEEN = {
-    Order.SERIES: "depend on their order, as in a time series, so the answer allows for twice"
-    " as many large ones",
-    Order.SHIFTING: "shift in size along the rows, so the answer allows for eight times as many"
-    " large ones",
-}
+PLAIN = Order()
 
 
 def order_of(
-    scores: Floats | None, robust: bool, sides: Sides | None = None, *, sparse: bool = False
+    scores: Floats | None,
+    robust: bool,
+    sides: Sides | None = None,
+    *,
+    dates: int = 0,
+    sparse: bool = False,
 ) -> Order:
     """The order of `scores`, which are None where the user said how the rows are related.
 
-    `sides` and `sparse` are as for `patterns`.
+    `sides` and `sparse` are as for `course`. `dates` is the rows' `time_direction`.
 
     Raises:
         Declined: If they are a series that drifts, which no fixed threshold can follow.
     """
     if not check_choice(robust, "robust", (False, True)) or scores is None:
-        return Order.PLAIN
-    seen = patterns(scores, sides, sparse)
+        return PLAIN
+    if dates < 0:
+        scores, sides = scores[::-1], sides and (sides[0][::-1], sides[1][::-1])
+    if (seen := course(scores, sides, dated=bool(dates), sparse=sparse)) is None:
+        return PLAIN
     if seen.drifts:
         raise Declined(
             "drifting_errors",
-            "The calibration errors behave as a time series that drifts like a random walk, so no "
-            f"fixed threshold would hold for later points. {_ways_on()}",
+            "The calibration errors behave as a time series that grows fast or drifts like a "
+            f"random walk, so no fixed threshold would hold for later points. {_ways_on()}",
         )
-    return Order.SHIFTING if seen.shifts else Order.SERIES if seen.series else Order.PLAIN
+    doublings = max(math.floor(_DOUBLINGS * seen.trend), seen.dependent)
+    return Order(min(2**doublings, WEIGHTS[-1]))
 
 
-def order_of_losses(losses: Floats, robust: bool) -> Order:
+def order_of_losses(losses: Floats, robust: bool, dates: int) -> Order:
     """The order of the rows' total losses."""
-    return order_of(losses[LAST].sum(axis=1), robust, sparse=True)
+    recent = losses[:: dates or 1][LAST]
+    return order_of(recent.sum(axis=1), robust, dates=abs(dates), sparse=True)

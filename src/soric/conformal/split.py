@@ -87,8 +87,8 @@ class Split(Wrapper):
                 of X such as a `DensityRatio`, or one value per row.
             estimated: Whether those ratios are estimates. A `DensityRatio` says so by itself.
             drift: Fixed weights in [0, 1], or one decay rate for rows given oldest first.
-            robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2
-                or alpha / 8, or decline a random walk.
+            robust: Where the rows behave as a time series, calibrate at a fraction of alpha, or
+                decline too strong a drift.
         """
         aligned(X=X, y=y, groups=groups, weights=weights, drift=drift)
         # All changes go to a shallow copy, so that a failure leaves this one as it was.

@@ -21,7 +21,7 @@ from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups
-from soric.core.labels import aligned, column_labels, row_labels
+from soric.core.labels import aligned, column_labels, row_labels, time_direction
 from soric.core.statements import InputError
 
 if TYPE_CHECKING:
@@ -83,8 +83,8 @@ class VennAbers:
         probabilities: Rows by classes, for rows that the model was not fitted on. For two classes,
             also one score of any kind per row, which rises with the chance of the later class.
         y: The true classes of those rows.
-        robust: Where the errors along the rows behave as a time series, widen the bounds' odds
-            two- or eightfold, or decline a random walk. False ignores the rows' order.
+        robust: Where the rows behave as a time series, widen the bounds' odds to allow for
+            drift, or decline too strong a one. False ignores the rows' order.
 
     Attributes:
         classes: The class of each column of the answers.
@@ -119,7 +119,9 @@ class VennAbers:
         # With two classes, the fits of one give those of the other.
         columns = range(len(known)) if len(known) > 2 else [1]
         self._fits = {j: _OneClass(values[:, j], truth == j) for j in columns}
-        self._order = order_of(within_classes(-values[np.arange(len(truth)), truth], truth), robust)
+        along = within_classes(-values[np.arange(len(truth)), truth], truth)
+        dates = time_direction(aligned(probabilities=probabilities, y=y))
+        self._order = order_of(along, robust, dates=dates)
 
     def bounds(self, probabilities: Data) -> tuple[Floats, Floats]:
         """The lower and upper probability at new `probabilities`, as rows by classes."""
@@ -155,7 +157,7 @@ class VennAbers:
         With K > 2 classes the cut is `alpha` / K. Calibration then bounds the misses by `alpha`.
         """
         alpha, width = check_alpha(alpha), len(self.classes)
-        level = self._order.level(alpha, self._n)
+        level = alpha / self._order.weight_at(alpha)
         cut = level / width if width > 2 or alpha >= 0.5 else level
         found = PredictionSets(
             procedure=entries.VENN_ABERS,

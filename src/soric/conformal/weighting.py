@@ -9,14 +9,14 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
-from soric.conformal.serial import Order, order_of
+from soric.conformal.serial import PLAIN, WEIGHTS, Order, order_of
 from soric.conformal.serial_checks import Sides
-from soric.core.arrays import Bools, Data, Floats
+from soric.core.arrays import Bools, Data, Floats, Labels
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats, as_groups, as_weights
-from soric.core.labels import aligned
+from soric.core.labels import aligned, time_direction
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note, option
 
@@ -24,7 +24,6 @@ from soric.core.statements import InputError, Note, option
 Rows: TypeAlias = dict[Any, Any]
 Strata: TypeAlias = dict[Any, RankedScores]
 Weighting: TypeAlias = Literal["none", "known", "estimated", "drift"]
-_STORED_ORDERS = (Order.SERIES, Order.SHIFTING)
 
 _EVERYONE: Rows = {None: slice(None)}
 _NO_SCORES = RankedScores(np.empty(0))
@@ -45,7 +44,7 @@ SHARED = {
     "drift": "Fixed weights in [0, 1], or one decay rate for rows given oldest first. Coverage\n"
     "then falls by an unknown drift term; `adaptive` holds its level on a time series.",
     "robust": "Where the errors along the rows behave as a time series, allow for drift by\n"
-    "calibrating at alpha / 2 or alpha / 8, or decline a random walk. False ignores their order.",
+    "calibrating at a fraction of alpha, or decline too strong a drift. False ignores their order.",
     "error_scale": "A positive estimate of each row's error size, which normalises its score.",
     "test_error_scale": "The same for each new point.",
     "symmetric": "False calibrates each tail by itself, at alpha / 2.",
@@ -108,16 +107,18 @@ class Batch:
         if weights is not None and weights.ndim == 2:
             weights = weights[:, column]
         if None in self.rows:
-            return strata[None].threshold(
-                self.order.level(alpha, len(strata[None])), weights, share
-            )
+            return self._threshold(strata[None], alpha, weights, share)
         found = np.empty(self.size)
         for label, rows in self.rows.items():
             own = None if weights is None else weights[rows]
             drawn = None if share is None else share[rows]
-            ranked = strata.get(label, _NO_SCORES)
-            found[rows] = ranked.threshold(self.order.level(alpha, len(ranked)), own, drawn)
+            found[rows] = self._threshold(strata.get(label, _NO_SCORES), alpha, own, drawn)
         return found
+
+    def _threshold(self, ranked: RankedScores, alpha: float, weights: Any, share: Any) -> Any:
+        found = ranked.threshold(self.order.level(alpha, len(ranked)), weights, share)
+        margin = self.order.margin(alpha, ranked.scores)
+        return found + margin if margin else found
 
 
 class Design:
@@ -151,13 +152,17 @@ class Design:
             fixed = given if given.ndim else given ** np.arange(size, 0, -1)
             self.weights, self.weighting = as_weights(fixed, (size,), "drift").copy(), "drift"
         self.effective_size = None if self.weights is None else effective_size(self.weights)
-        self.order = Order.PLAIN
+        self.order = PLAIN
 
-    def check_order(self, scores: Floats, robust: bool, sides: Sides | None = None) -> None:
+    def check_order(
+        self, scores: Floats, robust: bool, labels: Labels, sides: Sides | None = None
+    ) -> None:
         """Read the order of the largest group's `scores`, unless weights say how rows differ."""
         rows = max(self.rows.values(), key=len) if self.grouped else slice(None)
         own = None if sides is None else (sides[0][rows], sides[1][rows])
-        self.order = order_of(scores[rows] if self.weights is None else None, robust, own)
+        dates = time_direction(labels[rows] if self.grouped and labels is not None else labels)
+        unweighted = scores[rows] if self.weights is None else None
+        self.order = order_of(unweighted, robust, own, dates=dates)
 
     @property
     def shifted(self) -> bool:
@@ -265,7 +270,7 @@ class Design:
             "groups": storable(groups.tolist(), "group") if self.grouped else None,
             "weighting": self.weighting,
             "weights": self.weights,
-            **{order.value: self.order is order for order in _STORED_ORDERS},
+            "miss_weight": self.order.weight,
         }
 
     @classmethod
@@ -279,9 +284,7 @@ class Design:
         ratios, drift = (None, fields["weights"]) if kind == "drift" else (fields["weights"], None)
         design = cls(None, size, fields["groups"], ratios, drift, kind == "estimated")
         if fields["version"] > 1:
-            for order in _STORED_ORDERS:
-                if check_choice(fields.get(order.value, False), order.value, (False, True)):
-                    design.order = order
+            design.order = Order(check_choice(fields["miss_weight"], "miss_weight", WEIGHTS))
         return design
 
 

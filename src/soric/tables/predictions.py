@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Array, Floats
 from soric.core.statements import InputError, option
 from soric.tables.table import Table
 
@@ -54,17 +54,22 @@ def read_truth(
     return y, f"truth {truth!r}"
 
 
+def read_days(table: Table) -> Array | None:
+    """Each row's day, if the table has a column of ISO dates or times."""
+    if (name := table.role("time")) is None:
+        return None
+    days = table.text(name).str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
+    return days.to_numpy() if days.null_count() < len(days) else None
+
+
 def read_series(
     table: Table, prediction: str | None, truth: str | None, *, needed: bool
 ) -> tuple[Floats, Floats, str]:
     """The predictions and true values over time, and which columns they came from."""
     # Rows that run backwards in time would let each interval see the future.
-    if (name := table.role("time")) is not None:
-        days = table.text(name).str.slice(0, 10)
-        back = days.str.contains(r"^\d{4}-\d\d-\d\d").all() and (days < days.shift()).fill_null(
-            False
-        )
-        table.refuse(name, back, "but the rows must run from oldest to newest.")
+    if (days := read_days(table)) is not None:
+        back = np.append(False, days[1:] < days[:-1])
+        table.refuse(str(table.role("time")), back, "but the rows must run from oldest to newest.")
     predictions, _, described = read_predictions(table, {"prediction": prediction})
     if not needed and not (table.find([truth]) if truth else table.role("truth")):
         return predictions[:, 0], np.full(len(table), np.nan), f"{described}, no true values"

@@ -211,6 +211,23 @@ def swelling_errors(rng: Generator, *, n: int = 500, growth: float = 2.5) -> Sam
 
 
 @scenario(**_FINITE)
+def short_forecasts(
+    rng: Generator, *, n: int = 100, growth: float = 1.5, bias: float = 0.0, walk: float = 0.0
+) -> Sample:
+    """Seasonal forecasts for `n` times and as many more, whose errors grow or lean under noise.
+
+    Over `n` times their spread grows `growth`-fold, their mean moves by `bias`, and a random walk
+    adds a spread of `walk`.
+    """
+    times = np.arange(2 * _size(n))
+    noise, steps = rng.standard_normal((2, 2 * n))
+    errors = noise * (1 + (growth - 1) * times / n) + bias * times / n
+    forecasts = 5 * np.sin(np.pi * times / 6)
+    y = forecasts + errors + walk * steps.cumsum() / np.sqrt(n)
+    return Sample((forecasts[:n], y[:n], forecasts[n:]), y[n:])
+
+
+@scenario(**_FINITE)
 def wandering_errors(rng: Generator, *, n: int = 1000) -> Sample:
     """A stale model, whose bias is a random walk that goes on among the new points."""
     errors = rng.standard_normal(_size(n) + _NEW).cumsum() + 0.5 * rng.standard_normal(n + _NEW)

@@ -11,7 +11,13 @@ from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Seed
 from soric.core.display import counted
 from soric.core.statements import option
 from soric.tables import read_table, read_text, replacing
-from soric.tables.predictions import group_name, read_predictions, read_series, read_truth
+from soric.tables.predictions import (
+    group_name,
+    read_days,
+    read_predictions,
+    read_series,
+    read_truth,
+)
 from soric.tables.writing import check_destination
 
 
@@ -139,8 +145,8 @@ def command(
         weights: Under covariate shift, a column of density ratios, new over calibration.
         estimated: Those ratios are estimates, which weakens the guarantee.
         drift: A rate, such as 0.99, at which older rows (those above) lose weight.
-        robust: Where the errors along the rows behave as a time series, calibrate at alpha / 2
-            or alpha / 8, or refuse a random walk.
+        robust: Where the rows behave as a time series, calibrate at a fraction of alpha, or
+            refuse too strong a drift.
         adaptive: The rows are a time series, oldest first. Each interval uses earlier rows alone,
             and coverage holds in the long run under any drift. True values may be missing.
         method: With --adaptive, quantile tracking (the default) or adaptive conformal inference.
@@ -201,6 +207,7 @@ def command(
             estimated=estimated,
             drift=drift,
             robust=robust,
+            dates=read_days(past),
             **others,
         )
         source, notes = f"{past.name}: {truth}, {described}", past.notes
