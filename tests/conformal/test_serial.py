@@ -4,13 +4,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.fft import dct
 from scipy.signal import lfilter
 from scipy.special import logit
-from scipy.stats import rankdata
+from scipy.stats import rankdata, zscore
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import Declined, audit, conformal
-from soric.conformal.serial_checks import course
+from soric.conformal.serial_checks import _cosines, course
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]
@@ -253,6 +254,13 @@ def test_the_weight_follows_the_trend_and_is_stored():
     assert f"{weight} times" in found.notes[0]
     upper = conformal.PredictiveDistribution(ZERO, errors).quantile([0], 0.9)
     assert upper[0] == conformal.quantile(errors, alpha=0.1 / weight)
+
+
+@pytest.mark.parametrize("n", [30, 31, 499, 1000])
+def test_the_terms_are_scipys_cosine_transform(n):
+    scores = np.random.default_rng(n).normal(size=(2, n))
+    expected = dct(zscore(scores, axis=1) / np.sqrt(n), norm="ortho")[:, 1 : n // 2 + 1]
+    np.testing.assert_allclose(_cosines(scores)[0], expected, atol=1e-12)
 
 
 def test_errors_that_grow_too_fast_are_declined():

@@ -61,7 +61,9 @@ def _cosines(scores: Floats) -> tuple[Floats, Floats]:
     scores = scores - scores.sum(axis=1, keepdims=True) / n
     squares = scores * scores
     total = squares.sum(axis=1, keepdims=True) + 1e-100
-    terms = (np.fft.rfft(scores, 2 * n)[:, 1 : n // 2 + 1] * phases).real / np.sqrt(total)
+    # Makhoul's (1980) order, which spares loading SciPy's transform.
+    folded = np.concatenate([scores[:, ::2], scores[:, 1::2][:, ::-1]], axis=1)
+    terms = (np.fft.rfft(folded)[:, 1:] * phases).real / np.sqrt(total)
     even = bands / (n - 1)
     shares = np.minimum(np.maximum(np.cumsum(terms * terms, axis=1)[:, bands - 1], even), 0.999)
     deviance = even * np.log(even / shares) + (1 - even) * np.log((1 - even) / (1 - shares))
