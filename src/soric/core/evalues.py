@@ -30,6 +30,7 @@ class AggregateEValues:
         assumptions: What the bound on the sum needs, in plain sentences.
         kind: The kind of guarantee that the bound has.
         labels: A name for each test, where the input had them.
+        condition: The assumption, if any, that the claims made from them end with.
 
     Examples:
         >>> import soric
@@ -41,6 +42,7 @@ class AggregateEValues:
     assumptions: tuple[Assumption, ...] = ()
     kind: Kind = "finite-sample"
     labels: Labels = None
+    condition: str = ""
 
     @property
     def values(self) -> Floats:

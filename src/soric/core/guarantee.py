@@ -93,6 +93,11 @@ class Guarantee:
         """The `claim`, followed by the `condition` if there is one."""
         return f"{claim}, if {self.condition}" if self.condition else claim
 
+    @property
+    def headline(self) -> str:
+        """The promise with its `condition`, as a claim ends."""
+        return self.qualified(str(self))
+
     def to_dict(self) -> dict[str, Any]:
         """The promise and its assumptions, ready for JSON."""
         return {

@@ -132,7 +132,7 @@ def ebh(
         given = e.log if scale == "log" else e.values
         family, _ = reciprocal_family(given, scale, "ebh", m, missing=missing)
         family.labels, log_e = e.labels, e.log
-        guarantee = replace(guarantee, assumptions=(entries.AGGREGATE,))
+        guarantee = replace(guarantee, assumptions=(entries.AGGREGATE,), condition=e.condition)
         guarantee = guarantee.assuming(*e.assumptions or [ANY_DEPENDENCE], kind=e.kind)
     else:
         family, log_e = reciprocal_family(e, scale, "ebh", m, by, missing, axis)

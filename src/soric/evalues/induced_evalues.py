@@ -97,7 +97,9 @@ def _from_result(found: Discoveries, estimate: float) -> AggregateEValues:
         )
     absent = np.zeros_like(found.rejected) if found.p is None else np.isnan(found.p)
     logs = _scores(found.rejected, absent, estimate)
-    return AggregateEValues(logs, promise.assumptions, promise.kind, found.labels)
+    return AggregateEValues(
+        logs, promise.assumptions, promise.kind, found.labels, promise.condition
+    )
 
 
 def _mirror_estimate(found: Any) -> float:

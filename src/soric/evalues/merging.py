@@ -253,7 +253,10 @@ def _pooled(
     )
     for part in parts:
         joint = joint.assuming(*part.assumptions, kind=part.kind)
-    return AggregateEValues(logs, tuple(dict.fromkeys(joint.assumptions)), joint.kind, labels)
+    if isinstance(weights, str) or any(part.condition for part in parts):
+        joint = joint.if_independent()
+    assumptions = tuple(dict.fromkeys(joint.assumptions))
+    return AggregateEValues(logs, assumptions, joint.kind, labels, joint.condition)
 
 
 def _mixture(log_e: Floats) -> Floats:

@@ -63,4 +63,6 @@ def bky(
         array([0.005, 0.016, 0.02 , 0.176, 0.471])
     """
     family = check_family(p, m, by, scale, missing, axis)
-    return stepwise.discover(entries.BKY, family, _TwoStage(), check_alpha(alpha))
+    alpha = check_alpha(alpha)
+    guarantee = entries.BKY.guarantee(alpha).if_independent()
+    return stepwise.discover(entries.BKY, family, _TwoStage(), alpha, guarantee=guarantee)

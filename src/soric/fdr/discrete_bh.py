@@ -168,7 +168,7 @@ def discrete(
         alpha,
         guarantee=guarantee.replacing(INDEPENDENCE, ANY_DEPENDENCE)
         if any_dependence
-        else guarantee,
+        else guarantee.if_independent(),
         options={"direction": "down" if down else "up", "dependence": dependence},
         result=DiscreteDiscoveries,
         smallest=smallest,

@@ -234,4 +234,5 @@ def _guarantee(
         return plain_ihw.replacing(INDEPENDENCE, INDEPENDENT_BLOCKS) if blocks else plain_ihw
     # A random split scatters dependent tests over the folds.
     between = _INDEPENDENT_FOLDS if blocks and correction != "bh" else INDEPENDENCE
-    return Guarantee(rate, alpha, "finite-sample", (VALID_GIVEN_COVARIATES, between))
+    guarantee = Guarantee(rate, alpha, "finite-sample", (VALID_GIVEN_COVARIATES, between))
+    return guarantee.if_independent() if between is INDEPENDENCE else guarantee

@@ -93,7 +93,9 @@ def private_bh(
     guarantee = entries.PRIVATE_BH.guarantee(alpha).assuming(budget)
     return PrivateDiscoveries(
         procedure=entries.PRIVATE_BH,
-        guarantee=guarantee.replacing(INDEPENDENCE, ANY_DEPENDENCE) if reshaped else guarantee,
+        guarantee=guarantee.replacing(INDEPENDENCE, ANY_DEPENDENCE)
+        if reshaped
+        else guarantee.if_independent(),
         alpha=alpha,
         options={"epsilon": epsilon, "delta": delta, "sensitivity": sensitivity, "most": k},
         labels=row_labels(p),

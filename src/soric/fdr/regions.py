@@ -60,7 +60,7 @@ class RegionFdr(Intervals):
         return (
             f"The region holds {counted(self.n_inside, 'test')}. The chance that a test there is "
             f"null is estimated at {self.fdr:.3g}; the interval is {self.lower[0]:.3g} to "
-            f"{self.upper[0]:.3g}, with {self.guarantee}."
+            f"{self.upper[0]:.3g}, with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _region_result(
     estimate = 1.0 if empty else min(estimate, 1.0)
     return RegionFdr(
         procedure=entry,
-        guarantee=entry.guarantee(alpha),
+        guarantee=entry.guarantee(alpha).if_independent(),
         alpha=alpha,
         notes=(Note("empty_region", "No test lies in the region, so the estimate is 1."),)
         if empty

@@ -215,6 +215,7 @@ def general_step_up(
         steps.BH,
         alpha,
         values=np.log(values) if family.log else values,
+        guarantee=entries.GENERAL_STEP_UP.guarantee(alpha).if_independent(),
         options={"C": constant},
     )
     # The default grid moves with alpha, so no one set of adjusted values serves every level.

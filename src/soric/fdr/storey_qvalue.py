@@ -29,7 +29,6 @@ _HOLE_CHANCE = 0.001
 # Storey's procedure distrusts an empty tail in a family of this size.
 _EMPTY_TAIL_TESTS = 50
 _WORTH_A_NOTE = 0.95
-_CUT_OFF = "The list may have been cut off at its largest p-value"
 _UNIFORM_UP_TO_CUT = Assumption(
     "uniform_up_to_cut", "Null p-values are uniform up to the largest one observed."
 )
@@ -106,12 +105,14 @@ def storey(
         f"No p-value exceeds lambda = {lambda_:g}{_where(distrusted)}, so the null fraction "
         "cannot be estimated and was set to 1.",
     )
+    guarantee = entries.STOREY.guarantee(alpha)
     return stepwise.discover(
         entries.STOREY,
         family,
         steps.BH,
         alpha,
         values=_scaled(family, family.values, estimates, eligible),
+        guarantee=guarantee.if_independent() if lambda_ > alpha else guarantee,
         notes=(note,) if distrusted.any() else (),
         options={"lambda_": lambda_},
         result=AdaptiveDiscoveries,
@@ -119,9 +120,13 @@ def storey(
     )
 
 
+def _null_fraction(n_above: Any, m: Any, lambda_: float) -> Any:
+    return (1 + n_above) / (np.maximum(m, 1) * (1 - lambda_))
+
+
 def storey_pi0(n_above: Any, m: Any, lambda_: float) -> tuple[Any, Any]:
     """Storey's null fraction from the count above lambda, and whether an empty tail made it 1."""
-    estimate = (1 + n_above) / (np.maximum(m, 1) * (1 - lambda_))
+    estimate = _null_fraction(n_above, m, lambda_)
     distrusted = np.equal(n_above, 0) & np.greater_equal(m, _EMPTY_TAIL_TESTS) & (estimate < 1)
     return np.where(distrusted, 1.0, estimate), distrusted
 
@@ -176,101 +181,110 @@ def qvalue(
     family = check_family(p, m, by, scale, missing, axis)
     if pi0 == "auto" and lambda_ is not None:
         pi0 = "smoother" if np.ndim(lambda_) else "fixed"
-    if isinstance(pi0, str):
-        if check_choice(pi0, "pi0", ("auto", *ESTIMATORS)) == "auto":
-            return _at_own_levels(family, alpha, pfdr=pfdr)
-        plan = _estimate(family, pi0, lambda_, alpha)
-    elif lambda_ is not None:
-        raise InputError(
-            "lambda_", "lambda_= serves to estimate the null fraction, which pi0= already gives."
-        )
+    if not isinstance(pi0, str):
+        plan = _known(family, pi0, lambda_, alpha)
+    elif check_choice(pi0, "pi0", ("auto", *ESTIMATORS)) == "auto":
+        plan = _at_own_levels(family, alpha)
     else:
-        known = 1.0 if pi0 == 1 else check_alpha(pi0, "pi0 (if not 1)")
-        guarantee = entries.BH.guarantee(alpha).assuming(
-            Assumption(
-                "known_null_fraction",
-                f"At most a fraction {known:g} of the hypotheses are true nulls.",
-            )
-        )
-        plan = _Plan(np.full(len(family.sizes), known), np.ones(len(family.sizes)), guarantee, ())
-    log_ceilings = np.log(plan.ceilings) + family.tolerance
-    eligible = family.values <= family.spread(log_ceilings if family.log else np.exp(log_ceilings))
-    values, guarantee = family.values, plan.guarantee
+        plan = _estimate(family, pi0, lambda_, alpha)
+    guarantee, notes = plan.guarantee, plan.notes
+    if plan.cut.any():
+        guarantee = guarantee.assuming(_UNIFORM_UP_TO_CUT, kind="asymptotic")
+        notes += (_cut_note(plan.cut),)
     if pfdr:
-        values = given_a_discovery(values, family.spread(np.maximum(family.sizes, 1)), family.log)
         guarantee = replace(guarantee, error_rate="pFDR").assuming(kind="asymptotic")
+    rule, values = plan.ranking(family, pfdr=pfdr)
     return stepwise.discover(
         entries.QVALUE,
         family,
-        steps.BH,
+        rule,
         alpha,
-        values=_scaled(family, values, plan.estimates, eligible),
+        values=values,
         guarantee=guarantee,
-        notes=plan.notes,
+        notes=notes,
         options={"pi0": pi0, "pfdr": pfdr} | ({} if lambda_ is None else {"lambda_": lambda_}),
         result=AdaptiveDiscoveries,
         pi0=family.per_family(plan.estimates),
     )
 
 
-def _at_own_levels(family: Family, alpha: float, *, pfdr: bool) -> AdaptiveDiscoveries:
-    """The default q-values."""
-    tail = _Tail.of(family)
-    # A caller who gives m has said that nothing else was dropped.
-    cut = tail.ends_early & ~tail.few & (not family.declared)
-    guarantee, values = entries.QVALUE.guarantee(alpha), family.values
-    top = np.where(cut, tail.largest, 1.0)
-    notes: tuple[Note, ...] = ()
-    if cut.any():
-        values = divide(values, family.spread(top), log=family.log)
-        guarantee = guarantee.assuming(_UNIFORM_UP_TO_CUT, kind="asymptotic")
-        notes = (Note("null_fraction", f"{_CUT_OFF}{_where(cut)}: {_on_range_observed()}"),)
-    if pfdr:
-        guarantee = replace(guarantee, error_rate="pFDR")
-    if pfdr or alpha > HIGHEST_LAMBDA:
-        guarantee = guarantee.assuming(kind="asymptotic")
-    lambda_ = min(alpha, HIGHEST_LAMBDA)
-    n_below = family.totals(values <= reachable(lambda_, family.tolerance, log=family.log))
-    estimates = (1 + family.sizes - n_below) / (np.maximum(family.sizes, 1) * (1 - lambda_) * top)
-    # R's estimate is near this one, from the upper half, here raised by two standard errors.
-    upper_half = 2 * (tail.n_above + 2 * np.sqrt(tail.n_above + 1)) / np.maximum(family.sizes, 1)
-    if (~cut & (upper_half < _WORTH_A_NOTE * estimates)).any():
-        notes += (
-            Note(
-                "smoother",
-                f"R's qvalue would give smaller q-values here. {option('pi0', 'smoother')} "
-                "reproduces them, but needs independent tests.",
-            ),
-        )
-    return stepwise.discover(
-        entries.QVALUE,
-        family,
-        QValues(pfdr),
-        alpha,
-        values=values,
-        guarantee=guarantee,
-        notes=notes,
-        options={"pi0": "auto", "pfdr": pfdr},
-        result=AdaptiveDiscoveries,
-        pi0=family.per_family(estimates),
-    )
-
-
-def _on_range_observed() -> str:
-    return (
-        "fell back on Storey's finite-sample estimator over the range observed. Giving the number "
-        f"of tests made as {option('m')}, even if all are here, usually finds more."
+def _cut_note(cut: Bools) -> Note:
+    return Note(
+        "null_fraction",
+        f"The list may have been cut off at its largest p-value{_where(cut)}: fell back on "
+        "Storey's finite-sample estimator over the range observed. Giving the number of tests "
+        f"made as {option('m')}, even if all are here, usually finds more.",
     )
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """Per family, the null fraction and the largest p-value that may be rejected."""
+    """How each family gets its q-values.
+
+    Attributes:
+        estimates: The null fraction.
+        ceilings: The largest p-value that may be rejected with it. None to estimate it anew at
+            each level.
+        values: The p-values to rank.
+        cut: Whether the list is judged on the range observed.
+    """
 
     estimates: Floats
-    ceilings: Floats
+    ceilings: Floats | None
+    values: Floats
+    cut: Bools
     guarantee: Guarantee
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...] = ()
+
+    def ranking(self, family: Family, *, pfdr: bool) -> tuple[steps.Rule, Floats]:
+        """The step rule, and what it sorts."""
+        if self.ceilings is None:
+            return QValues(pfdr), self.values
+        values, logs = self.values, np.log(self.ceilings) + family.tolerance
+        eligible = values <= family.spread(logs if family.log else np.exp(logs))
+        if pfdr:
+            sizes = family.spread(np.maximum(family.sizes, 1))
+            values = given_a_discovery(values, sizes, family.log)
+        return steps.BH, _scaled(family, values, self.estimates, eligible)
+
+
+def _known(family: Family, pi0: float, lambda_: Data, alpha: float) -> _Plan:
+    if lambda_ is not None:
+        raise InputError(
+            "lambda_", "lambda_= serves to estimate the null fraction, which pi0= already gives."
+        )
+    known = 1.0 if pi0 == 1 else check_alpha(pi0, "pi0 (if not 1)")
+    guarantee = entries.BH.guarantee(alpha).assuming(
+        Assumption(
+            "known_null_fraction",
+            f"At most a fraction {known:g} of the hypotheses are true nulls.",
+        )
+    )
+    ones = np.ones(len(family.sizes))
+    return _Plan(known * ones, ones, family.values, np.zeros(len(ones), bool), guarantee)
+
+
+def _at_own_levels(family: Family, alpha: float) -> _Plan:
+    """The default q-values."""
+    largest, n_above, cut, _ = _Tail.of(family)
+    m, top, lambda_ = family.sizes, np.where(cut, largest, 1.0), min(alpha, HIGHEST_LAMBDA)
+    values = family.values
+    if cut.any():
+        values = divide(values, family.spread(top), log=family.log)
+    n_below = family.totals(values <= reachable(lambda_, family.tolerance, log=family.log))
+    estimates = _null_fraction(m - n_below, m, lambda_) / top
+    # R's estimate is near this one, from the upper half, here raised by two standard errors.
+    upper_half = 2 * (n_above + 2 * np.sqrt(n_above + 1)) / np.maximum(m, 1)
+    note = Note(
+        "smoother",
+        f"R's qvalue would give smaller q-values here. {option('pi0', 'smoother')} "
+        "reproduces them, but needs independent tests.",
+    )
+    notes = (note,) if (~cut & (upper_half < _WORTH_A_NOTE * estimates)).any() else ()
+    guarantee = entries.QVALUE.guarantee(alpha)
+    if alpha > HIGHEST_LAMBDA:
+        guarantee = guarantee.assuming(kind="asymptotic")
+    return _Plan(estimates, None, values, cut, guarantee, notes)
 
 
 class _Tail(NamedTuple):
@@ -278,7 +292,7 @@ class _Tail(NamedTuple):
 
     largest: Floats
     n_above: Floats
-    ends_early: Bools
+    cut: Bools
     few: Bools
 
     @classmethod
@@ -295,22 +309,23 @@ class _Tail(NamedTuple):
             largest < _CUT_BELOW, largest**m < _CUT_CHANCE, largest ** (2 * n_above) < _HOLE_CHANCE
         )
         few = (m < _FEWEST_TESTS) | (family.totals(p < family.spread(largest)) == 0)
-        return cls(largest, n_above, ends_early, few)
+        # A caller who gives m has said that nothing else was dropped.
+        return cls(largest, n_above, ends_early & ~few & (not family.declared), few)
 
 
 def _estimate(family: Family, estimator: str, lambda_: Data, alpha: float) -> _Plan:
     p = from_log(family.values, "p") if family.log else family.values
-    m, (largest, _, ends_early, few) = family.sizes, _Tail.of(family)
+    m, (largest, _, cut, few) = family.sizes, _Tail.of(family)
     estimates = estimate_pi0(family, estimator, check_lambdas(estimator, lambda_))
     partial, failed = m > family.observed, estimates == 0
     plain = partial | (failed & few)
     failed &= ~plain
-    cut = failed & ends_early & (not family.declared)
+    cut = cut & failed
 
     # Given the largest p-value, the other nulls are uniform below it, and it is Storey's "+ 1".
     top = np.where(cut, largest, 1.0)
     upper_half = m - family.totals(p <= family.spread(top) / 2 * (1 + family.tolerance))
-    fallback = np.maximum(upper_half + ~cut, 1) / (np.maximum(m, 1) * top / 2)
+    fallback = _null_fraction(upper_half - cut, m, 0.5) / top
     as_bh = "fell back on a null fraction of 1, as in BH."
     notes = [
         Note("null_fraction", f"{reason}{_where(chosen)}: {remedy}")
@@ -323,7 +338,6 @@ def _estimate(family: Family, estimator: str, lambda_: Data, alpha: float) -> _P
                 "(or so few large) p-values",
                 "fell back on Storey's finite-sample estimator with lambda = 0.5.",
             ),
-            (cut, _CUT_OFF, _on_range_observed()),
         )
         if chosen.any()
     ]
@@ -332,11 +346,11 @@ def _estimate(family: Family, estimator: str, lambda_: Data, alpha: float) -> _P
     )
     if (failed | plain).all():
         guarantee = (entries.BH if plain.all() else entries.STOREY).guarantee(alpha)
-    if cut.any():
-        guarantee = guarantee.assuming(_UNIFORM_UP_TO_CUT, kind="asymptotic")
     return _Plan(
         np.where(plain, 1.0, np.where(failed, fallback, estimates)),
         np.where(failed, top / 2, 1.0),
-        guarantee,
+        family.values,
+        cut,
+        guarantee if plain.all() else guarantee.if_independent(),
         tuple(notes),
     )

@@ -66,7 +66,7 @@ class FeatureSelection(Discoveries):
     def claim(self) -> str:
         found, tested = len(np.unique(self.group[self.rejected])), counted(self.m, "feature")
         columns = f" ({self.n_rejected:,} columns)" if self.n_rejected > found else ""
-        return f"{found:,} of {tested} selected{columns}, with {self.guarantee}."
+        return f"{found:,} of {tested} selected{columns}, with {self.guarantee.headline}."
 
     def columns(self) -> dict[str, Array]:
         found = super().columns()

@@ -114,9 +114,7 @@ def _close_any(
         found = test(given[inside], **{name: context[name] for name in offered})
         if isinstance(found, Test):
             local[code] = found.log_pvalue
-            guarantee = replace(
-                base, kind=found.guarantee.kind, assumptions=found.guarantee.assumptions
-            )
+            guarantee = replace(found.guarantee, error_rate=base.error_rate, level=base.level)
         else:
             local[code] = _local_log(getattr(found, "pvalue", found), scale, positions[inside])
     return *hardest_intersections(local, m), guarantee
@@ -189,6 +187,8 @@ def closed_test(
         values = filled(family)[positions]
         logs, where = _close_symmetric(tests[local], values if family.log else to_log(values, "p"))
         guarantee = replace(guarantee, kind=entry.kind, assumptions=entry.assumptions)
+        if entry.dependence == "independent":
+            guarantee = guarantee.if_independent()
 
     adjusted = np.full(len(absent), np.nan)
     adjusted[positions] = logs if family.log else np.exp(logs)

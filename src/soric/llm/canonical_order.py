@@ -60,7 +60,7 @@ class ContaminatedBenchmarks(Discoveries):
     def claim(self) -> str:
         return (
             f"The model prefers the published order of {self.n_rejected:,} of "
-            f"{counted(self.m, 'benchmark')}, with {self.guarantee}."
+            f"{counted(self.m, 'benchmark')}, with {self.guarantee.headline}."
         )
 
 

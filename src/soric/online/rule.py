@@ -266,7 +266,7 @@ class OnlineRule(Stateful):
     def __repr__(self) -> str:
         return (
             f"<{type(self).__name__}: {self.n_rejected:,} of {self.n_tests:,} tests rejected, "
-            f"next level {self.level:.4g}; {self.guarantee.qualified(str(self.guarantee))}>"
+            f"next level {self.level:.4g}; {self.guarantee.headline}>"
         )
 
 

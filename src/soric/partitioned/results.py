@@ -82,7 +82,7 @@ class PartitionedDiscoveries(Result):
         found = counted(self.n_rejected, "discovery", "discoveries")
         tests = f"{counted(self.m, 'test')} in {counted(len(self.files), 'file')}"
         if self.groups is None:
-            return f"{found} among {tests}, with {self.guarantee}."
+            return f"{found} among {tests}, with {self.guarantee.headline}."
         groups = f"{len(self.groups):,} of {self.n_groups:,} groups, with {self.group_guarantee}"
         groups = self.guarantee.qualified(groups)
         if self.guarantee == self.group_guarantee:

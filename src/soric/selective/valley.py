@@ -26,7 +26,6 @@ _AXES = 5  # The longest axes, among which a bend is looked for. More would dilu
 
 def _bend(residuals: Floats) -> float:
     """The z-score of Mardia's (1970) skewness, which sees a curved cloud of symmetric columns."""
-    residuals = residuals / common_unit(residuals)
     axes, lengths, _ = np.linalg.svd(residuals, full_matrices=False)
     axes = axes[:, lengths > 1e-7 * lengths[0]][:, :_AXES]
     n, width = axes.shape
@@ -38,7 +37,7 @@ def _bend(residuals: Floats) -> float:
 def _lean(groups: list[Floats], residuals: Floats) -> float:
     """The z-score of the skew towards the smaller group, which many other columns would hide."""
     small, large = (rows.mean(axis=0) for rows in sorted(groups, key=len))
-    along = residuals / common_unit(residuals) @ ((small - large) / common_unit(small - large))
+    along = residuals @ ((small - large) / common_unit(small - large))
     return float(np.mean(standardise(along[:, None]) ** 3)) * math.sqrt(len(along) / 6)
 
 
@@ -54,6 +53,7 @@ def _shape(gap: Separation) -> Literal["normal", "flat", "odd"]:
         return "odd"
     skew = (np.mean(np.mean(scores**3, axis=0) ** 2) * n / 6 - 1) * math.sqrt(width / 2)
     kurtosis = (np.mean(scores**4) - 3 * (n - 1) / (n + 1)) * math.sqrt(n * width / 24)
+    residuals /= common_unit(residuals)
     if max(skew, kurtosis, _lean(groups, residuals), _bend(residuals)) >= _SUSPECT:
         return "odd"
     return "flat" if kurtosis < -_FLAT else "normal"

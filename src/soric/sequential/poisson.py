@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -134,9 +134,8 @@ class PoissonRate(EProcess):
         ratios = np.outer(sums[1], shifts) - costs
         if self._dispersion is not None:
             return bets.log_mixture(ratios / self._dispersion, prior)
-        kish = _kish(sums, arms)
-        pearson, scale = _dispersions(sums, kish, rate, arms)
-        if (early := (even := _even_blocks(blocks, kish)) < _FEWEST_BLOCKS).any():
+        pearson, scale, even = _Dispersion.of(sums, rate, arms)
+        if (early := even < _FEWEST_BLOCKS).any():
             # A few blocks may agree by chance. This scale treats the deviance as a squared t.
             deviance = np.maximum(2 * ratios.max(axis=1), 1e-9)
             df = np.maximum(even - 1, 1)
@@ -171,7 +170,8 @@ class PoissonRate(EProcess):
             return notes
         most = math.inf
         if self._state["arms"] == 1:
-            most = float(_against_unseen(sums, _even_blocks(sums[0], _kish(sums, 1)), self._null))
+            even = _Dispersion.of(sums, self._null, 1).even
+            most = float(_against_unseen(sums, even, self._null))
         if self.log_evalue >= most - 1e-9:
             cause = "Bursts" if self.estimate < self._null else "Lulls"
             limit = "unseen_blocks", f"{cause} that have yet to come could explain this rate"
@@ -293,14 +293,14 @@ class PoissonRate(EProcess):
     ) -> float:
         """A bound on a stretch's log e-values: no block costs less than shift times its mean."""
         (shifts, prior), (counts, shares, events, *_) = self._prior, stretch
-        kish = _kish(sums, arms)
-        if _even_blocks(sums[0], kish).min() < _FEWEST_BLOCKS:
+        _, allowed, even = _Dispersion.of(sums, self._null, arms)
+        if even.min() < _FEWEST_BLOCKS:
             return math.inf
         expected = events * self._null
         if arms == 2:
             expected *= shares / (shares * self._null + 1 - shares)
         excess = (counts - expected).cumsum()
-        scale = np.asarray(self._dispersion or _dispersions(sums, kish, self._null, arms)[1])
+        scale = np.asarray(self._dispersion or allowed)
         most = count * shifts - costs + shifts * np.where(shifts > 0, excess.max(), excess.min())
         return float(bets.log_mixture(most / np.where(most > 0, scale.min(), scale.max()), prior))
 
@@ -322,11 +322,6 @@ def _kish(sums: Floats, arms: int) -> Floats:
     return np.asarray(below**2 / below2)
 
 
-def _even_blocks(blocks: Floats, kish: Floats) -> Floats:
-    """How many blocks of one size would show the dispersion as well as these do."""
-    return np.asarray(np.round(blocks**_FOR_ALL * kish ** (1 - _FOR_ALL), 6))
-
-
 def _against_unseen(sums: Floats, even: Floats, null: float) -> Floats:
     """One arm's most log evidence: that the bursts or lulls which would undo it never came."""
     blocks, (rate, pearson) = sums[0], _pearson(sums)
@@ -345,22 +340,35 @@ def _is_clear(pearson: Floats, df: Floats) -> Bools:
     return pearson > 1 + 1.5 * np.sqrt(2 / df)
 
 
-def _dispersions(sums: Floats, kish: Floats, null: float, arms: int) -> tuple[Floats, Floats]:
-    """At each look, Pearson's estimate of the dispersion, and what is allowed for."""
-    (blocks, count), (rate, pearson) = sums[:2], _pearson(sums)
-    df = np.maximum(blocks - 1, 1)
-    # A large block draws the estimate to itself, which hides that share of its residual.
-    shown = np.maximum(1 - 1 / kish, 1e-9)
-    pearson = pearson * np.maximum((1 - 1 / blocks) / shown, 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # Counts that stray low also understate their dispersion, whose excess grows with the mean.
-        short = np.maximum(null / rate, 1) if arms == 1 else 1.0
-        raised = 1 + (pearson - 1) * short * np.minimum(short, _MOST_FOR_SKEW)
-    clear = (blocks > 1) & _is_clear(pearson, df)
-    # A shortfall among few events may only mean that their large clusters have yet to come.
-    unseen = np.where(short > 1, _FEWEST_EVENTS / (count + _FEWEST_EVENTS / _LARGE_BLOCK), 1)
-    allowed = np.maximum(np.where(clear, raised * (1 + np.sqrt(2 / df)), 1), unseen)
-    return pearson, allowed
+class _Dispersion(NamedTuple):
+    """How much the counts vary, at each look.
+
+    Attributes:
+        pearson: Pearson's estimate.
+        allowed: What is allowed for.
+        even: How many blocks of one size would show it as well as these do.
+    """
+
+    pearson: Floats
+    allowed: Floats
+    even: Floats
+
+    @classmethod
+    def of(cls, sums: Floats, null: float, arms: int) -> "_Dispersion":
+        (blocks, count), (rate, pearson) = sums[:2], _pearson(sums)
+        df, kish = np.maximum(blocks - 1, 1), _kish(sums, arms)
+        # A large block draws the estimate to itself, which hides that share of its residual.
+        shown = np.maximum(1 - 1 / kish, 1e-9)
+        pearson = pearson * np.maximum((1 - 1 / blocks) / shown, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # Low counts also understate their dispersion, whose excess grows with the mean.
+            short = np.maximum(null / rate, 1) if arms == 1 else 1.0
+            raised = 1 + (pearson - 1) * short * np.minimum(short, _MOST_FOR_SKEW)
+        clear = (blocks > 1) & _is_clear(pearson, df)
+        # A shortfall among few events may only mean that their large clusters have yet to come.
+        unseen = np.where(short > 1, _FEWEST_EVENTS / (count + _FEWEST_EVENTS / _LARGE_BLOCK), 1)
+        allowed = np.maximum(np.where(clear, raised * (1 + np.sqrt(2 / df)), 1), unseen)
+        return cls(pearson, allowed, np.round(blocks**_FOR_ALL * kish ** (1 - _FOR_ALL), 6))
 
 
 def _last_burst(before: Floats, sums: Floats, null: float) -> int | None:

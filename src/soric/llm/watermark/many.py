@@ -37,7 +37,7 @@ class MarkedTexts(Discoveries):
     def claim(self) -> str:
         return (
             f"The watermark is detected in {self.n_rejected:,} of {counted(self.m, 'text')}, "
-            f"with {self.guarantee}."
+            f"with {self.guarantee.headline}."
         )
 
     def columns(self) -> dict[str, Array]:
