@@ -13,6 +13,7 @@ from soric.llm.sorted_examples import check_unsorted
 from tests.cli.runner import run_soric
 
 QUICK = {"n_permutations": 199, "n_shuffles": 9}
+SAME_SUBJECTS = ", if new items have the same mix of subjects."
 UNITS = "related_neighbours", "independent_items", "independent_clusters"
 
 
@@ -58,6 +59,7 @@ def test_what_the_allowance_for_runs_costs_independent_items(items, gap, loss):
     ("settings", "runs"),
     [
         ({}, 1500),
+        ({"uneven": True, "share": 0.08}, 1500),
         ({"items": 1000, "passage": 40, "share": 0.025}, 1500),
         ({"tasks": 10, "share": 0.04}, 300),
     ],
@@ -128,6 +130,15 @@ def test_the_guarantee_says_which_subjects_it_speaks_for(options, key):
     for call in llm.compare, llm.ranks:
         found = call(passed, n_draws=199, rng=0, **options)
         assert [each.key for each in found.guarantee.assumptions if each.key in UNITS] == [key]
+        assert found.claim().endswith(SAME_SUBJECTS) == (key == "related_neighbours")
+
+
+@pytest.mark.parametrize(("items", "passage"), [(1200, 100), (200, 40)])
+def test_runs_too_long_to_stand_for_new_subjects_are_disclaimed(items, passage):
+    scene = audit.scenarios["faint_runs"].using(items=items, passage=passage, share=0.01)
+    found = llm.compare(scene.sample(np.random.default_rng(0)).args[0], n_draws=199, rng=0)
+    assert found.claim().endswith(SAME_SUBJECTS)
+    assert "at most 40 items and at most a twelfth" in found.guarantee.assumptions[0]
 
 
 def test_labels_on_the_first_rows_pay_little_for_runs_that_are_not_there():

@@ -32,7 +32,7 @@ from soric.llm.joining import Scores, Task, named, unmatched_notes
 from soric.llm.paired import Moments, paired
 from soric.llm.pairwise import PairwiseDifferences, interval_levels, simultaneous
 from soric.llm.planning import check_power, required_items
-from soric.llm.runs import runs_note
+from soric.llm.runs import for_these_subjects, runs_note
 from soric.llm.scores import READING, load_scores, position_of
 from soric.llm.sign_flips import draw_count
 
@@ -236,6 +236,7 @@ def compare(
     losses = np.array([task.lower_is_better for task in tasks])[rows]
     assumptions = paired_assumptions(differences, test, tasks)
     guarantee = replace(guarantee, assumptions=(*assumptions, *guarantee.assumptions))
+    guarantee = for_these_subjects(guarantee)
     return Comparison(
         procedure=entries.COMPARE,
         guarantee=guarantee

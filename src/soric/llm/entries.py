@@ -23,8 +23,8 @@ INDEPENDENT_CLUSTERS = Assumption(
 RELATED_NEIGHBOURS = Assumption(
     "related_neighbours",
     "Items are independent within a subject. The claim is for the benchmark's own subjects, in "
-    "their shares. It extends to new subjects, approximately, where a task's subjects lie in a "
-    "dozen runs or more of up to 40 items, or are given as clusters.",
+    "their shares. It extends to new subjects, approximately, where they are given as clusters, "
+    "or each lies in one run of at most 40 items and at most a twelfth of its task.",
 )
 INDEPENDENT_TASKS = Assumption("independent_tasks", "Different tasks have independent items.")
 SYMMETRY = Assumption(
@@ -144,6 +144,7 @@ COMPARE = Procedure(
         Audit("leaderboard", _TWO | {"passage": 30}, n_reps=0, ordinary=("blocks",)),
         Audit("faint_runs", {}, {"n_draws": 199}, n_reps=0, ordinary=("blocks",)),
         Audit("faint_runs", {"tasks": 10, "share": 0.04}, {"n_draws": 199}, n_reps=0),
+        Audit("faint_runs", {"uneven": True, "share": 0.08}, {"n_draws": 199}, n_reps=0),
         Audit("faint_runs", {"passage": 48, "own": True}, {"n_draws": 199}, n_reps=0),
         Audit(
             "leaderboard",

@@ -48,7 +48,7 @@ class PairwiseDifferences(Discoveries):
 
     def claim(self) -> str:
         found = counted(self.n_rejected, "real difference")
-        return f"{found} among {counted(self.m, 'comparison')}, with {self.guarantee}."
+        return f"{found} among {counted(self.m, 'comparison')}, with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -17,7 +17,7 @@ from soric.core.statements import InputError, Note
 from soric.llm import entries
 from soric.llm.joining import named
 from soric.llm.rare_items import both_sides
-from soric.llm.runs import find_runs, read_cluster, runs_note
+from soric.llm.runs import find_runs, in_runs, read_cluster, runs_note
 from soric.llm.scale import scale_assumption, score_bounds
 from soric.llm.spread import Spread
 
@@ -70,7 +70,7 @@ class JudgedScore(Intervals):
         return (
             f"{counted(len(self.judges), 'judge')} from {families}{worth} put the "
             f"{self.labels[0]} between {self.lower[0]:.3g} and {self.upper[0]:.3g}, "
-            f"with {self.guarantee}."
+            f"with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -262,8 +262,7 @@ def judges(
             slow = np.square(runs.waves(units)).sum() / len(units) ** 2
             variances[0], df[0], tail = max(variances[0], slow), runs.df, runs.tail
             if runs.clear:
-                related = entries.RELATED_NEIGHBOURS
-                guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, related)
+                guarantee = in_runs(guarantee)
                 notes.append(runs_note())
         sides = both_sides(units, np.abs(estimate - np.array(ends)))
         # What the items' noise adds to the families' spread is an average, and so is not skewed.

@@ -18,7 +18,7 @@ from soric.core.statements import Declined, InputError, Note
 from soric.llm import entries
 from soric.llm.panel import by_judge, first_judge, minus
 from soric.llm.rare_items import Side, both_sides, level_reaching, tail_rooms
-from soric.llm.runs import Runs, find_runs, read_cluster, runs_note, stricter, true_level
+from soric.llm.runs import Runs, find_runs, in_runs, read_cluster, runs_note, stricter, true_level
 from soric.llm.scale import open_ended, scale_assumption, score_bounds, usual_bounds
 
 _LABELS_PER_WEIGHT = 10
@@ -56,7 +56,7 @@ class CorrectedMean(Intervals):
         return (
             f"{counted(self.n_labelled, 'label')} and {counted(self.n_items, 'judged item')} put "
             f"the {self.labels[0]} between {self.lower[0]:.3g} and {self.upper[0]:.3g}, "
-            f"with {self.guarantee}."
+            f"with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -300,7 +300,7 @@ def corrected_mean(
         guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.INDEPENDENT_CLUSTERS)
     if runs and runs.clear:
         notes.append(runs_note())
-        guarantee = guarantee.replacing(entries.INDEPENDENT_ITEMS, entries.RELATED_NEIGHBOURS)
+        guarantee = in_runs(guarantee)
     return CorrectedMean(
         procedure=entries.CORRECTED_MEAN,
         guarantee=guarantee.replacing(entries.BOUNDED_SCALE, scale_assumption({ends})),

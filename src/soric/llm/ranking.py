@@ -21,7 +21,7 @@ from soric.llm.comparison import check_models
 from soric.llm.decisions import TESTS, PairedTest, needs_draws, paired_assumptions, weigh, withheld
 from soric.llm.joining import Scores, Task, named, unmatched_notes
 from soric.llm.paired import Moments, paired
-from soric.llm.runs import runs_note
+from soric.llm.runs import for_these_subjects, runs_note
 from soric.llm.scores import READING, load_scores, position_of
 from soric.llm.sign_flips import draw_count
 
@@ -60,7 +60,7 @@ class Ranks(Intervals):
         best = self.could_be_best
         return (
             f"{len(best):,} of {len(self.mean):,} models could be the best ({named(best)}), "
-            f"with {self.guarantee}."
+            f"with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -232,14 +232,15 @@ def ranks(
     if pooled.clusters is not None:  # The items of tasks without clusters became one each.
         tasks = tuple(replace(each, independent=True) for each in tasks)
     assumptions = paired_assumptions(differences, test, tasks)
+    guarantee = Guarantee(
+        entries.RANKS.error_rate,
+        1 - alpha,
+        "finite-sample" if exact else "asymptotic",
+        (*assumptions, *[entries.INDEPENDENT_TASKS] * (n_tasks > 1)),
+    )
     return Ranks(
         procedure=entries.RANKS,
-        guarantee=Guarantee(
-            entries.RANKS.error_rate,
-            1 - alpha,
-            "finite-sample" if exact else "asymptotic",
-            (*assumptions, *[entries.INDEPENDENT_TASKS] * (n_tasks > 1)),
-        ),
+        guarantee=for_these_subjects(guarantee),
         notes=(*table.notes, *notes),
         seed=seed,
         options=options,

@@ -3,13 +3,14 @@
 A few long runs can double a variance and hardly show, so no test decides whether there are any.
 Whittle's likelihood weighs independent items against runs of each length and strength, and the
 variance is the average, by those weights, of what each would read from the cosine waves. The
-constants were set by simulation, so that a dozen runs or more, at their worst length and strength,
-give a level of 0.05. Runs that did not show make up more of the error at lower levels, so p-values
-below that one follow a heavier tail where runs are in doubt.
+constants were set by simulation, so that runs of up to a twelfth of the rows, at their worst length
+and strength, give a level of 0.05. Runs that did not show make up more of the error at lower
+levels, so p-values below that one follow a heavier tail where runs are in doubt.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,8 +18,10 @@ import numpy as np
 from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
 from soric.core.arrays import Bools, Data, Floats, Ints
+from soric.core.guarantee import Guarantee
 from soric.core.statements import Note, option
 from soric.core.waves import cosine_waves, t_margin
+from soric.llm.entries import INDEPENDENT_ITEMS, RELATED_NEIGHBOURS
 
 _FEWEST_ROWS, _BANDS = 20, 28
 _FEWEST_RUNS, _LONGEST_RUN = 12, 40
@@ -243,6 +246,18 @@ def read_cluster(cluster: Data) -> tuple[Data, bool]:
     """What marks clusters, if anything, and whether "none" said that the items are independent."""
     independent = isinstance(cluster, str) and cluster == "none"
     return None if independent else cluster, independent
+
+
+def for_these_subjects(guarantee: Guarantee) -> Guarantee:
+    """The guarantee, with its condition if long runs count as the benchmark's own subjects."""
+    if not guarantee.assumes(RELATED_NEIGHBOURS):
+        return guarantee
+    return replace(guarantee, condition="new items have the same mix of subjects")
+
+
+def in_runs(guarantee: Guarantee) -> Guarantee:
+    """A guarantee for independent items, once they have shown that they come in runs."""
+    return for_these_subjects(guarantee.replacing(INDEPENDENT_ITEMS, RELATED_NEIGHBOURS))
 
 
 def runs_note(items: str = "items") -> Note:

@@ -72,13 +72,18 @@ def faint_runs(
     share: float = 0.06,
     gap: float = 0.0,
     own: bool = False,
+    uneven: bool = False,
 ) -> Sample:
     """Two models graded from 0 to 1, whose unmarked runs of items have a `share` of their luck.
 
     With `own` the runs are the benchmark's own subjects, whose leads cancel in their shares.
+    With `uneven` they have any length up to `passage`.
     """
     shape = size_of(tasks, "tasks", 100), size_of(items, "items"), 2
-    shared = rng.standard_normal(shape)[:, np.arange(items) // size_of(passage, "passage")]
+    runs = np.arange(items) // size_of(passage, "passage")
+    if uneven:
+        runs = np.arange(items).repeat(rng.integers(1, passage + 1, items))[:items]
+    shared = rng.standard_normal(shape)[:, runs]
     if own:  # Each model's luck is mirrored in the other half of the rows.
         shared = (shared - shared[:, ::-1]) / math.sqrt(2)
     latent = math.sqrt(share) * shared + math.sqrt(1 - share) * rng.standard_normal(shape)
