@@ -1,4 +1,4 @@
-"""IHW against R's IHW, AdaPT, dBH and the structured procedures."""
+"""IHW and q-values against R's, AdaPT, dBH and the structured procedures."""
 
 import csv
 import shutil
@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from benchmarks.harness import Row, at_most, lead, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import (
+    Row,
+    adjusting,
+    at_most,
+    beside_r,
+    lead,
+    seconds,
+    speedup,
+    timed,
+    traced_megabytes,
+)
 from soric import audit, fdr, structured
 
 TITLE = "Covariates, known dependence and structure"
@@ -70,7 +80,7 @@ def covariate_rows(full):
         yield Row("ihw beside R's IHW", "not run", answers="R's IHW is not installed")
     for (name, data), (count, r_time) in zip(cases.items(), theirs, strict=False):
         for procedure in (fdr.ihw, fdr.adapt):
-            time, found = timed(partial(procedure, *data), 2)
+            time, found = timed(adjusting(procedure, *data), 2)
             answers = f"{found.n_rejected:,} and {count:,.0f} discoveries"
             row = speedup(f"`{procedure.__name__}`: {name}", time, {peer: r_time}, 2, answers)
             leads = procedure is fdr.ihw and (data is usual or data is large)
@@ -81,24 +91,33 @@ def covariate_rows(full):
     yield at_least("ihw, useless covariate, 50 x 3,000 tests", ours, plain, 0.97, "BH")
 
     # A third of the 5.4 s that it took in 0.1.0, on the machine of the published figures.
-    time, found = timed(partial(fdr.covariate_lfdr, *million), 2, False)
+    time, found = timed(adjusting(fdr.covariate_lfdr, *million), 2, False)
     yield at_most("covariate_lfdr, 10^6 tests", time, 1.8, "s", f"{found.n_rejected:,} discoveries")
     for name, work in {
-        "ihw": partial(fdr.ihw, *million),
-        "adapt": partial(fdr.adapt, *million),
-        "adapt with masking": partial(fdr.adapt, *million, dependence="independent"),
-        "qvalue": partial(fdr.qvalue, million[0]),
-        "local_fdr of p-values": partial(fdr.local_fdr, p=million[0]),
-        "local_fdr of z-scores": partial(fdr.local_fdr, -ndtri(million[0])),
+        "ihw": adjusting(fdr.ihw, *million),
+        "adapt": adjusting(fdr.adapt, *million),
+        "adapt with masking": adjusting(fdr.adapt, *million, dependence="independent"),
+        "local_fdr of p-values": adjusting(fdr.local_fdr, p=million[0]),
+        "local_fdr of z-scores": adjusting(fdr.local_fdr, -ndtri(million[0])),
     }.items():
         time, found = timed(work, 1, False)
         yield Row(f"{name}, 10^6 tests", seconds(time), answers=f"{found.n_rejected:,} discoveries")
-    yield at_most("ihw: memory at 10^6", traced_megabytes(lambda: fdr.ihw(*million)), None, "MB")
+    yield at_most("ihw: memory at 10^6", traced_megabytes(adjusting(fdr.ihw, *million)), None, "MB")
     if full:
         larger = draw(m=10**7).args
         for procedure in (fdr.ihw, fdr.adapt):
-            times = [timed(partial(procedure, *data), 1, False)[0] for data in (million, larger)]
+            times = [timed(adjusting(procedure, *data), 1, False)[0] for data in (million, larger)]
             yield growth(procedure.__name__, *times, "10^7 over 10^6")
+
+
+def qvalue_rows():
+    def discoveries(ours, theirs):
+        return f"{np.sum(ours <= 0.05):,} and {np.sum(theirs <= 0.05):,} discoveries"
+
+    p, in_qvalue = draw(m=10**6).args[0], "qvalue(x, lfdr.out = FALSE)$qvalues"
+    for name, pi0 in ("q-values", "auto"), ("q-values by R's smoother", "smoother"):
+        work, call = f"{name}, 10^6 tests", lambda pi0=pi0: fdr.qvalue(p, pi0=pi0).adjusted
+        yield beside_r(work, call, "qvalue", in_qvalue, p, 2, discoveries)
 
 
 def hierarchy(m):
@@ -143,5 +162,6 @@ def dbh_rows():
 
 def run(full):
     yield from covariate_rows(full)
+    yield from qvalue_rows()
     yield from structured_rows(full)
     yield from dbh_rows()

@@ -7,7 +7,16 @@ import matplotlib
 import numpy as np
 from scipy import stats
 
-from benchmarks.harness import Row, at_most, lead, seconds, speedup, timed, traced_megabytes
+from benchmarks.harness import (
+    Row,
+    adjusting,
+    at_most,
+    lead,
+    seconds,
+    speedup,
+    timed,
+    traced_megabytes,
+)
 from benchmarks.real_data import _limma as limma
 from soric import genomics
 
@@ -29,7 +38,7 @@ def with_scipy(X, second):
 
 def genes():
     X, second = expression(20_000)
-    our_time, found = timed(partial(genomics.differential_expression, X, second, test="welch"))
+    our_time, found = timed(adjusting(genomics.differential_expression, X, second, test="welch"))
     peer_time, adjusted = timed(partial(with_scipy, X, second))
     np.testing.assert_allclose(found.adjusted, adjusted, rtol=1e-9)
     work = "Welch tests and BH, 20,000 genes by 100 samples"
@@ -50,7 +59,9 @@ def counts(full):
     few, batches = np.r_[:6, 94:100], np.arange(100) % 5
     for rows, batch in ((few, None), (np.arange(100), None), (np.arange(100), batches)):
         study = X[:, rows], second[rows]
-        our_time, found = timed(partial(genomics.differential_expression, *study, adjust_for=batch))
+        our_time, found = timed(
+            adjusting(genomics.differential_expression, *study, adjust_for=batch)
+        )
         peer = limma.run([(*study, batch)])[0]
         work = f"Differential expression on counts: 20,000 genes by {len(rows)} samples"
         work += "" if batch is None else " in five batches"
@@ -60,7 +71,9 @@ def counts(full):
         yield lead(row) if batch is None else row
     if not full:
         return
-    large = partial(genomics.differential_expression, np.tile(X, (10, 1)), second, adjust_for=batch)
+    large = adjusting(
+        genomics.differential_expression, np.tile(X, (10, 1)), second, adjust_for=batch
+    )
     growth = timed(large, 2, warm=False)[0] / our_time
     yield at_most("Read counts at ten times the genes", growth, 15, "times")
 

@@ -46,6 +46,17 @@ def timed(work, repeats=3, warm=True):
     return best, answer
 
 
+def adjusting(procedure, *args, **options):
+    """Work that includes the adjusted values, which a large family computes when they are read."""
+
+    def work():
+        found = procedure(*args, **options)
+        _ = found.adjusted, found.rejected
+        return found
+
+    return work
+
+
 def seconds(value):
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if value >= size:

@@ -50,7 +50,7 @@ class _Scores(NamedTuple):
         sums, squares, df = [], 0.0, 0
         for block in steps:
             scores, ones = _score_table(cut).take(block), np.ones(block.shape[1], np.float32)
-            sizes = (scores != 0) @ ones
+            sizes = (scores != 0) @ ones if cut else np.full(len(block), ones.sum())
             sums.append((scores @ ones / np.sqrt(np.maximum(sizes, 1))).astype(np.float64))
             quiet = (sums[-1] > 0).astype(np.float64)
             squares += float(quiet @ (np.square(scores) @ ones - np.square(sums[-1])))
