@@ -1,4 +1,4 @@
-"""Keeping the linear algebra libraries' own threads out of the way.
+"""Keeping the numerical libraries' own threads out of the way.
 
 NumPy and SciPy each bring a pool whose idle threads spin. Many small calls that alternate between
 the two, or come from several of our threads, then run slower than on one core.
@@ -21,6 +21,24 @@ def _controller() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+@cache
+def _openmp() -> Any:
+    import sklearn  # noqa: F401  (it brings its own library)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
+@contextmanager
+def one_openmp_thread(wanted: bool = True) -> Iterator[None]:
+    """Run scikit-learn's loops on the calling thread.
+
+    Its threads spin at every step, so on a busy machine a small fit takes a hundred times as long.
+    """
+    with _openmp().limit(limits=1 if wanted else None):
+        yield
 
 
 @contextmanager

@@ -35,11 +35,15 @@ def _smooth(z: Floats, moves: Floats, rho: float, fresh: float, states: Floats) 
     n, k = states.shape
     steps, sums = np.empty((n, k, k)), np.zeros((k + 1, k))
     linked, spread = np.zeros(n), 1 - rho * rho
-    states[0] = moves[0] * np.exp(-0.5 * (z[0] - _MEANS) ** 2)
-    states[0] /= states[0].sum()
+    total = 0.0
+    for b in range(k):  # Loops, since an array expression allocates, and takes seconds to compile.
+        states[0, b] = moves[0, b] * math.exp(-0.5 * (z[0] - _MEANS[b]) ** 2)
+        total += states[0, b]
+    for b in range(k):
+        states[0, b] /= total
     anew, height = np.empty(k), (1 - fresh) / math.sqrt(spread)
     for t in range(1, n):
-        for b in range(k):  # Loops, since each array expression would allocate.
+        for b in range(k):
             states[t, b], anew[b] = 0, fresh * math.exp(-0.5 * (z[t] - _MEANS[b]) ** 2) + 1e-200
         for a in range(k):
             before = states[t - 1, a]

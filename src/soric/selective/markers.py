@@ -7,6 +7,7 @@ import numpy as np
 
 from soric.core import steps, stepwise
 from soric.core.arrays import Array, Data, Floats, Ints
+from soric.core.blas import one_openmp_thread
 from soric.core.checks import check_alpha, check_count, check_length, refuse
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
@@ -27,6 +28,7 @@ from soric.selective.marker_tests import (
 )
 from soric.selective.thinning import like, thin, unwrapped
 
+_THREADED_FROM = 10**6
 _COMPONENTS = 20
 _PILOT_CLUSTERS, _PILOT_ROWS, _PILOT_FEATURES = 10, 50, 200  # The usual; the fewest of each.
 _FEWEST_GUIDES = 3  # With fewer, "most features" says nothing of a row's depth.
@@ -317,5 +319,6 @@ def _kmeans(X: Any, n_clusters: int, normalize: bool, seed: int) -> Ints:
     logs = log_scaled(X, normalize, by_noise=True)
     if min(X.shape) > 5 * _COMPONENTS:
         logs = PCA(_COMPONENTS, random_state=seed % 2**32).fit_transform(logs)
-    labels: Ints = KMeans(n_clusters, n_init=3, random_state=seed % 2**32).fit_predict(logs)
+    with one_openmp_thread(logs.size < _THREADED_FROM):
+        labels: Ints = KMeans(n_clusters, n_init=3, random_state=seed % 2**32).fit_predict(logs)
     return labels
