@@ -15,12 +15,20 @@ ENTRIES = soric.catalog()
 
 
 def audits(quick):
-    return [
-        pytest.param(entry, case, id=f"{entry.name}-{number}-{case.scenario}")
-        for entry in ENTRIES
-        for number, case in enumerate(entry.audits)
-        if case.covered and (case.n_reps or not quick)
-    ]
+    for entry in ENTRIES:
+        cases = {
+            number: case
+            for number, case in enumerate(entry.audits)
+            if case.covered and (case.n_reps or not quick)
+        }
+        # The default run has each entry's first short audit with a floor on power, and its first
+        # with none. The strict run has the rest.
+        firsts = {bool(case.min_power): number for number, case in reversed(cases.items())}
+        for number, case in cases.items():
+            marks = [pytest.mark.strict] if quick and number not in firsts.values() else []
+            yield pytest.param(
+                entry, case, id=f"{entry.name}-{number}-{case.scenario}", marks=marks
+            )
 
 
 def check(entry, case, n_reps):
@@ -33,13 +41,13 @@ def check(entry, case, n_reps):
         assert found.power >= case.min_power, found
 
 
-@pytest.mark.parametrize(("entry", "case"), audits(quick=True))
+@pytest.mark.parametrize(("entry", "case"), list(audits(quick=True)))
 def test_level_and_power(entry, case):
     check(entry, case, case.n_reps)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("entry", "case"), audits(quick=False))
+@pytest.mark.parametrize(("entry", "case"), list(audits(quick=False)))
 def test_level_and_power_closely(entry, case):
     check(entry, case, max(200, 10 * case.n_reps))
 

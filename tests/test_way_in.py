@@ -25,6 +25,12 @@ def with_families(form):
         yield replace(form, call=form.call.passing({"by": Given("families")}))
 
 
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    """Calls that share a seed must agree after any number of draws."""
+    monkeypatch.setattr("soric.global_tests.driver._DRAWS", 999)
+
+
 def seeded(form):
     if "rng" in inspect.signature(form.function).parameters:
         return replace(form, call=form.call.passing({"rng": 0}))

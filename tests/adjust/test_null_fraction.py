@@ -120,6 +120,7 @@ def test_m_never_finds_more_than_the_whole_list(method):
     assert not any("pre-filtered" in note for note in partial.notes)
 
 
+@pytest.mark.strict
 def test_the_audit_catches_a_capped_storey():
     def capped(p, alpha):
         nulls = min(len(p), 2 * (1 + np.sum(p > 0.5)))

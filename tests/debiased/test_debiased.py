@@ -59,6 +59,7 @@ def test_adjusted_estimate_and_error_by_definition():
     assert found.se[0] == pytest.approx(gradient * np.linalg.norm(residual) / df**0.5, rel=1e-4)
 
 
+@pytest.mark.strict
 def test_a_known_sigma_leaves_the_lassos_own_error_in():
     X, y = data()
     y = y + 3 * X[:, 10:60:8].sum(axis=1)

@@ -159,6 +159,7 @@ def test_a_direction_ignores_the_columns_most_like_its_own(monkeypatch):
     )
 
 
+@pytest.mark.strict
 def test_wide_intervals_cover_heavily_overdispersed_counts():
     rng, missed = np.random.default_rng(7), []
     for _ in range(400):

@@ -295,6 +295,7 @@ def test_rounded_lists_keep_the_covariates_power(form, null_shift):
     assert (found.seed, exact.seed) == (0, None)
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize("masking", ["tent", "railway", "mirror"])
 def test_nulls_rounded_to_zero_are_not_discoveries(masking):
     def procedure(p, alpha):

@@ -99,6 +99,7 @@ def test_an_outlier_in_a_rare_level_is_no_discovery():
     assert select(np.c_[flag, rng.normal(size=1000)], y).p[0] > 0.004
 
 
+@pytest.mark.strict
 def test_the_simulation_catches_a_fit_without_weights(monkeypatch):
     fit_pilot = analysis.fit_pilot
     monkeypatch.setattr(

@@ -207,6 +207,7 @@ def test_separated_classes_give_valid_pvalues():
     assert p[:, :2].max() < 1e-6 and np.mean(p[:, 2:] < 0.05) <= 0.05
 
 
+@pytest.mark.strict
 def test_few_rows_with_cauchy_noise_hold_the_level_or_are_declined():
     rng, errors, declined = np.random.default_rng(3), 0, []
     for _ in range(300):

@@ -113,6 +113,7 @@ def test_the_markers_command_and_a_plot_for_each_cluster(cells, tmp_path, monkey
     assert any(text.get_text().startswith("G") for ax in axes for text in ax.texts)
 
 
+@pytest.mark.strict
 def test_dropout_makes_markers_unless_a_features_own_fold_is_allowed_for(monkeypatch):
     # On the plain log scale, as users cluster, a few abundant genes' zeros form the clusters.
     monkeypatch.setattr(markers, "log_scaled", lambda X, by_depth, **_: log_scaled(X, by_depth))

@@ -209,6 +209,7 @@ def test_counts_with_gaps_and_an_empty_library():
     assert np.flatnonzero(np.isnan(found.p)).tolist() == [0, 1, 3]
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize(("sizes", "typical"), [((10, 200), 10), ((100, 100), 10), ((50, 50), 0.1)])
 def test_small_counts_at_unequal_depth_are_not_discoveries(sizes, typical):
     scenario = audit.scenarios["read_counts"].using(sizes=sizes, typical=typical, signals=0)

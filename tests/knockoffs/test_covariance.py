@@ -47,6 +47,7 @@ def test_a_lone_strong_correlation_survives_among_many_features():
     assert found[3, 590] == pytest.approx(np.corrcoef(X[:, 3], X[:, 590])[0, 1], abs=0.005)
 
 
+@pytest.mark.strict
 def test_null_twins_break_uniform_shrinkage_but_not_the_default():
     scene, options = audit.scenarios["twinned_features"], {"rng": 0, "confidence": CONFIDENCE}
     assert audit.simulate(select, scene, n_reps=60, **options).error < 0.1

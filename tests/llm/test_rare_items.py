@@ -135,6 +135,7 @@ def test_few_families_show_nearly_what_any_test_could(count, lead, loss):
     assert np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue <= 0.05) > 0.86
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize(("sd", "sign"), [(1, 1), (1.5, -1)])
 def test_a_long_tail_may_pass_the_highest_score_seen(sd, sign):
     rng, shape = np.random.default_rng(0), (300, 30)
@@ -158,6 +159,7 @@ def test_fifteen_items_of_a_long_tail_are_enough_to_hold_the_level():
     assert np.mean(paired_pvalues(*pair, rng=0) <= 0.05) < 0.05 + 0.009  # One standard error.
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize("shift", [0, -0.3])
 def test_a_long_tail_need_not_have_passed_1(shift):
     rng, shape = np.random.default_rng(0), (300, 15)
@@ -191,6 +193,7 @@ def test_scores_of_both_signs_allow_for_a_longer_tail_and_keep_their_power():
     assert np.mean(paired_pvalues(z + 0.75, other, rng=0, cluster="none") <= 0.05) > 0.7
 
 
+@pytest.mark.strict
 def test_bunched_scores_show_nearly_what_any_test_could():
     rng, shape, lead = np.random.default_rng(0), (600, 100), 0.02
     # A rival that fails on a share of the items has the same mean, and mostly looks the same.
@@ -224,6 +227,7 @@ def test_log_probabilities_do_not_end_at_minus_one():
     assert open_ended(np.array([-0.2, -0.7])) and not open_ended(np.array([0.2, 0.7]))
 
 
+@pytest.mark.strict
 def test_a_tail_that_both_models_share_costs_little_power():
     rng, shape = np.random.default_rng(0), (1000, 100)
     items = 200 * rng.lognormal(0, 1, shape)
@@ -271,6 +275,7 @@ def test_unshared_tails_are_a_difference_of_log_normal_tail_means():
     np.testing.assert_allclose(found, [[long - short, 0], [0, 0], [0, 0]], rtol=0.03, atol=1e-9)
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_longer_tail_with_the_same_mean_is_no_lead(sign):
     found = 0

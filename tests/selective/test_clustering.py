@@ -147,6 +147,7 @@ def test_bad_input(options, message):
         selective.clusters(np.random.default_rng(0).normal(size=(10, 2)), **options)
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize(("unscaled", "shared"), [(1, 0), (0, 1)])
 def test_few_rows_of_unscaled_or_correlated_features_are_not_clusters(unscaled, shared):
     rng = np.random.default_rng(0)
@@ -243,6 +244,7 @@ def test_a_slow_drift_under_noise_is_no_change():
     assert sum(selective.change_points(x, n_draws=60, rng=0).rejected for x in series) <= 7
 
 
+@pytest.mark.strict
 def test_a_drift_on_sixty_rows_is_no_change():
     drift, noise = np.random.default_rng(1).standard_normal((2, 200, 100))
     series = (0.48 * signal.lfilter([1], [1, -0.8], drift) + noise)[:, 40:]
@@ -250,6 +252,7 @@ def test_a_drift_on_sixty_rows_is_no_change():
     assert found <= 16  # Two Monte Carlo errors above 5%.
 
 
+@pytest.mark.strict
 def test_a_faint_random_walk_is_no_change_but_a_step_is():
     drift, noise = np.random.default_rng(2).standard_normal((2, 100, 60))
     walks, steps = 0.25 * drift.cumsum(axis=1) + noise, noise[:30] + np.repeat([0, 3], 30)
@@ -275,6 +278,7 @@ def test_the_drift_check_pools_features_and_ignores_copies_and_units():
     assert check(1.0 * labels[:, None]) == -math.inf
 
 
+@pytest.mark.strict
 def test_a_split_fixed_in_advance_holds_on_a_long_faint_walk():
     rng, labels = np.random.default_rng(0), np.repeat([0, 1], 500)
 

@@ -150,6 +150,7 @@ def test_the_fitted_law_by_numerical_integration(sign):
     assert np.exp(log_pvalue) == pytest.approx(_MARGIN * tail, rel=0.05)
 
 
+@pytest.mark.strict
 def test_outliers_are_no_region():
     signals, mapper = noise(np.random.default_rng(0), "log-normal", (100, 8)), trained(8, "bright")
     plain, robust = (

@@ -114,6 +114,7 @@ def test_a_large_model_is_conditioned_on_its_order():
     assert found.options["condition"] == "order"
 
 
+@pytest.mark.strict
 def test_the_first_row_keeps_its_level():
     def error(condition, reorder=False):
         def select(X, y, seed):

@@ -202,6 +202,7 @@ def test_two_features_cannot_tell_depth():
     assert selective.cluster_markers(counts, normalize=False, rng=0).m == 12
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize(
     "settings",
     [

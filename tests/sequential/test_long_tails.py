@@ -22,7 +22,9 @@ CASES = {
 
 
 def ever_rejected(test):
-    return test.rejected or any(note.key == "withdrawn" for note in test.result().notes)
+    if test.rejected or not test.state["log_withdrawn"]:  # A result costs a search for its limits.
+        return test.rejected
+    return any(note.key == "withdrawn" for note in test.result().notes)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -84,6 +86,7 @@ def test_a_claim_stands_if_the_value_agrees_or_the_effect_is_plain(shift, outlie
     assert TTest(method=method).update(np.append(x, outlier)).rejected
 
 
+@pytest.mark.strict
 @pytest.mark.parametrize(
     ("size", "mean", "blocks", "arms"), [(20, 500, 60, 1), (0.1, 2, 300, 1), (0.5, 50, 60, 2)]
 )

@@ -59,6 +59,7 @@ def test_a_zero_stays_where_nothing_shows_rounding(tmp_path, others):
     assert "exactly 0" in found.notes[-1]
 
 
+@pytest.mark.strict
 def test_rounded_tables_keep_the_level_and_most_of_the_power(tmp_path):
     def printed(p, alpha):
         return soric.adjust(read(tmp_path / "p.txt", map("{:.3f}".format, p)).values, alpha=alpha)

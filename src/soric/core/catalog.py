@@ -70,7 +70,7 @@ class Audit:
         settings: Changes to the scenario, such as `{"signals": 0}`.
         options: Keyword arguments for the procedure.
         min_power: Power that the procedure must reach; 0 only where there is nothing to find.
-        n_reps: Repetitions in the quick tests. 0 leaves it to the long tests.
+        n_reps: Repetitions in the default or strict tests. 0 leaves it to the long tests.
         covered: False where the procedure is misused, or its assumptions fail in a way that no
             data could reveal. It then shows the consequence, and need not hold.
         ordinary: The features of real data that the scenario has, such as ("skew", "small n").
