@@ -10,9 +10,23 @@ from soric.core.ranking import mid_ranks
 
 _FEWEST_ROWS, _FEWEST_MISSES = 60, 20
 _NEAR = (2, 3, 4)  # Lags.
-_CLEAR = 2.3  # A z-score.
+_HINT, _CLEAR = 2.0, 2.3  # z-scores.
+_SPELL = 10  # Rows.
 _STRETCHES = 8
 _SPELLS = 0.005  # The chance that independent events are taken to come in spells.
+
+
+def _has_order(values: Floats) -> bool:
+    """Whether neighbours or short spells share a side of the median."""
+    n = len(values)
+    high = values > np.partition(values, n // 2)[n // 2]
+    share = np.count_nonzero(high) / n
+    spread = share * (1 - share)
+    spells = np.add.reduceat(high, np.arange(0, n, _SPELL))[: n // _SPELL] - share * _SPELL
+    return bool(
+        np.count_nonzero(high[1:] != high[:-1]) < 2 * spread * (n - _CLEAR * math.sqrt(n))
+        or spells @ spells > spread * (n + _HINT * math.sqrt(2 * n * _SPELL))
+    )
 
 
 def _dependent(values: Floats) -> bool:
@@ -54,7 +68,7 @@ def spell_factor(events: Bools, errors: Floats | None, tail: float) -> float:
     if len(events) < _FEWEST_ROWS:
         return 1.0
     last = None if errors is None else errors[LAST]
-    if last is not None and not _dependent(last):
+    if last is not None and not (_has_order(last) and _dependent(last)):
         last = None
     if last is None and not _in_spells(events):
         return 1.0
