@@ -111,7 +111,8 @@ def series(weight: int) -> Assumption:
     return Assumption(
         "series",
         f"The drift term is 0 if no range of errors is more than {weight} times as common at the "
-        "new point as in the calibration, and the tail beyond its largest is at most exponential.",
+        "new point as in the calibration, and errors beyond its largest thin out at least at the "
+        "exponential rate of its largest quarter.",
     )
 
 

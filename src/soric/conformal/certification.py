@@ -16,7 +16,7 @@ from soric.core.checks import TOLERANCE, check_alpha, check_choice, check_number
 from soric.core.discoveries import Discoveries
 from soric.core.display import counted
 from soric.core.docstrings import documented
-from soric.core.labels import aligned, column_labels, row_labels, same_labels, time_direction
+from soric.core.labels import aligned, column_labels, same_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.results import result_type
 from soric.core.statements import InputError, Note
@@ -173,20 +173,21 @@ def learn_then_test(
     targets, bounds = _per_risk(target, names, "target"), _per_risk(bound, names, "bound")
     tails = _per_risk(pvalue, names, "pvalue")
     seed = resolve_seed(rng) if "betting" in tails else None
-    risks, limits, each_p, orders = {}, {}, [], []
+    risks, limits, each_p, tables, order = {}, {}, [], [], PLAIN
     for name, limit, top, tail in zip(names, targets, bounds, tails, strict=True):
         top = check_number(top, "bound", positive=True)
-        limits[str(name)] = limit = check_target(limit, "target", top)
+        limits[str(name)] = check_target(limit, "target", top)
         where = "losses" if len(names) == 1 else f"losses[{name!r}]"
-        table, _ = loss_table(given[name], named, top, where)
+        table, _, dates = loss_table(given[name], named, top, where)
         named = np.arange(table.shape[1]) if named is None else named
         if check_choice(tail, "pvalue", get_args(Tail)) == "binomial":
             rule = f"binomial p-values need losses of 0 or {top:g}. Use 'hoeffding-bentkus'."
             refuse((table != 0) & (table != top), table, where, rule)
-        totals = table.sum(axis=0)
-        risks[str(name)] = totals / len(table)
-        orders.append(order_of_losses(table, robust, time_direction(row_labels(given[name]))))
-        limit /= orders[-1].weight_at(limit / top)
+        order = max(order, order_of_losses(table, robust, dates))
+        tables.append((str(name), table, top, tail))
+    for key, table, top, tail in tables:
+        totals, limit = table.sum(axis=0), limits[key] / order.weight_at(limits[key] / top)
+        risks[key] = totals / len(table)
         if tail == "betting":
             # Rows may come sorted by their losses, which would void the bets.
             shuffled = table[stream(seed or 0).permutation(len(table))] / top
@@ -223,4 +224,4 @@ def learn_then_test(
     shared |= {"procedure": entries.LEARN_THEN_TEST, "guarantee": guarantee, "labels": None}
     shared |= {"seed": seed, "notes": tuple(notes), "options": options | {"target": target}}
     tested = CertifiedSettings(**shared, settings=named, risks=risks, targets=limits)
-    return max(orders).marked(tested)
+    return order.marked(tested)

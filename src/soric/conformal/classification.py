@@ -19,6 +19,7 @@ from soric.conformal.class_scores import (
     in_column_order,
     label_array,
 )
+from soric.conformal.dates import as_dates, dates_of
 from soric.conformal.label_shift import shift_weights
 from soric.conformal.ranks import fewest_points
 from soric.conformal.results import PredictionSets
@@ -38,7 +39,7 @@ from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats
-from soric.core.labels import column_labels, row_labels
+from soric.core.labels import aligned, column_labels, row_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
 
@@ -83,6 +84,7 @@ class SetCalibration:
         estimated: bool = False,
         drift: Data = None,
         robust: bool = True,
+        dates: Data = None,
         rng: Seed = None,
     ) -> None:
         self._configure(score, by_class, keep_unseen, randomize, rank_penalty, free_ranks)
@@ -94,7 +96,10 @@ class SetCalibration:
         self.n_columns, self.classes = values.shape[1], label_array(known)
         self.seed = resolve_seed(rng) if self.randomize else None
         scores = self._score(values, self.seed, task=0)[np.arange(len(truth)), truth]
-        design.check_order(within_classes(scores, truth), robust, row_labels(like))
+        aligned(y=like, dates=dates)
+        dates = dates_of(y, probabilities) if dates is None else as_dates(dates, len(truth))
+        along, chances = (within_classes(each, truth) for each in (scores, values[:, 0]))
+        design.check_order(along, robust, dates, chances=chances)
         self._keep(scores, truth, design)
 
     def _configure(

@@ -4,16 +4,17 @@ import numpy as np
 
 from soric.conformal import entries
 from soric.conformal.class_scores import like_calibration
+from soric.conformal.dates import dates_of
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
 from soric.conformal.serial import PLAIN, Order, order_of
 from soric.conformal.weighting import SHARED
-from soric.core.arrays import Data, Floats
+from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_length
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import aligned, column_labels, time_direction
+from soric.core.labels import aligned, column_labels
 from soric.core.randomness import stream
 from soric.core.ranking import mid_ranks
 from soric.core.statements import InputError, Note
@@ -116,7 +117,12 @@ def conditional_quantile(
 
 
 def _order(
-    scores: Floats, y: Floats, predictions: Floats, features: Data, robust: bool, dates: int
+    scores: Floats,
+    y: Floats,
+    predictions: Floats,
+    features: Data,
+    robust: bool,
+    dates: Array | None,
 ) -> Order:
     """The order of what `features` leave of the errors, since the width follows those already."""
     basis = _design(features, "features")
@@ -127,6 +133,19 @@ def _order(
     ranks = np.column_stack([mid_ranks(each) for each in (scores, y, y / 2 - predictions / 2)])
     sizes, responses, errors = (ranks - basis @ np.linalg.lstsq(basis, ranks)[0]).round(9).T
     return order_of(sizes, robust, (responses, responses - errors), dates=dates)
+
+
+def _reach(
+    scores: Floats, features: Data, test_features: Data, alpha: float, order: Order
+) -> Floats:
+    """Each new point's threshold, from the lowest level that the rows like it can certify."""
+    level, reach = order.level(alpha, len(scores)), np.array(np.inf)
+    while True:
+        found = conditional_quantile(scores, features, test_features, alpha=level)
+        reach = np.where(reach == np.inf, found + order.margin(alpha, scores, level), reach)
+        if level == alpha or (reach < np.inf).all():
+            return reach
+        level = min(2 * level, alpha)
 
 
 @documented(entries.CONDITIONAL, _OPTIONS)
@@ -160,16 +179,14 @@ def conditional_intervals(
         >>> conformal.conditional_intervals([0] * 20, y, [0, 0], **sides).upper.round().tolist()
         [9.0, 90.0]
     """
-    dates = time_direction(aligned(predictions=predictions, y=y, features=features))
+    aligned(predictions=predictions, y=y, features=features)
     labels = aligned(test_predictions=test_predictions, test_features=test_features)
     held, truth = as_column(predictions, "predictions"), as_column(y, "y")
     check_length(held, "predictions", len(truth), "y")
     new, alpha = as_column(test_predictions, "test_predictions").copy(), check_alpha(alpha)
     scores = distance(truth, held)
-    order = _order(scores, truth, held, features, robust, dates)
-    level = order.level(alpha, len(scores))
-    reach = conditional_quantile(scores, features, test_features, alpha=level)
-    reach = reach + order.margin(alpha, scores)
+    order = _order(scores, truth, held, features, robust, dates_of(y, predictions, features))
+    reach = _reach(scores, features, test_features, alpha, order)
     check_length(reach, "test_features", len(new), "test_predictions")
     lower, upper = new - reach, new + reach
     notes = mend_empty(lower, upper)

@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
+from soric.conformal.dates import dates_of
 from soric.conformal.folds import CACHED_CELLS, FOLD_OPTIONS, MODEL_CELLS, Folds, plus_limits
 from soric.conformal.linear import HeldOutFits, closed_form, refuse_frozen
 from soric.conformal.ranks import rank
@@ -23,7 +24,7 @@ from soric.core.catalog import Procedure
 from soric.core.checks import check_alpha, check_count
 from soric.core.compiled import spans
 from soric.core.docstrings import documented
-from soric.core.labels import row_labels, time_direction
+from soric.core.labels import row_labels
 from soric.core.progress import run_tasks, track
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError
@@ -51,9 +52,13 @@ class _Plus(RegressorMixin, Wrapper):  # type: ignore[misc]
         self, models: list[Any], X: Data, y: Floats, folds: Folds, residuals: Floats, guess: Floats
     ) -> Self:
         self._copied = copied_rows(X, y) if folds.groups is None else None
-        self._sides, self._dates = (y.copy(), guess), time_direction(row_labels(X))
+        self._sides = y.copy(), guess
         self._models, self._folds = models, folds
         self.folds_, self.seed_, self.residuals_ = folds.of_rows, folds.seed, residuals
+        return self
+
+    def _dated(self, X: Data, y: Data) -> Self:
+        self._dates = dates_of(X, y)
         return self
 
     def _checked(self, X: Data) -> Data:
@@ -152,7 +157,7 @@ class JackknifePlus(_Plus):
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to `X` and `y` once without each row, and record the held-out errors."""
         X, truth = self._training_rows(X, y)
-        return self._fit(X, truth, Folds(np.arange(len(truth)), X, truth))
+        return self._fit(X, truth, Folds(np.arange(len(truth)), X, truth))._dated(X, y)
 
 
 @documented(entries.CV_PLUS, FOLD_OPTIONS)
@@ -193,7 +198,7 @@ class CVPlus(_Plus):
         are then for a row of a new group.
         """
         X, truth = self._training_rows(X, y, groups=groups)
-        return self._fit(X, truth, Folds(self.cv, X, truth, groups, self.rng))
+        return self._fit(X, truth, Folds(self.cv, X, truth, groups, self.rng))._dated(X, y)
 
 
 def _fit_pair(pair: list[Any], X: Data, y: Floats) -> list[Any]:
@@ -313,7 +318,7 @@ class JackknifeAfterBootstrap(_Plus):
         held_out = np.einsum("bi,bi->i", self._shares, [fitted for _, fitted in fits])
         return self._keep(
             [model for model, _ in fits], X, truth, folds, distance(truth, held_out), held_out
-        )
+        )._dated(X, y)
 
     def _predict(self, X: Data) -> Floats:
         return np.asarray(super()._centres(X).mean(axis=1))

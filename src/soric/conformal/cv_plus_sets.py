@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from soric.conformal import entries
 from soric.conformal.class_scores import SCORES, SET_OPTIONS, ClassScore, class_scores
+from soric.conformal.dates import dates_of
 from soric.conformal.folds import FOLD_OPTIONS, Folds
 from soric.conformal.linear import refuse_frozen
 from soric.conformal.ranks import rank
@@ -22,7 +23,7 @@ from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
 from soric.core.docstrings import documented
-from soric.core.labels import row_labels, time_direction
+from soric.core.labels import row_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError
 
@@ -108,7 +109,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         self.classes_, self.folds_, self.seed_ = classes, folds.of_rows, seed
         self.scores_ = scores[np.arange(len(codes)), codes]
         self._along_rows = within_classes(self.scores_, codes) if folds.groups is None else None
-        self._dates = time_direction(row_labels(X))
+        self._dates, self._chances = dates_of(X, y), within_classes(held_out[:, 0].copy(), codes)
         return self
 
     def _each_fold(self, X: Data) -> Any:
@@ -142,7 +143,7 @@ class CVPlusClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         check_copies(self._copied, indexable(X))
         guarantee, note = self._folds.promise(entries.CV_PLUS_CLASSIFIER, alpha)
         score, n = self._scorer.keywords["score"], len(self.scores_)
-        order = order_of(self._along_rows, robust, dates=self._dates)
+        order = order_of(self._along_rows, robust, dates=self._dates, chances=self._chances)
         found = PredictionSets(
             procedure=entries.CV_PLUS_CLASSIFIER,
             guarantee=guarantee,

@@ -132,17 +132,12 @@ class PredictiveDistribution:
         levels = [check_alpha(each, "q") for each in np.ravel(q)]
         found = np.empty((len(levels), batch.size))
         for row, level in zip(found, levels, strict=True):
-            own = batch
-            # In the tails the batch allows for the order itself.
-            if batch.order != PLAIN and abs(level - 1 / 2) < 1 / 4:
-                own, level = (
-                    replace(batch, order=PLAIN),
-                    float(np.interp(level, *self._levels()[::-1])),
-                )
             high = level >= 0.5
-            reach = own.thresholds(
-                self.calibration.tails[high], round(1 - level, 15) if high else level
-            )
+            tail = round(1 - level, 15) if high else level
+            if batch.order != PLAIN and tail > 1 / 4:
+                # The batch divides by the weight, which is right in the outer quarters only.
+                tail = batch.order.weight * float(np.interp(tail, *self._levels()[::-1]))
+            reach = batch.thresholds(self.calibration.tails[high], tail)
             reach = reach if band.scale is None else reach * band.scale
             (np.add if high else np.subtract)(band.low, reach, out=row)
         return found.T if np.ndim(q) else found[0]

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
+from soric.conformal.dates import dates_of
 from soric.conformal.grid import Cells, adaptive_cells, fixed_cells
 from soric.conformal.linear import LinearFit, closed_form
 from soric.conformal.ranks import quantile, rank, too_few_note
@@ -24,7 +25,7 @@ from soric.core.compiled import spans
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import row_labels, time_direction
+from soric.core.labels import row_labels
 from soric.core.progress import run_tasks, track
 from soric.core.statements import Note
 
@@ -154,7 +155,7 @@ class FullRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             self._X = copy.deepcopy(X)
         self._fitted = predictions(self._whole, X) if linear is None else truth - linear.residuals
         self._linear, self.y_, self._copied = linear, truth.copy(), copied_rows(X, truth)
-        self._dates = time_direction(row_labels(X))
+        self._dates = dates_of(X, y)
         return self
 
     def predict(self, X: Data) -> Floats:

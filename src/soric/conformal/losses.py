@@ -3,6 +3,7 @@
 from typing import Any
 
 from soric.conformal.class_scores import label_array
+from soric.conformal.dates import dates_of
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_length, check_number, refuse
 from soric.core.inputs import as_floats, as_numbers
@@ -17,13 +18,14 @@ _UNBOUNDED = (
 
 def loss_table(
     losses: Any, settings: Array | None, bound: float, name: str
-) -> tuple[Floats, float]:
-    """Rows by settings, within [0, bound], and the rounding that their type allows."""
+) -> tuple[Floats, float, Array | None]:
+    """Rows by settings, within [0, bound]; the rounding that their type allows; their dates."""
     if callable(losses):
         if settings is None:
             raise InputError("settings", "A loss function needs the settings to call it with.")
-        by_setting, precision = as_numbers([losses(each) for each in settings.tolist()], name)
-        table = by_setting.T
+        columns = [losses(each) for each in settings.tolist()]
+        by_setting, precision = as_numbers(columns, name)
+        table, losses = by_setting.T, columns[0]
     else:
         table, precision = as_numbers(losses, name)
     table = as_floats(table, name, ndim=None, allow_infinite=True)
@@ -37,7 +39,7 @@ def loss_table(
         check_length(settings, "settings", table.shape[1], f"a row of {name}")
     slack = 4 * precision * bound
     refuse((table < -slack) | (table > bound + slack), table, name, _UNBOUNDED.format(bound))
-    return table, slack
+    return table, slack, dates_of(losses)
 
 
 def as_settings(settings: Data, losses: Any) -> Array | None:

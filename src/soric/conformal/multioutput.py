@@ -1,19 +1,22 @@
 """Several responses at once: boxes for regression, and sets of labels for classification."""
 
+import math
+
 import numpy as np
 
 from soric.conformal import entries
 from soric.conformal.class_scores import label_array, like_calibration
+from soric.conformal.dates import dates_of
 from soric.conformal.ranks import fewest_points, quantile, too_few_note
 from soric.conformal.residuals import distance
 from soric.conformal.results import PredictionIntervals, PredictionSets
-from soric.conformal.serial import order_of, order_of_losses
+from soric.conformal.serial import PLAIN, order_of, order_of_losses
 from soric.conformal.weighting import SHARED, paired
 from soric.core.arrays import Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, refuse
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
-from soric.core.labels import aligned, column_labels, time_direction
+from soric.core.labels import aligned, column_labels
 from soric.core.statements import InputError
 
 
@@ -71,7 +74,7 @@ def boxes(
         [[6.1, 610.0]]
     """
     alpha, named = check_alpha(alpha), _first_named(y, predictions, test_predictions)
-    dates = time_direction(aligned(predictions=predictions, y=y, error_scale=error_scale))
+    aligned(predictions=predictions, y=y, error_scale=error_scale)
     labels = aligned(test_predictions=test_predictions, test_error_scale=test_error_scale)
     paired(test_error_scale, error_scale is not None, "error_scale")
     truth = _matrix(y, "y")
@@ -88,8 +91,10 @@ def boxes(
     errors = distance(truth, held) / units(error_scale, "error_scale", truth, "y")
     totals = errors.sum(axis=0)
     # The new point's error belongs in each total. Leaving it out only raises the other scores.
-    scores = (errors / np.where(totals > 0, totals, 1)).max(axis=1)
-    order = order_of(scores, robust, dates=dates)
+    divisors = np.where(totals > 0, totals, 1)
+    scores = (errors / divisors).max(axis=1)
+    sides = truth @ (1 / divisors), held @ (1 / divisors)
+    order = order_of(scores, robust, sides, dates=dates_of(y, predictions))
     share = quantile(scores, alpha=order.level(alpha, len(scores))) + order.margin(alpha, scores)
     reach = totals * share / (1 - share) if share < 1 else np.full(len(totals), np.inf)
     reach = reach * units(test_error_scale, "test_error_scale", new, "test_predictions")
@@ -148,7 +153,7 @@ def multilabel_sets(
         [[1, 2]]
     """
     alpha, named = check_alpha(alpha), _first_named(y, probabilities, test_probabilities)
-    dates = time_direction(aligned(probabilities=probabilities, y=y))
+    aligned(probabilities=probabilities, y=y)
     truth = _matrix(y, "y")
     refuse((truth != 0) & (truth != 1), truth, "y", "it must be 1 for a true label, else 0.")
     held = _matrix(_label_scores(probabilities), "probabilities", truth, named)
@@ -158,11 +163,15 @@ def multilabel_sets(
     rising = np.argsort(scores)
     counts = truth.sum(axis=1)
     means = np.bincount(rows, scores, n)[counts > 0] / counts[counts > 0]
-    order = order_of_losses(-means[:, None], robust, dates)
-    missed = np.cumsum(order.weight_at(alpha) / counts[rows[rising]])
+    dates = dates_of(y, probabilities)
+    order = order_of_losses(-means[:, None], robust, None if dates is None else dates[counts > 0])
+    missed, level = np.cumsum(1 / counts[rows[rising]]), order.level(alpha, n)
     # The new point counts as one more row, with all its labels missed.
-    allowed = np.searchsorted(np.append(0, missed) + 1, alpha * (n + 1) * (1 + TOLERANCE), "right")
+    allowed = np.searchsorted(np.append(0, missed) + 1, level * (n + 1) * (1 + TOLERANCE), "right")
     threshold = float(np.concatenate([[-np.inf], scores[rising], [np.inf]])[allowed])
+    if order != PLAIN and math.isfinite(threshold):
+        lowest = np.where(truth == 1, held, np.inf).min(axis=1)
+        threshold -= order.margin(alpha, -lowest[counts > 0], level)
     found = PredictionSets(
         procedure=entries.MULTILABEL,
         guarantee=entries.MULTILABEL.guarantee(alpha),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from soric.conformal import entries, reuse
+from soric.conformal.dates import dates_of
 from soric.conformal.ranks import pvalues
 from soric.conformal.residuals import as_column
 from soric.conformal.serial import order_of
@@ -18,7 +19,7 @@ from soric.core.docstrings import documented
 from soric.core.estimators import seeded_clone
 from soric.core.family import check_family
 from soric.core.inputs import as_floats
-from soric.core.labels import row_labels, time_direction
+from soric.core.labels import row_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
 
@@ -92,7 +93,7 @@ def outliers(
         [False, True]
     """
     alpha, labels = check_alpha(alpha), row_labels(test)
-    dates = time_direction(row_labels(calibration))
+    dates = dates_of(calibration)
     notes: list[Note] = []
     seed = None
     if detector is not None:

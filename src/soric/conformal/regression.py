@@ -9,6 +9,7 @@ import numpy as np
 from soric import storage
 from soric.atomic import StrPath
 from soric.conformal import assumptions, entries
+from soric.conformal.dates import as_dates, dates_of
 from soric.conformal.residuals import (
     CustomScore,
     as_column,
@@ -25,7 +26,7 @@ from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, refuse
 from soric.core.display import counted
 from soric.core.docstrings import documented
-from soric.core.inputs import as_dates, as_floats
+from soric.core.inputs import as_floats
 from soric.core.labels import aligned, row_labels
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note
@@ -97,7 +98,6 @@ class IntervalCalibration:
     """Held-out errors of a regression model. Calibrate once, then ask for any `alpha`.
 
     Args:
-        dates: Each row's date, where `y` has no index of them. Rows in their order are a series.
         rng: A seed or Generator that makes `randomize=True` repeatable.
 
     Attributes:
@@ -128,7 +128,7 @@ class IntervalCalibration:
     ) -> None:
         band, truth = Band.of(predictions, error_scale), as_column(y, "y")
         check_length(truth, "y", len(band.low), "predictions")
-        labels = aligned(
+        aligned(
             predictions=predictions,
             y=y,
             error_scale=error_scale,
@@ -137,9 +137,7 @@ class IntervalCalibration:
             drift=drift,
             dates=dates,
         )
-        if dates is not None:
-            labels = as_dates(dates, "dates")
-            check_length(labels, "dates", len(truth), "y")
+        dates = dates_of(y, predictions) if dates is None else as_dates(dates, len(truth))
         design = Design(None, len(truth), groups, weights, drift, estimated)
         if score is None:
             if symmetric and band.is_point:
@@ -157,7 +155,7 @@ class IntervalCalibration:
                 "error_scale, quantile predictions or symmetric=False.",
             )
         sizes = scores if symmetric else scores.max(axis=0)
-        design.check_order(sizes, robust, labels, (truth, band.centre))
+        design.check_order(sizes, robust, dates, (truth, band.centre))
         seed = None if rng is None else resolve_seed(rng)
         self._keep(scores, design, not band.is_point, error_scale is not None, score, seed)
 

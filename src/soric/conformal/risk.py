@@ -7,12 +7,11 @@ import numpy as np
 
 from soric.conformal import entries
 from soric.conformal.losses import as_settings, check_target, loss_table
-from soric.conformal.serial import order_of_losses
+from soric.conformal.serial import PLAIN, order_of_losses
 from soric.core.arrays import Array, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_number
 from soric.core.display import cell
 from soric.core.docstrings import documented
-from soric.core.labels import row_labels, time_direction
 from soric.core.results import Result, result_type
 from soric.core.statements import InputError, Note
 
@@ -106,7 +105,7 @@ def risk_control(
     """
     bound = check_number(bound, "bound", positive=True)
     alpha, named = check_target(alpha, "alpha", bound), as_settings(settings, losses)
-    table, slack = loss_table(losses, named, bound, "losses")
+    table, slack, dates = loss_table(losses, named, bound, "losses")
     steps = np.diff(table, axis=1)
     if (rises := steps > slack).any():
         row, column = np.unravel_index(np.argmax(rises), rises.shape)
@@ -119,8 +118,9 @@ def risk_control(
             "takes any bounded loss.",
         )
     n, totals = len(table), table.sum(axis=0)
-    order = order_of_losses(table, robust, time_direction(row_labels(losses)))
-    adjusted = (order.weight_at(alpha / bound) * totals + bound) / (n + 1)
+    order = order_of_losses(table, robust, dates)
+    share = alpha / bound
+    adjusted = share / order.level(share, n) * (totals + bound) / (n + 1)
     index, notes = _first_within(adjusted, alpha), []
     if index is None:
         needed = math.ceil(bound / alpha * (1 - TOLERANCE)) - 1
@@ -132,6 +132,13 @@ def risk_control(
                 else f"The most cautious setting reaches only {adjusted[-1]:.4g}; add safer ones.",
             )
         )
+    elif order != PLAIN:
+        # A row's error is the number of settings at which it has any loss.
+        index += math.ceil(order.margin(share, 1.0 * np.count_nonzero(table > slack, axis=1)))
+        if index >= len(totals):
+            index = len(totals) - 1
+            short = "The allowance for drift reaches past the last setting; add safer ones."
+            notes.append(Note("last_setting", short))
     found = RiskControl(
         procedure=entries.RISK_CONTROL,
         guarantee=entries.RISK_CONTROL.guarantee(alpha),

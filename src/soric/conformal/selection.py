@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from soric.conformal import assumptions, entries
+from soric.conformal.dates import dates_of
 from soric.conformal.ranks import RankedScores, positions
 from soric.conformal.residuals import as_column
 from soric.conformal.weighting import SHARED, Design
@@ -86,7 +87,7 @@ def select(
         [False, True]
     """
     alpha = check_alpha(alpha)
-    rows = aligned(predictions=predictions, y=y, above=above, weights=weights)
+    aligned(predictions=predictions, y=y, above=above, weights=weights)
     labels = aligned(
         test_predictions=test_predictions, test_above=test_above, test_weights=test_weights
     )
@@ -99,7 +100,8 @@ def select(
             "test_above", f"Give {option('test_above')} exactly if above has a value per row."
         )
     design = Design(None, n, None, weights, None, estimated)
-    design.check_order(np.abs(truth / 2 - held / 2), robust, rows, (truth, held))
+    dates = dates_of(y, predictions)
+    design.check_order(np.abs(truth / 2 - held / 2), robust, dates, (truth, held))
     if cutoffs.ndim:
         held, new = (
             held - cutoffs,

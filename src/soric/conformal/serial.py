@@ -1,14 +1,17 @@
 """What the order of the calibration rows means for the level and the guarantee."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from soric.conformal import assumptions
-from soric.conformal.serial_checks import LAST, Sides, course
-from soric.core.arrays import Floats
+from soric.conformal.dates import oldest_first
+from soric.conformal.serial_checks import LAST, Course, Sides, course, side_by_side
+from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.guarantee import Guarantee
 from soric.core.results import Result
@@ -56,13 +59,14 @@ class Order:
         """The level at which to calibrate on `n` scores; no lower than they can certify."""
         return max(alpha / self.weight_at(alpha), min(alpha, 1 / (n + 1)))
 
-    def margin(self, alpha: float, scores: Floats) -> float:
+    def margin(self, alpha: float, scores: Floats, level: float | None = None) -> float:
         """What to add to the threshold where `scores` are too few for `alpha` over the weight.
 
         Their tail is continued as an exponential one, at the rate of their largest quarter.
+        `level` is the one that was reached, if higher than `self.level`.
         """
         n = len(scores)
-        shortfall = self.level(alpha, n) / (alpha / self.weight_at(alpha))
+        shortfall = (level or self.level(alpha, n)) / (alpha / self.weight_at(alpha))
         if shortfall == 1 or n < 4:
             return 0.0
         top = np.sort(scores)[-(n // 4 + 1) :]
@@ -102,26 +106,8 @@ class Order:
 PLAIN = Order()
 
 
-def order_of(
-    scores: Floats | None,
-    robust: bool,
-    sides: Sides | None = None,
-    *,
-    dates: int = 0,
-    sparse: bool = False,
-) -> Order:
-    """The order of `scores`, which are None where the user said how the rows are related.
-
-    `sides` and `sparse` are as for `course`. `dates` is the rows' `time_direction`.
-
-    Raises:
-        Declined: If they are a series that drifts, which no fixed threshold can follow.
-    """
-    if not check_choice(robust, "robust", (False, True)) or scores is None:
-        return PLAIN
-    if dates < 0:
-        scores, sides = scores[::-1], sides and (sides[0][::-1], sides[1][::-1])
-    if (seen := course(scores, sides, dated=bool(dates), sparse=sparse)) is None:
+def _allowance(seen: Course | None) -> Order:
+    if seen is None:
         return PLAIN
     if seen.drifts:
         raise Declined(
@@ -133,7 +119,47 @@ def order_of(
     return Order(min(2**doublings, WEIGHTS[-1]))
 
 
-def order_of_losses(losses: Floats, robust: bool, dates: int) -> Order:
+def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tuple[Ints, bool]]:
+    """The orders in which to read `n` rows, and whether dates vouch for each."""
+    if dates is not None and (rows := oldest_first(dates)) is not None:
+        yield rows, True
+        # Merging several series by date hides how each one wanders, so those are read as given too.
+        if (rows[1:] > rows[:-1]).all() or (rows[1:] < rows[:-1]).all():
+            return
+    yield np.arange(*LAST.indices(n)) if groups is None else side_by_side(groups), False
+
+
+def order_of(
+    scores: Floats | None,
+    robust: bool,
+    sides: Sides | None = None,
+    *,
+    dates: Array | None = None,
+    groups: Ints | None = None,
+    chances: Floats | None = None,
+    sparse: bool = False,
+) -> Order:
+    """The order of `scores`, which are None where the user said how the rows are related.
+
+    The rows are read by their `dates`, if those are in order. The rest is as for `course`.
+
+    Raises:
+        Declined: If they are a series that drifts, which no fixed threshold can follow.
+    """
+    if not check_choice(robust, "robust", (False, True)) or scores is None:
+        return PLAIN
+    read = partial(course, scores, sides, groups=groups, chances=chances, sparse=sparse)
+    found = PLAIN
+    for rows, dated in _sequences(len(scores), dates, groups):
+        found = max(found, _allowance(read(rows=rows[LAST], dated=dated)))
+        # Groups that wander each their own way would cancel, so the largest is read alone too.
+        if groups is not None:
+            alone = rows[groups[rows] == np.bincount(groups).argmax()]
+            found = max(found, _allowance(read(rows=alone[LAST], dated=dated)))
+    return found
+
+
+def order_of_losses(losses: Floats, robust: bool, dates: Array | None) -> Order:
     """The order of the rows' total losses."""
-    recent = losses[:: dates or 1][LAST]
-    return order_of(recent.sum(axis=1), robust, dates=abs(dates), sparse=True)
+    read = losses[LAST] if dates is None else losses
+    return order_of(read.sum(axis=1), robust, dates=dates, sparse=True)

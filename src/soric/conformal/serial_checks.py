@@ -16,7 +16,7 @@ from soric.core.ranking import mid_ranks
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 LAST = slice(-4096, None)  # The rows that are read.
-_FEWEST_ROWS, _FEWEST_CHANGES = 30, 20
+_FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 30, 20, 5
 # z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
 # ever, since it ends the call.
 _ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.0
@@ -85,31 +85,52 @@ def _is_noisy(ranks: Floats, sparse: bool = False) -> bool:
     return bool(7 * turns > len(changes) and len(np.unique(ranks)) > _FEWEST_CHANGES)
 
 
-def course(
-    scores: Floats, sides: Sides | None = None, *, dated: bool = False, sparse: bool = False
-) -> Course | None:
-    """The course of the last `scores`; None if nothing says that the rows are in any order.
+def _ranks(values: Floats, groups: Ints | None) -> Floats:
+    """The mid-ranks of `values`, between 0 and 1, within each of the `groups`."""
+    ranks = mid_ranks(values)
+    if groups is None:
+        return ranks
+    sizes = np.bincount(groups)
+    before = np.cumsum(sizes) - sizes
+    return np.asarray((len(ranks) * mid_ranks(groups + ranks) - before[groups]) / sizes[groups])
 
-    `sides` give the errors their signs. They, and dates, can also show an order while the errors'
-    trend is too faint to be told from chance. `sparse` allows for ties among most scores.
+
+def course(
+    scores: Floats,
+    sides: Sides | None = None,
+    *,
+    rows: Ints | slice = LAST,
+    groups: Ints | None = None,
+    chances: Floats | None = None,
+    dated: bool = False,
+    sparse: bool = False,
+) -> Course | None:
+    """The course of `scores` along `rows`; None if nothing says that those are in any order.
+
+    `sides` give the errors their signs. They, a classifier's `chances` of one class, and dates can
+    show an order while the errors' trend is too faint to be told from chance. Rows are compared
+    within their `groups`. `sparse` allows for ties among most scores.
     """
-    given = [scores[LAST]]
+    given = [scores[rows]]
     if (n := len(given[0])) < _FEWEST_ROWS:
         return None
     if sides is not None:
-        y, predictions = sides[0][LAST], sides[1][LAST]
+        y, predictions = sides[0][rows], sides[1][rows]
         given += [y / 2 - predictions / 2, y, predictions]  # Halves cannot overflow.
-    ranks = np.array([mid_ranks(each) for each in given])
+    errors = min(len(given), 2)  # Their sizes, then their signed values.
+    if chances is not None:
+        given.append(chances[rows])
+    ranks = np.array([_ranks(each, None if groups is None else groups[rows]) for each in given])
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
     ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
     terms, z = _cosines(ranks)
     growth = -float(terms[0, 0])
-    dependent = bool(z[:2].max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
-    if not (dependent or dated or z.max() > _ORDERED) or not _is_noisy(ranks[0], sparse):
+    dependent = bool(z[:errors].max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
+    if not (dependent or dated or z.max() > _ORDERED) or not _is_noisy(ranks[0], sparse or dated):
         return None
-    trend = max([growth, *_SIGNED * np.abs(terms[1:2, 0])])
+    trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
-    power = terms[:2] ** 2
+    power = terms[:errors] ** 2
     noise = power[:, _SLOW : 3 * _SLOW].mean(axis=1)
     steep = trend > max(_STEEP / math.sqrt(12), _SURE * math.sqrt(max(noise[0], 1 / n)))
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
@@ -120,9 +141,22 @@ def course(
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
 
 
+def _blocks(codes: Ints) -> Ints | None:
+    """Where each code after the first begins, if the rows are sorted by their `codes`."""
+    starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+    return starts if len(starts) < np.count_nonzero(np.bincount(codes)) else None
+
+
 def within_classes(scores: Floats, classes: Ints) -> Floats:
     """`scores`, ranked within each class if the rows are sorted by class, which is no drift."""
-    starts = np.flatnonzero(classes[1:] != classes[:-1]) + 1
-    if len(starts) >= np.count_nonzero(np.bincount(classes)):
+    if (starts := _blocks(classes)) is None:
         return scores
     return np.concatenate([mid_ranks(each) for each in np.split(scores, starts)])
+
+
+def side_by_side(groups: Ints) -> Ints:
+    """The rows of the groups that are not tiny. Groups given one after another are merged."""
+    rows = np.flatnonzero(np.bincount(groups)[groups] >= _SMALLEST_GROUP)
+    if len(rows) and _blocks(groups[rows]) is not None:
+        rows = rows[np.argsort(_ranks(1.0 * rows, groups[rows]), kind="stable")]
+    return rows

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from soric.atomic import StrPath
 from soric.conformal import reuse
+from soric.conformal.dates import dates_of
 from soric.conformal.refitting import Wrapper, indexable
 from soric.conformal.residuals import as_column
 from soric.conformal.results import PredictionIntervals, PredictionSets
@@ -94,7 +95,7 @@ class Split(Wrapper):
         # All changes go to a shallow copy, so that a failure leaves this one as it was.
         draft = copy.copy(self)
         design = {"groups": groups, "estimated": estimated, "drift": drift, "robust": robust}
-        draft._calibrate(X, y, weights, **design)
+        draft._calibrate(X, y, weights, dates=dates_of(X, y), **design)
         self.__dict__.update(draft.__dict__)
         return self
 

@@ -12,6 +12,7 @@ from soric.conformal.class_scores import (
     label_array,
     like_calibration,
 )
+from soric.conformal.dates import dates_of
 from soric.conformal.ranks import positions
 from soric.conformal.results import PredictionSets
 from soric.conformal.serial import order_of
@@ -21,7 +22,7 @@ from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups
-from soric.core.labels import aligned, column_labels, row_labels, time_direction
+from soric.core.labels import aligned, column_labels, row_labels
 from soric.core.statements import InputError
 
 if TYPE_CHECKING:
@@ -120,8 +121,8 @@ class VennAbers:
         columns = range(len(known)) if len(known) > 2 else [1]
         self._fits = {j: _OneClass(values[:, j], truth == j) for j in columns}
         along = within_classes(-values[np.arange(len(truth)), truth], truth)
-        dates = time_direction(aligned(probabilities=probabilities, y=y))
-        self._order = order_of(along, robust, dates=dates)
+        dates, chances = dates_of(y, probabilities), within_classes(values[:, 0], truth)
+        self._order = order_of(along, robust, dates=dates, chances=chances)
 
     def bounds(self, probabilities: Data) -> tuple[Floats, Floats]:
         """The lower and upper probability at new `probabilities`, as rows by classes."""

@@ -11,12 +11,12 @@ from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
 from soric.conformal.serial import PLAIN, WEIGHTS, Order, order_of
 from soric.conformal.serial_checks import Sides
-from soric.core.arrays import Bools, Data, Floats, Labels
+from soric.core.arrays import Array, Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted
 from soric.core.guarantee import Guarantee
 from soric.core.inputs import as_floats, as_groups, as_weights
-from soric.core.labels import aligned, time_direction
+from soric.core.labels import aligned
 from soric.core.randomness import Seed, resolve_seed, stream
 from soric.core.statements import InputError, Note, option
 
@@ -45,6 +45,7 @@ SHARED = {
     "then falls by an unknown drift term; `adaptive` holds its level on a time series.",
     "robust": "Where the errors along the rows behave as a time series, allow for drift by\n"
     "calibrating at a fraction of alpha, or decline too strong a drift. False ignores their order.",
+    "dates": "Each row's date, where no index holds them. Rows in their order are a series.",
     "error_scale": "A positive estimate of each row's error size, which normalises its score.",
     "test_error_scale": "The same for each new point.",
     "symmetric": "False calibrates each tail by itself, at alpha / 2.",
@@ -155,14 +156,23 @@ class Design:
         self.order = PLAIN
 
     def check_order(
-        self, scores: Floats, robust: bool, labels: Labels, sides: Sides | None = None
+        self,
+        scores: Floats,
+        robust: bool,
+        dates: Array | None,
+        sides: Sides | None = None,
+        chances: Floats | None = None,
     ) -> None:
-        """Read the order of the largest group's `scores`, unless weights say how rows differ."""
-        rows = max(self.rows.values(), key=len) if self.grouped else slice(None)
-        own = None if sides is None else (sides[0][rows], sides[1][rows])
-        dates = time_direction(labels[rows] if self.grouped and labels is not None else labels)
-        unweighted = scores[rows] if self.weights is None else None
-        self.order = order_of(unweighted, robust, own, dates=dates)
+        """Read the order of `scores`, as `order_of` does, unless weights say how rows differ."""
+        groups = None
+        if self.grouped:
+            groups = np.empty(self.size, np.intp)
+            for code, rows in enumerate(self.rows.values()):
+                groups[rows] = code
+        unweighted = scores if self.weights is None else None
+        self.order = order_of(
+            unweighted, robust, sides, dates=dates, groups=groups, chances=chances
+        )
 
     @property
     def shifted(self) -> bool:

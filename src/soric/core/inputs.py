@@ -108,17 +108,6 @@ def as_floats(
     return values
 
 
-def as_dates(data: Data, name: str) -> Array:
-    """Dates or times, or their ISO text, as a vector of `datetime64`."""
-    try:
-        cells = np.asarray(data).ravel()
-        if cells.dtype.kind in "MOU":
-            return cells.astype("datetime64[us]")
-    except (TypeError, ValueError):
-        pass
-    raise InputError(name, f"{name} must hold dates, such as '2024-01-31'.")
-
-
 def as_weights(data: Data, shape: tuple[int, ...], name: str = "weights") -> Floats:
     """Finite, nonnegative weights of the given shape, not all zero. They are not rescaled."""
     weights = as_floats(data, name, ndim=None)

@@ -24,14 +24,6 @@ def column_labels(data: Data) -> Labels:
     return None if names is None else np.array(names, dtype=object)
 
 
-def time_direction(labels: Labels) -> int:
-    """1 if the labels are dates or periods, oldest first; -1 if newest first; else 0."""
-    kind = getattr(labels, "inferred_type", None) or getattr(labels, "dtype", "")
-    if not str(kind).startswith(("date", "period")):
-        return 0
-    return int((labels[1:] >= labels[:-1]).all()) - int((labels[1:] <= labels[:-1]).all())
-
-
 def aligned(**arguments: Data) -> Labels:
     """The row labels that arguments paired row by row share; None if none has any.
 
