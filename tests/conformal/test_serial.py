@@ -94,7 +94,7 @@ def test_exchangeable_sparse_losses_are_no_series(share):
 
 def test_losses_count_double_only_in_the_order_of_a_series():
     found = conformal.risk_control(LOSSES)
-    np.testing.assert_allclose(found.adjusted_risks, (2 * LOSSES.sum(axis=0) + 1) / 1001)
+    np.testing.assert_allclose(found.adjusted_risks, 2 * (LOSSES.sum(axis=0) + 1) / 1001)
     assert str(found.guarantee).startswith("expected loss - unknown drift term <= 0.1")
     shuffled = conformal.risk_control(np.random.default_rng(0).permutation(LOSSES))
     assert shuffled.index == conformal.risk_control(LOSSES, robust=False).index < found.index

@@ -22,6 +22,8 @@ _FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 30, 20, 5
 _ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.0
 # A trend in the signed errors adds to the misses about half as much as one in their sizes.
 _SIGNED = 0.5
+# A classifier's scores vary most with how hard each row is, which hides part of their trend.
+_DILUTED = 1.5
 _STEEP = 1.35  # The trend of a spread that about triples.
 _SLOW, _WANDERING = 8, 0.3  # The terms that make up a wandering level, and their share of variance.
 _REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
@@ -125,7 +127,9 @@ def course(
     ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
     terms, z = _cosines(ranks)
     growth = -float(terms[0, 0])
-    dependent = bool(z[:errors].max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
+    # A classifier's scores are made of its chances, so an order in those is one in the errors.
+    own = z[:errors] if chances is None else z
+    dependent = bool(own.max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
     if not (dependent or dated or z.max() > _ORDERED) or not _is_noisy(ranks[0], sparse or dated):
         return None
     trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
@@ -138,6 +142,7 @@ def course(
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
         drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and _is_noisy(ranks[2])
+    trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
 
 
@@ -158,5 +163,5 @@ def side_by_side(groups: Ints) -> Ints:
     """The rows of the groups that are not tiny. Groups given one after another are merged."""
     rows = np.flatnonzero(np.bincount(groups)[groups] >= _SMALLEST_GROUP)
     if len(rows) and _blocks(groups[rows]) is not None:
-        rows = rows[np.argsort(_ranks(1.0 * rows, groups[rows]), kind="stable")]
+        rows = rows[np.argsort(_ranks(rows.astype(float), groups[rows]), kind="stable")]
     return rows

@@ -4,10 +4,15 @@ import re
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from soric.core.arrays import Array, Floats
 from soric.core.statements import InputError, option
+from soric.tables.columns import name_key
+from soric.tables.producers import ROLES
 from soric.tables.table import Table
+
+_DATE_FORMS = ("%Y-%m-%d", "%m-%d-%Y", "%d-%m-%Y", "%Y-%m")
 
 
 def group_name(label: Any) -> str:
@@ -54,12 +59,23 @@ def read_truth(
     return y, f"truth {truth!r}"
 
 
+def _days(cells: pl.Series, form: str) -> pl.Series:
+    day = cells.cast(pl.String).str.extract(r"^\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d$)")
+    return day.str.replace_all("[/.]", "-").str.to_date(form, strict=False)
+
+
 def read_days(table: Table) -> Array | None:
-    """Each row's day, if the table has a column of ISO dates or times."""
-    if (name := table.role("time")) is None:
-        return None
-    days = table.text(name).str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
-    return days.to_numpy() if days.null_count() < len(days) else None
+    """Each row's day, from a column with the usual name or else the first that holds dates."""
+    head, usual = table.head, set(ROLES["time"])
+    for name in sorted(table.columns[:50], key=lambda name: name_key(name) not in usual):
+        if head[name].dtype.is_numeric() or head[name].dtype.is_nested():
+            continue
+        if forms := [each for each in _DATE_FORMS if _days(head[name], each).count()]:
+            # Of month first and day first, the one that reads more cells, then the steadier.
+            readings = (_days(table.series(name), each) for each in forms)
+            best = min(readings, key=lambda days: (days.null_count(), days.diff().abs().sum()))
+            return best.to_numpy()
+    return None
 
 
 def read_series(
@@ -67,9 +83,11 @@ def read_series(
 ) -> tuple[Floats, Floats, str]:
     """The predictions and true values over time, and which columns they came from."""
     # Rows that run backwards in time would let each interval see the future.
-    if (days := read_days(table)) is not None:
+    if (name := table.role("time")) is not None:
+        iso = table.text(name).str.extract(r"^(\d{4}-\d\d-\d\d)")
+        days = _days(iso, "%Y-%m-%d").to_numpy()
         back = np.append(False, days[1:] < days[:-1])
-        table.refuse(str(table.role("time")), back, "but the rows must run from oldest to newest.")
+        table.refuse(name, back, "but the rows must run from oldest to newest.")
     predictions, _, described = read_predictions(table, {"prediction": prediction})
     if not needed and not (table.find([truth]) if truth else table.role("truth")):
         return predictions[:, 0], np.full(len(table), np.nan), f"{described}, no true values"
