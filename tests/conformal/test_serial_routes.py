@@ -75,7 +75,9 @@ def test_dates_are_found_wherever_they_are(call):
     assert allows(call())
 
 
-@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d/%m/%Y %H:%M"])
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d/%m/%Y %H:%M", "%d-%b-%Y", "%b %d, %Y"]
+)
 def test_the_command_reads_dates_under_any_name(tmp_path, form):
     table = pd.DataFrame({"day": DAYS.day_name(), "sold": DAYS.strftime(form), "y": FAINT})
     table.assign(prediction=0).to_csv(path := tmp_path / "days.csv", index=False)

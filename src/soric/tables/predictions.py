@@ -12,7 +12,7 @@ from soric.tables.columns import name_key
 from soric.tables.producers import ROLES
 from soric.tables.table import Table
 
-_DATE_FORMS = ("%Y-%m-%d", "%m-%d-%Y", "%d-%m-%Y", "%Y-%m")
+_DATE_FORMS = ("%Y-%m-%d", "%m-%d-%Y", "%d-%m-%Y", "%Y-%m", "%d-%b-%Y", "%b-%d-%Y")
 
 
 def group_name(label: Any) -> str:
@@ -60,15 +60,15 @@ def read_truth(
 
 
 def _days(cells: pl.Series, form: str) -> pl.Series:
-    day = cells.cast(pl.String).str.extract(r"^\s*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d$)")
-    return day.str.replace_all("[/.]", "-").str.to_date(form, strict=False)
+    day = cells.cast(pl.String).str.extract(r"^\s*((?:\w+[-/., ]+){2}\d{1,4}|\d{4}-\d\d$)")
+    return day.str.replace_all("[/., ]+", "-").str.to_date(form, strict=False)
 
 
 def read_days(table: Table) -> Array | None:
     """Each row's day, from a column with the usual name or else the first that holds dates."""
     head, usual = table.head, set(ROLES["time"])
     for name in sorted(table.columns[:50], key=lambda name: name_key(name) not in usual):
-        if head[name].dtype.is_numeric() or head[name].dtype.is_nested():
+        if head[name].dtype not in (pl.String, pl.Date, pl.Datetime):
             continue
         if forms := [each for each in _DATE_FORMS if _days(head[name], each).count()]:
             # Of month first and day first, the one that reads more cells, then the steadier.
