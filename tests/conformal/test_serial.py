@@ -298,7 +298,7 @@ def test_steady_forecasts_pay_little(n, most):
     assert np.mean([conformal.intervals(*each.args).width[0] for each in drawn]) < most * 2 * 1.67
 
 
-@pytest.mark.parametrize("n", [30, 60, 200])
+@pytest.mark.parametrize("n", [20, 30, 60, 200])
 def test_exchangeable_rows_are_never_declined_and_seldom_widened(n):
     drawn = np.random.default_rng(n).normal(size=(500, 2, n))
     seen = [each for e, p in drawn if (each := course(abs(e), (p + e, p)))]
@@ -339,7 +339,9 @@ def test_the_command_reads_a_column_of_dates(tmp_path):
     assert expected.upper[0] > conformal.quantile(np.abs(FAINT), alpha=0.1)
     for rows in (table, table[::-1]):
         rows.to_csv(path := tmp_path / "days.csv", index=False)
-        assert f"median {expected.width[0]:.4g}" in run_soric("conformal", path, path).out
+        printed = " ".join(run_soric("conformal", path, path).out.split())
+        assert f"median {expected.width[0]:.4g}" in printed
+        assert "dates 'Date'" in printed
 
 
 @pytest.mark.parametrize("dates", [range(100), ["soon"] * 100, DAYS[:5]])

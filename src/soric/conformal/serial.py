@@ -11,6 +11,7 @@ import numpy as np
 from soric.conformal import assumptions
 from soric.conformal.dates import oldest_first
 from soric.conformal.serial_checks import LAST, Course, Sides, course, side_by_side
+from soric.conformal.stacks import stacked
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.guarantee import Guarantee
@@ -129,6 +130,16 @@ def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tup
     yield np.arange(*LAST.indices(n)) if groups is None else side_by_side(groups), False
 
 
+def _within_series(scores: Floats, sides: Sides) -> Course | None:
+    """The course that stacked series share. They are only guessed, so it never declines."""
+    y, predictions = sides[0][LAST], sides[1][LAST]
+    if (series := stacked(scores[LAST], y, predictions, len(scores))) is None:
+        return None
+    rows = side_by_side(series, least=3)
+    seen = course(scores[LAST], (y, predictions), rows=rows, groups=series, dated=True)
+    return seen and seen._replace(drifts=False)
+
+
 def order_of(
     scores: Floats | None,
     robust: bool,
@@ -151,11 +162,13 @@ def order_of(
     read = partial(course, scores, sides, groups=groups, chances=chances, sparse=sparse)
     found = PLAIN
     for rows, dated in _sequences(len(scores), dates, groups):
-        found = max(found, _allowance(read(rows=rows[LAST], dated=dated)))
+        found = max(found, _allowance(seen := read(rows=rows[LAST], dated=dated)))
         # Groups that wander each their own way would cancel, so the largest is read alone too.
         if groups is not None:
             alone = rows[groups[rows] == np.bincount(groups).argmax()]
             found = max(found, _allowance(read(rows=alone[LAST], dated=dated)))
+        elif seen is not None and sides is not None and not dated:
+            found = max(found, _allowance(_within_series(scores, sides)))
     return found
 
 

@@ -16,10 +16,10 @@ from soric.core.ranking import mid_ranks
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 LAST = slice(-4096, None)  # The rows that are read.
-_FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 30, 20, 5
+_FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 20, 20, 5
 # z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
 # ever, since it ends the call.
-_ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.0
+_ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.5
 # A trend in the signed errors adds to the misses about half as much as one in their sizes.
 _SIGNED = 0.5
 # A classifier's scores vary most with how hard each row is, which hides part of their trend.
@@ -138,7 +138,7 @@ def course(
     noise = power[:, _SLOW : 3 * _SLOW].mean(axis=1)
     steep = trend > max(_STEEP / math.sqrt(12), _SURE * math.sqrt(max(noise[0], 1 / n)))
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
-    drifts = steep or (dependent and slow.max() > _WANDERING + (_SLOW + 1) / n)
+    drifts = steep or (own.max() > _SURE and slow.max() > _WANDERING + (_SLOW + 1) / n)
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
         drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and _is_noisy(ranks[2])
@@ -159,9 +159,9 @@ def within_classes(scores: Floats, classes: Ints) -> Floats:
     return np.concatenate([mid_ranks(each) for each in np.split(scores, starts)])
 
 
-def side_by_side(groups: Ints) -> Ints:
-    """The rows of the groups that are not tiny. Groups given one after another are merged."""
-    rows = np.flatnonzero(np.bincount(groups)[groups] >= _SMALLEST_GROUP)
+def side_by_side(groups: Ints, least: int = _SMALLEST_GROUP) -> Ints:
+    """The rows of groups with at `least` so many. Groups given one after another are merged."""
+    rows = np.flatnonzero(np.bincount(groups)[groups] >= least)
     if len(rows) and _blocks(groups[rows]) is not None:
         rows = rows[np.argsort(_ranks(rows.astype(float), groups[rows]), kind="stable")]
     return rows

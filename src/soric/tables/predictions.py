@@ -64,8 +64,8 @@ def _days(cells: pl.Series, form: str) -> pl.Series:
     return day.str.replace_all("[/., ]+", "-").str.to_date(form, strict=False)
 
 
-def read_days(table: Table) -> Array | None:
-    """Each row's day, from a column with the usual name or else the first that holds dates."""
+def read_days(table: Table) -> tuple[Array, str] | tuple[None, None]:
+    """Each row's day, and its column: one with a usual name, or else the first that holds dates."""
     head, usual = table.head, set(ROLES["time"])
     for name in sorted(table.columns[:50], key=lambda name: name_key(name) not in usual):
         if head[name].dtype not in (pl.String, pl.Date, pl.Datetime):
@@ -74,8 +74,8 @@ def read_days(table: Table) -> Array | None:
             # Of month first and day first, the one that reads more cells, then the steadier.
             readings = (_days(table.series(name), each) for each in forms)
             best = min(readings, key=lambda days: (days.null_count(), days.diff().abs().sum()))
-            return best.to_numpy()
-    return None
+            return best.to_numpy(), name
+    return None, None
 
 
 def read_series(
@@ -83,9 +83,8 @@ def read_series(
 ) -> tuple[Floats, Floats, str]:
     """The predictions and true values over time, and which columns they came from."""
     # Rows that run backwards in time would let each interval see the future.
-    if (name := table.role("time")) is not None:
-        iso = table.text(name).str.extract(r"^(\d{4}-\d\d-\d\d)")
-        days = _days(iso, "%Y-%m-%d").to_numpy()
+    days, name = read_days(table)
+    if days is not None and name and name == table.role("time"):
         back = np.append(False, days[1:] < days[:-1])
         table.refuse(name, back, "but the rows must run from oldest to newest.")
     predictions, _, described = read_predictions(table, {"prediction": prediction})

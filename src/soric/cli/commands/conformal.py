@@ -200,6 +200,8 @@ def command(
         past = read_table(calibration, sheet=sheet)
         predictions, others, described = read_predictions(past, roles)
         y, truth = read_truth(past, truth, predictions, complete=True)
+        days, dated = read_days(past)
+        described += f", dates {dated!r}" * bool(dated and robust)
         held = IntervalCalibration(
             predictions,
             y,
@@ -207,7 +209,7 @@ def command(
             estimated=estimated,
             drift=drift,
             robust=robust,
-            dates=read_days(past),
+            dates=days,
             **others,
         )
         source, notes = f"{past.name}: {truth}, {described}", past.notes

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from soric import conformal
+from soric.conformal.stacks import stacked
+
+
+def shops(rng, lengths, growth):
+    """Predictions and responses shop after shop, then as many later errors."""
+    ages = np.concatenate([np.arange(each) / each for each in lengths])
+    predictions = np.repeat(20 * rng.normal(size=len(lengths)), lengths) + 5 * ages
+    past, later = rng.normal(size=(2, len(ages))) * (1 + (growth - 1) * np.array([ages, ages + 1]))
+    return predictions, predictions + past, later
+
+
+@pytest.mark.parametrize("skipped", [0, 7])
+def test_series_of_one_length_are_found_counting_from_the_end(skipped):
+    predictions, y, _ = shops(np.random.default_rng(0), [12] * 20, 1)
+    found = stacked(abs(y - predictions)[skipped:], y[skipped:], predictions[skipped:], 240)
+    np.testing.assert_array_equal(found, np.arange(skipped, 240) // 12)
+
+
+def test_noise_and_constants_are_no_stack():
+    rng = np.random.default_rng(0)
+    noisy = (rng.normal(size=(3, 240)) for _ in range(100))
+    assert sum(stacked(*each, 240) is not None for each in noisy) <= 1
+    assert stacked(*np.ones((3, 30)), 30) is None
+
+
+@pytest.mark.parametrize("lengths", [[60] * 4, [12] * 20, [31, 47, 53, 40, 62]])
+def test_the_level_holds_on_stacked_series_only_by_default(lengths):
+    rng, missed = np.random.default_rng(0), []
+    for predictions, y, later in (shops(rng, lengths, 1.5) for _ in range(100)):
+        both = (conformal.intervals(predictions, y, [0], robust=each) for each in (True, False))
+        missed.append([np.mean(np.abs(later) > each.upper[0]) for each in both])
+    found, plain = np.mean(missed, axis=0)
+    assert 0.04 < found < 0.115 < 0.2 < plain  # The standard errors are below 0.008.
