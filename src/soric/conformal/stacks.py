@@ -7,7 +7,7 @@ from soric.core.ranking import mid_ranks
 
 _SHORTEST = 3
 _EVIDENCE = 12.0  # Twice a log likelihood ratio: a z-score of 3.5.
-_JUMP = 6  # In median steps.
+_JUMP = 5  # In median absolute deviations of the steps.
 
 
 def _places(n: int, length: int) -> Ints:
@@ -42,5 +42,6 @@ def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints |
     sizes = mid_ranks(scores) ** 4  # Growth shows most in the largest.
     if length := _common_length((steps**2).sum(axis=0), sizes - sizes.mean(), size):
         return _places(len(y), length) // length
-    jumps = np.abs(steps[1]) > _JUMP * np.median(np.abs(steps[1]))
+    unusual = np.abs(steps[1] - np.median(steps[1]))
+    jumps = unusual > _JUMP * np.median(unusual)
     return np.append(0, jumps.cumsum()) if jumps.any() else None
