@@ -4,8 +4,8 @@ Such a group has a mean and a variance that are both too low. It still shows an 
 and some skew, and the other groups may show more. A logistic model turns these signs into the
 chance that an allowance is needed, and a second gives its size.
 
-The weights give the most power that held levels of 0.0002 to 0.3 in simulations of the laws that
-`skew.COVERED` names, in 1 to 21 groups of 2 to 600. An outcome with just two values hides no tail,
+The weights were fitted for power on simulations of the laws that `skew.COVERED` names, and
+`python -m tools.skew_weights` checks or refits them. An outcome with just two values hides no tail,
 and needs no more than its largest possible variance.
 """
 
@@ -51,6 +51,7 @@ WEIGHTS: Weights = {
     },
     "growth": {"settled": 2.55},
     "seen": {"one": 1.221174, "many": -1.5},
+    # Among many tiny groups one shows almost no variance, and its allowance must still count.
     "reach": {"log_ratio": 1.0, "arm * log_narrow": 1.0},
 }
 
@@ -88,7 +89,9 @@ class Leans:
         from scipy.special import expit
 
         seen, reach = shown["plain"] * np.exp(sums["seen"]), expit(sums["reach"]) ** 0.25
-        return cls(**sums | {"seen": seen, "reach": reach}, ceiling=shown["ceiling"])
+        # No allowance may fall at smaller levels, or stretching could not be undone.
+        steepness, growth = np.maximum(sums["steepness"], 0), np.maximum(sums["growth"], 0)
+        return cls(sums["odds"], steepness, sums["size"], growth, seen, reach, shown["ceiling"])
 
     def toward(self, errors: Any) -> "Leans":
         """The terms for errors of these signs, without the first axis."""
@@ -160,24 +163,24 @@ def signs(groups: list[Floats], variances: Floats, pairs: Ints) -> Named:
     logs = np.log(np.maximum(parts, 1e-300))
     return {
         "one": np.array(1.0),
-        "many": np.array(max(2 - 4 / count, 0)),
-        "control": 1.0 * control,
+        "many": np.array(max(2 - 4 / count, 0)),  # From 0 for two groups up to 2.
+        "control": 1.0 * control,  # Its comparisons err together, like one.
         "arm": 1.0 - control,
         "tiny": 5 / n,
         "log_n": np.log(n / 10),
         "large": np.log(np.clip(n / 10, 1, 50)),
         "settled": n / (n + 10),
-        "smaller": smaller,
+        "smaller": smaller,  # Than its partner in the pair.
         "dwarfed": np.maximum(2 * smaller, 0) ** 4,
-        "wider": parts / parts.sum(axis=0) - 0.5,
+        "wider": parts / parts.sum(axis=0) - 0.5,  # Than its partner.
         "log_ratio": logs - logs[::-1],
-        "log_narrow": narrow,
+        "log_narrow": narrow,  # Against most groups.
         "narrow": np.minimum(narrow, 1),
-        "beside": np.minimum(narrow[::-1], 3),
-        "skewed": ratio * np.sqrt(n),
+        "beside": np.minimum(narrow[::-1], 3),  # Its partner is narrow.
+        "skewed": ratio * np.sqrt(n),  # On the side where a missed tail would give this error.
         "abrupt": np.arcsinh(own),
         "tapering": np.minimum(own, 0),
-        "others": others,
+        "others": others,  # The other groups end abruptly.
         "plain": np.maximum(ratio - _MILD, 0) / np.sqrt(n),
         "ceiling": np.maximum(np.sqrt(widest) - 1, 0),
     }

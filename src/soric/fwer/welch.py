@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Floats, Ints
 from soric.fwer.comparisons import Pivot
 from soric.fwer.leans import Leans, leans, signs
 
@@ -71,6 +71,16 @@ class WelchPivot(Pivot):
         return turn * self.se * toward.stretched(t[:, None], self.df[:, None])[:, 0]
 
 
+def differences(groups: list[Floats], variances: Floats, pairs: Ints) -> tuple[Floats, ...]:
+    """By pair and row: the difference of means, its standard error and degrees of freedom."""
+    means = np.array([each.mean(axis=1) for each in groups])
+    sizes = np.array([[each.shape[1]] for each in groups])
+    if len(groups) == 1:
+        return means, np.sqrt(variances / sizes), sizes - 1.0
+    gaps, shares = means[pairs[1]] - means[pairs[0]], (variances / sizes)[pairs]
+    return gaps, np.sqrt(shares.sum(axis=0)), degrees_of_freedom(shares, sizes[pairs] - 1)
+
+
 def skewed_pvalues(groups: list[Floats], signed: bool) -> Floats:
     """For each row, a p-value for equal means, or for one group's mean of 0, that allows for skew.
 
@@ -78,15 +88,9 @@ def skewed_pvalues(groups: list[Floats], signed: bool) -> Floats:
     """
     from scipy.special import stdtr
 
-    means = np.array([each.mean(axis=1) for each in groups])
     variances = np.maximum([each.var(axis=1, ddof=1) for each in groups], _LEAST)
-    sizes = np.array([[each.shape[1]] for each in groups])
-    if len(groups) == 1:
-        pairs, gaps, df, se = np.array([[1], [0]]), means, sizes - 1.0, np.sqrt(variances / sizes)
-    else:
-        pairs = np.array(np.triu_indices(len(groups), 1))
-        gaps, shares = means[pairs[1]] - means[pairs[0]], (variances / sizes)[pairs]
-        df, se = degrees_of_freedom(shares, sizes[pairs] - 1), np.sqrt(shares.sum(axis=0))
+    pairs = np.array(np.triu_indices(len(groups), 1) if len(groups) > 1 else [[1], [0]])
+    gaps, se, df = differences(groups, variances, pairs)
     toward = leans(signs(groups, variances, pairs)).toward(gaps)
     tails = stdtr(df, -toward.unstretched(np.abs(gaps) / se, df))
     p = np.where(gaps > 0, toward.one_sided_factor() * tails, 1 - tails) if signed else 2 * tails
