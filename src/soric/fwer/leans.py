@@ -121,7 +121,7 @@ class Leans:
 
 def on_side(named: Named, errors: Any) -> Named:
     """Of each array that has two sides, the one for errors of these signs."""
-    return {k: np.where(errors > 0, *x) if np.ndim(x) == 4 else x for k, x in named.items()}
+    return {k: np.where(errors > 0, x[0], x[1]) if x.ndim == 4 else x for k, x in named.items()}
 
 
 def _by_side(each: Floats, pairs: Ints) -> Floats:
