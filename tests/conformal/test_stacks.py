@@ -20,6 +20,14 @@ def test_series_of_one_length_are_found_counting_from_the_end(skipped):
     np.testing.assert_array_equal(found, np.arange(skipped, 240) // 12)
 
 
+@pytest.mark.parametrize(
+    "predictions", [np.round(2 * np.sin(np.arange(241) / 6)), np.arange(241) / 20]
+)
+def test_a_trees_steps_and_a_straight_line_are_no_stack(predictions):
+    errors = np.random.default_rng(0).standard_normal(241)
+    assert stacked(abs(errors), predictions + errors, predictions, 241) is None
+
+
 def test_noise_and_constants_are_no_stack():
     rng = np.random.default_rng(0)
     noisy = (rng.normal(size=(3, 240)) for _ in range(100))

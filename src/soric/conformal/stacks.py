@@ -44,4 +44,6 @@ def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints |
         return _places(len(y), length) // length
     unusual = np.abs(steps[1] - np.median(steps[1]))
     jumps = unusual > _JUMP * np.median(unusual)
+    # A tree's predictions mostly stand still, and then any step would be unusual.
+    jumps &= np.abs(np.diff(np.unique(predictions, return_inverse=True)[1])) > 1
     return np.append(0, jumps.cumsum()) if jumps.any() else None
