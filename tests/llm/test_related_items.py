@@ -141,6 +141,13 @@ def test_runs_too_long_to_stand_for_new_subjects_are_disclaimed(items, passage):
     assert "at most 40 items and at most a twelfth" in found.guarantee.assumptions[0]
 
 
+def test_a_panel_says_which_subjects_it_speaks_for_where_no_runs_show():
+    panel = np.random.default_rng(0).random((200, 5)), list("abcde")
+    for cluster in None, "none":
+        found = llm.judges(*panel, bounds=(0, 1), cluster=cluster)
+        assert found.claim().endswith(SAME_SUBJECTS) == (cluster is None)
+
+
 def test_labels_on_the_first_rows_pay_little_for_runs_that_are_not_there():
     rng, ratios = np.random.default_rng(0), []
     for _ in range(20):

@@ -258,12 +258,12 @@ def judges(
         if clusters is not None:
             units = np.bincount(clusters, units) * ((clusters.max() + 1) / len(units))
             variances[0], df[0] = units.var(ddof=1) / len(units), len(units) - 1
-        elif not independent and (runs := find_runs([units[:, None]], [values])[0]):
-            slow = np.square(runs.waves(units)).sum() / len(units) ** 2
-            variances[0], df[0], tail = max(variances[0], slow), runs.df, runs.tail
-            if runs.clear:
-                guarantee = in_runs(guarantee)
-                notes.append(runs_note())
+        elif not independent:
+            guarantee = in_runs(guarantee)
+            if runs := find_runs([units[:, None]], [values])[0]:
+                slow = np.square(runs.waves(units)).sum() / len(units) ** 2
+                variances[0], df[0], tail = max(variances[0], slow), runs.df, runs.tail
+                notes += [runs_note()] * runs.clear
         sides = both_sides(units, np.abs(estimate - np.array(ends)))
         # What the items' noise adds to the families' spread is an average, and so is not skewed.
         residuals = by_family - means[0][:, None] - means[1] + estimate

@@ -256,7 +256,7 @@ def for_these_subjects(guarantee: Guarantee) -> Guarantee:
 
 
 def in_runs(guarantee: Guarantee) -> Guarantee:
-    """A guarantee for independent items, once they have shown that they come in runs."""
+    """A guarantee for independent items, restated for items that may come in runs."""
     return for_these_subjects(guarantee.replacing(INDEPENDENT_ITEMS, RELATED_NEIGHBOURS))
 
 
