@@ -31,13 +31,17 @@ def vouched(p):
         (lambda: fdr.qvalue(P, pi0="smoother"), lambda: fdr.qvalue(P)),
         (lambda: fdr.qvalue(P, lambda_=0.5), lambda: fdr.qvalue(P, pi0=0.5)),
         (lambda: soric.adjust(P, "bky"), lambda: soric.adjust(P)),
-        (lambda: fdr.general_step_up(FEW, cutoffs=lambda t: t * np.ones(5)), lambda: fdr.bh(FEW)),
+        (lambda: fdr.bky(FEW), lambda: fdr.general_step_up(FEW, cutoffs=lambda t: t * np.ones(5))),
         (
             lambda: fdr.discrete(fdr.binomial(*COUNTS)),
             lambda: fdr.discrete(fdr.binomial(*COUNTS), dependence="any"),
         ),
         (lambda: fdr.ihw(P, COVARIATE, correction="by"), lambda: fdr.ihw(P, COVARIATE)),
-        (lambda: fdr.pfdr(P, 0.01), lambda: fwer.closed_test(FEW, local="simes")),
+        (lambda: fdr.pfdr(P, 0.01, dependence="independent"), lambda: fdr.pfdr(P, 0.01)),
+        (
+            lambda: fwer.closed_test(FEW, local="fisher"),
+            lambda: fwer.closed_test(FEW, local="simes"),
+        ),
         (
             lambda: evalues.ebh(evalues.combine([evalues.induced(fdr.bky(P)), 0.5 / P**0.5])),
             lambda: evalues.ebh(evalues.combine([evalues.induced(P), 0.5 / P**0.5])),
@@ -50,6 +54,11 @@ def vouched(p):
 )
 def test_only_the_call_that_needs_independence_ends_with_it(needing, bearing):
     assert needing().claim().endswith(ENDING) and not bearing().claim().endswith(ENDING)
+
+
+def test_the_condition_is_in_the_json():
+    assert fdr.bky(FEW).to_dict()["guarantee"]["condition"] == "the tests are independent"
+    assert "condition" not in fdr.bh(FEW).to_dict()["guarantee"]
 
 
 def test_the_condition_survives_passes_over_files(tmp_path):

@@ -146,7 +146,7 @@ def test_bayes_fdr_is_expected_nulls_over_count():
     count, mass = np.count_nonzero(np.abs(z) >= 3), 2 * stats.norm.sf(3)
     overlapping = [(3, 5), (-np.inf, -3), (4, np.inf), (3.5, 3.6)]
     for region in overlapping, lambda values: np.abs(values) >= 3:
-        found = fdr.bayes_fdr(z, region, pi0=0.9)
+        found = fdr.bayes_fdr(z, region, pi0=0.9, dependence="independent")
         assert found.fdr == pytest.approx(5000 * 0.9 * mass / count, rel=1e-6)
     limits = stats.binomtest(count, 5000).proportion_ci()
     np.testing.assert_allclose(
@@ -180,12 +180,33 @@ def test_an_unknown_null_share_gives_only_an_upper_limit():
     z = mixture()
     p, count = stats.norm.sf(z), np.count_nonzero(z >= 3)
     least = stats.binomtest(count, 5000, alternative="greater").proportion_ci().low
-    found = fdr.bayes_fdr(z, (3, np.inf))
+    found = fdr.bayes_fdr(z, (3, np.inf), dependence="independent")
     assert (found.lower[0], found.upper[0]) == pytest.approx((0, stats.norm.sf(3) / least))
     large, small = np.count_nonzero(p > 0.5), np.count_nonzero(p <= 0.01)
     most = stats.binomtest(large, large + small, alternative="less").proportion_ci().high
-    found = fdr.pfdr(p, 0.01)
+    found = fdr.pfdr(p, 0.01, dependence="independent")
     assert (found.lower[0], found.upper[0]) == pytest.approx((0, 0.02 * most / (1 - most)))
+
+
+@pytest.mark.parametrize(("call", "as_p"), [(fdr.bayes_fdr, False), (fdr.pfdr, True)])
+def test_a_regions_limits_allow_for_correlated_neighbours(call, as_p):
+    rng, wrong = np.random.default_rng(0), []
+    for _ in range(200):
+        drawn = audit.scenarios["tail_region"].draw(rng, m=2000, block=50, rho=0.6, as_p=as_p)
+        both = (call(*drawn.args, **drawn.options, dependence=d) for d in (None, "independent"))
+        wrong.append([not each.lower[0] <= drawn.truth <= each.upper[0] for each in both])
+    allowed, binomial = np.mean(wrong, axis=0)
+    assert allowed < 0.08 and binomial > 0.12  # Standard errors of 0.015 and 0.03.
+
+
+@pytest.mark.parametrize("order", [np.asarray, np.sort])
+def test_the_allowance_costs_independent_tests_little(order):
+    z = np.random.default_rng(0).standard_normal((20, 2000)) + 3 * (np.arange(2000) < 200)
+    usual, exact = (
+        np.mean([fdr.pfdr(order(p), 0.01, dependence=d).upper for p in stats.norm.sf(z)])
+        for d in (None, "independent")
+    )
+    assert exact <= usual < 1.05 * exact
 
 
 def test_pfdr_at_a_strict_cutoff_points_to_its_upper_limit():

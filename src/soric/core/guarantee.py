@@ -105,7 +105,7 @@ class Guarantee:
             "level": self.level,
             "kind": self.kind,
             "assumptions": list(self.assumptions),
-        }
+        } | ({"condition": self.condition} if self.condition else {})
 
     def __str__(self) -> str:
         if self.kind == "none":

@@ -135,7 +135,7 @@ GENERAL_STEP_UP = Procedure(
     error_rate="FDR",
     assumptions=(
         VALID_PVALUES,
-        INDEPENDENCE,
+        POSITIVE_DEPENDENCE,
         Assumption(
             "fixed_curves", "The cut-off curves were chosen without looking at the p-values."
         ),
@@ -146,7 +146,7 @@ GENERAL_STEP_UP = Procedure(
     rank="narrow",
     claim="discoveries",
     evidence="p",
-    dependence="independent",
+    dependence="positive",
     needs=("weights",),
     audits=(
         Audit("cutoff_curves", min_power=0.4, n_reps=100),

@@ -77,6 +77,12 @@ LFDR_STEP_UP = Procedure(
         Audit("oracle_lfdr", {"m": 8, "step": 1.0}, ordinary=("ties", "small n")),
     ),
 )
+MIXTURE_IN_RUNS = Assumption(
+    "mixture",
+    "The tests are drawn from one mixture of nulls and effects. Correlated ones lie together, in "
+    "runs of at most a fiftieth of the rows; the allowance for those is approximate.",
+)
+_IN_BLOCKS = {"m": 2000, "block": 40, "rho": 0.5}
 BAYES_FDR = Procedure(
     name="fdr.bayes_fdr",
     title="the empirical Bayes estimate of a region's false discovery rate",
@@ -84,9 +90,7 @@ BAYES_FDR = Procedure(
     error_rate="coverage",
     kind="model-based",
     assumptions=(
-        Assumption(
-            "mixture", "The tests are drawn independently from one mixture of nulls and effects."
-        ),
+        MIXTURE_IN_RUNS,
         Assumption("known_null", "The null law is as given, and so is pi0 if it was set below 1."),
         Assumption("fixed_region", "The region was fixed in advance."),
     ),
@@ -101,6 +105,7 @@ BAYES_FDR = Procedure(
         Audit("tail_region", min_power=0.9, twin=Twin()),
         Audit("tail_region", {"m": 20}),
         Audit("tail_region", _WEAK_EFFECTS, {"pi0": 1.0}, min_power=0.9, n_reps=100),
+        Audit("tail_region", _IN_BLOCKS, min_power=0.9, n_reps=0, ordinary=("blocks",)),
     ),
 )
 PFDR = Procedure(
@@ -110,9 +115,7 @@ PFDR = Procedure(
     error_rate="coverage",
     kind="model-based",
     assumptions=(
-        Assumption(
-            "mixture", "The tests are drawn independently from one mixture of nulls and effects."
-        ),
+        MIXTURE_IN_RUNS,
         VALID_PVALUES,
         Assumption("fixed_cutoff", "The cut-off was fixed in advance."),
     ),
@@ -127,6 +130,13 @@ PFDR = Procedure(
         Audit("tail_region", {"as_p": True}, min_power=0.9),
         Audit("tail_region", {"as_p": True, **_WEAK_EFFECTS}, min_power=0.9, n_reps=100),
         Audit("tail_region", {"as_p": True, "shift": 5}, n_reps=0, twin=Twin()),
+        Audit(
+            "tail_region",
+            {"as_p": True, **_IN_BLOCKS},
+            min_power=0.9,
+            n_reps=0,
+            ordinary=("blocks",),
+        ),
     ),
 )
 ORDERED_LFDR = Procedure(

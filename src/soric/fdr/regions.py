@@ -3,25 +3,31 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.catalog import Procedure
-from soric.core.checks import check_alpha, check_number, refuse
+from soric.core.checks import check_alpha, check_choice, check_number, refuse
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.family import Missing
 from soric.core.inputs import as_floats
 from soric.core.results import Intervals, result_type
 from soric.core.scales import Scale, reachable
-from soric.core.statements import InputError, Note
+from soric.core.statements import Assumption, InputError, Note
 from soric.fdr import entries
 from soric.fdr.covariates import counted_tests
 from soric.fdr.lfdr import check_pi0
+from soric.fdr.lfdr_entries import MIXTURE_IN_RUNS
 
 _NULL_GRID = (-12.0, 12.0, 480_001)
+_STRETCHES, _MEDIAN_SQUARE = 12, 0.455  # The second is that of a standard normal.
+_MARGIN = 1.3  # For the error of a variance from so few stretches; set by simulation.
+_INDEPENDENT_DRAWS = Assumption(
+    "mixture", "The tests are drawn independently from one mixture of nulls and effects."
+)
 
 
 @result_type
@@ -32,7 +38,8 @@ class RegionFdr(Intervals):
         inside: Which tests lie in the region.
         expected_nulls: How many nulls are expected there.
         pi0: The share of nulls, as given or estimated.
-        cv: The estimate's coefficient of variation. Its relative bias is about cv^2.
+        cv: The estimate's coefficient of variation among independent tests. Its relative bias is
+            about cv^2.
 
     Examples:
         >>> import soric
@@ -68,23 +75,53 @@ class RegionFdr(Intervals):
         return {name: getattr(self, name) for name in names}
 
 
-def _chance_limits(hits: int, trials: int, tail: float) -> Floats:
-    """Clopper and Pearson's limits, each of which errs with chance `tail`."""
+def _design_effect(hit: Bools, miss: Bools) -> float:
+    """How many times the binomial variance the share of hits has, where neighbours are alike.
+
+    It is read from the median gap between adjacent stretches of rows, which neither sorting nor a
+    run of effects moves much.
+    """
+    if not ((length := len(hit) // _STRETCHES) and hit.any() and miss.any()):
+        return 1.0
+    share = np.count_nonzero(hit) / np.count_nonzero(hit | miss)
+    sums = np.append(0, np.cumsum((1 - share) * hit - share * miss))
+    gaps = sums[2 * length :] - 2 * sums[length:-length] + sums[: -2 * length]
+    variance = np.median(gaps[:: 1 + length // 100] ** 2) / _MEDIAN_SQUARE * len(hit) / (2 * length)
+    return max(float(_MARGIN * variance / (np.count_nonzero(hit) * (1 - share))), 1.0)
+
+
+def _chance_limits(hit: Bools, miss: Bools, tail: float, dependence: str | None) -> Floats:
+    """Clopper and Pearson's limits, each of which errs with chance `tail`.
+
+    Correlated tests count for fewer, as in Korn and Graubard (1998).
+    """
     from scipy.special import betaincinv
 
-    lower = betaincinv(hits, trials - hits + 1, tail) if hits else 0.0
-    upper = betaincinv(hits + 1, trials - hits, 1 - tail) if hits < trials else 1.0
+    independent = check_choice(dependence, "dependence", (None, "independent"))
+    effect = 1.0 if independent else _design_effect(hit, miss)
+    hits, misses = np.count_nonzero(hit) / effect, np.count_nonzero(miss) / effect
+    lower = betaincinv(hits, misses + 1, tail) if hits else 0.0
+    upper = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
     return np.array([lower, upper])
 
 
 def _region_result(
-    entry: Procedure, alpha: float, estimate: float, limits: Floats, **fields: Any
+    entry: Procedure,
+    alpha: float,
+    estimate: float,
+    limits: Floats,
+    dependence: str | None,
+    **fields: Any,
 ) -> RegionFdr:
     empty = not fields["inside"].any()
     estimate = 1.0 if empty else min(estimate, 1.0)
+    guarantee = replace(entry.guarantee(alpha), condition="only neighbouring tests are correlated")
+    if dependence:
+        guarantee = guarantee.replacing(MIXTURE_IN_RUNS, _INDEPENDENT_DRAWS).if_independent()
+        fields["options"] |= {"dependence": dependence}
     return RegionFdr(
         procedure=entry,
-        guarantee=entry.guarantee(alpha).if_independent(),
+        guarantee=guarantee,
         alpha=alpha,
         notes=(Note("empty_region", "No test lies in the region, so the estimate is 1."),)
         if empty
@@ -113,6 +150,7 @@ def bayes_fdr(
     null_mean: float = 0.0,
     null_sd: float = 1.0,
     alpha: float = 0.05,
+    dependence: Literal["independent"] | None = None,
 ) -> RegionFdr:
     """Efron's empirical Bayes estimate of the false discovery rate of a fixed region.
 
@@ -129,6 +167,8 @@ def bayes_fdr(
         null_mean: The mean of the null z-scores.
         null_sd: Their standard deviation.
         alpha: One minus the interval's coverage.
+        dependence: By default the limits allow for correlated neighbours, so keep related tests
+            together. "independent" gives the exact binomial limits.
 
     Returns:
         The estimate in `fdr`, with its interval in `lower` and `upper`.
@@ -157,13 +197,15 @@ def bayes_fdr(
         null_mass = _normal_mass((lows - mean) / sd, (highs - mean) / sd)
     m, count = int(np.count_nonzero(present)), int(np.count_nonzero(inside))
     known = share < 1
-    chances = _chance_limits(count, m, alpha / 2 if known else alpha)
+    hit = inside[present]
+    chances = _chance_limits(hit, ~hit, alpha / 2 if known else alpha, dependence)
     lower, upper = _over(share * null_mass, chances[::-1])
     return _region_result(
         entries.BAYES_FDR,
         alpha,
         m * share * null_mass / max(count, 1),
         np.array([lower if known else 0.0, upper]),
+        dependence,
         options={"pi0": share, "null_mean": mean, "null_sd": sd},
         inside=inside,
         expected_nulls=m * share * null_mass,
@@ -208,6 +250,7 @@ def pfdr(
     *,
     lambda_: float = 0.5,
     alpha: float = 0.05,
+    dependence: Literal["independent"] | None = None,
     scale: Scale = "p",
     missing: Missing = "omit",
 ) -> RegionFdr:
@@ -223,6 +266,8 @@ def pfdr(
         threshold: The cut-off, as a plain p-value.
         lambda_: P-values above it estimate the share of nulls.
         alpha: One minus the interval's coverage.
+        dependence: By default the limits allow for correlated neighbours, so keep related tests
+            together. "independent" gives the exact binomial limits.
 
     Returns:
         The estimate in `fdr`, with its upper limit in `upper`.
@@ -243,18 +288,20 @@ def pfdr(
         )
     family, rows, log_p = counted_tests(p, scale, missing)
     inside = np.zeros(len(family.values), dtype=bool)
-    inside[rows] = log_p <= reachable(threshold, family.tolerance, log=True)
+    inside[rows] = small = log_p <= reachable(threshold, family.tolerance, log=True)
     m, count = max(len(log_p), 1), int(np.count_nonzero(inside))
-    large = int(np.count_nonzero(log_p > reachable(lambda_, family.tolerance, log=True)))
+    above = log_p > reachable(lambda_, family.tolerance, log=True)
+    large = int(np.count_nonzero(above))
     share = min(1.0, large / (m * (1 - lambda_))) or 1.0
     any_rejected = -math.expm1(m * math.log1p(-threshold))
-    chances = _chance_limits(large, large + count, alpha)
+    chances = _chance_limits(above, small, alpha, dependence)
     upper = _over(chances, 1 - chances)[1] * threshold / (1 - lambda_)
     found = _region_result(
         entries.PFDR,
         alpha,
         m * share * threshold / (max(count, 1) * any_rejected),
         np.array([0.0, upper if large else 1.0]),  # The list may have been cut at small p.
+        dependence,
         options={"threshold": threshold, "lambda_": lambda_},
         inside=inside,
         expected_nulls=m * share * threshold,

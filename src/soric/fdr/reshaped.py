@@ -163,7 +163,7 @@ def general_step_up(
     The rule is run at alpha / C, so the FDR is at most `alpha` for any curves.
 
     This is weighted BH. If c is a test's largest ratio, g at the first t that passes it, times c,
-    is a valid p-value, and its weight is c / C.
+    is a valid p-value, and its weight is c / C. It rises with p, so positive dependence is allowed.
 
     Args:
         p: P-values of one family.
@@ -215,7 +215,6 @@ def general_step_up(
         steps.BH,
         alpha,
         values=np.log(values) if family.log else values,
-        guarantee=entries.GENERAL_STEP_UP.guarantee(alpha).if_independent(),
         options={"C": constant},
     )
     # The default grid moves with alpha, so no one set of adjusted values serves every level.

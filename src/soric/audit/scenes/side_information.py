@@ -64,9 +64,13 @@ def tail_region(
     shift: float = 3,
     cut: float = 2.5,
     as_p: bool = False,
+    block: int = 1,
+    rho: float = 0,
 ) -> Sample:
     """A normal mixture, and the true share of nulls among its z-scores above `cut`."""
-    z, _ = _mixture(rng, m, signals, shift)
+    z, real = _mixture(rng, m, signals, shift)
+    if rho:
+        z = block_noise(rng, m, block, rho) + shift * real
     nulls = (1 - signals) * ndtr(-check_number(cut, "cut"))
     rate = nulls / (nulls + signals * ndtr(shift - cut))
     if as_p:
