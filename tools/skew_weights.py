@@ -60,7 +60,7 @@ class Design:
     @property
     def beyond(self):
         longest = {"log-normal", "blurred", "mirrored"} & set(self.laws)
-        return bool(longest) and max(self.spreads) > 3 * min(self.spreads)
+        return (bool(longest) or min(self.sizes) < 3) and max(self.spreads) > 3 * min(self.spreads)
 
     @property
     def limit(self):
@@ -145,6 +145,7 @@ def power_designs():
         yield from (shifted((n, 3 * n, 3 * n)), shifted((n, n), spreads=(1, 2)))
         yield from (shifted((n,) * count, test="tukey") for count in (3, 5))
         yield from (shifted((n,) * count, side=1) for count in (2, 4))
+        yield from (shifted((2 * n, *[n] * 7)), shifted((4 * n, *[n] * 7)))
         yield from (shifted((n, n), alpha=0.01), shifted((n,) * 3, alpha=0.01))
         yield from (shifted((n, n), alpha=0.001), shifted((n,) * 5, spreads=(1, 6, 1, 1, 1)))
     for n, law in [(n, law) for n in (8, 12, 25) for law in ("normal", "poisson")]:

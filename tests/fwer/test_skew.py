@@ -8,8 +8,9 @@ from scipy import stats
 from soric import audit, fwer
 from soric.audit.laws import noise
 from soric.core import skew
-from soric.fwer.leans import alone, leans, signs
+from soric.fwer.leans import WEIGHTS, alone, leans, signs
 from soric.fwer.welch import degrees_of_freedom, skewed_pvalues
+from tools.skew_weights import Design, Trial
 
 
 @pytest.mark.parametrize("sizes", [(2, 2), (3, 40), (12, 12, 5), (2000, 2000)])
@@ -51,6 +52,21 @@ def test_a_normal_group_against_a_wider_skewed_one(sizes):
     groups = [rng.standard_normal((5000, sizes[0])), 3 * noise(rng, "log-normal", (5000, sizes[1]))]
     assert np.mean(stats.ttest_ind(*groups, axis=1, equal_var=False).pvalue <= 0.05) > 0.1
     assert np.mean(skewed_pvalues(groups, False) <= 0.05) < 0.056  # Two standard errors.
+
+
+@pytest.mark.parametrize(
+    ("laws", "sizes", "spreads"),
+    [
+        (("exponential",) * 8, (3,) * 8, (1, *[8] * 7)),
+        (("normal",) * 4 + ("blurred",) * 4, (20, 75, 20, 20, *[10] * 4), (1,) * 4 + (3,) * 4),
+    ],
+)
+def test_many_wide_arms_hold_the_level(laws, sizes, spreads):
+    design = Design(laws, sizes, spreads, side=-1)
+    trial = Trial(design, np.random.default_rng(0), 1)
+    uncrowded = {k: w for k, w in WEIGHTS["odds"].items() if "crowd" not in k and "stark" not in k}
+    # The standard error is 0.002.
+    assert trial.rate(WEIGHTS) < 0.058 < 0.07 < trial.rate(WEIGHTS | {"odds": uncrowded})
 
 
 @pytest.mark.long

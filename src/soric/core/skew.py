@@ -9,7 +9,7 @@ from soric.core.arrays import Floats
 
 COVERED = (
     "No small group is more skewed than a log-normal law with sigma 1. If one is nearly that "
-    "skewed, the spreads are within a factor of 3."
+    "skewed, or has only two rows, the spreads are within a factor of 3."
 )
 SIDES = np.array([1.0, -1.0])[:, None, None]  # A long tail to the right, and to the left.
 

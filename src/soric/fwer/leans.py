@@ -30,6 +30,10 @@ WEIGHTS: Weights = {
         "many": -5.72,
         "many * control": 7.0,
         "many * arm * dwarfed": 6.5,
+        "many * arm * stark": 3.0,
+        "crowd * arm": 1.3,
+        "crowd * arm * small": 4.5,
+        "crowd * tiny * tiny * narrow": 3.0,
         "arm * narrow": 5.04,
         "large * arm * narrow": -1.2,
         "skewed": 8.13,
@@ -164,6 +168,7 @@ def signs(groups: list[Floats], variances: Floats, pairs: Ints) -> Named:
     return {
         "one": np.array(1.0),
         "many": np.array(max(2 - 4 / count, 0)),  # From 0 for two groups up to 2.
+        "crowd": np.array(max(1 - 4 / count, 0)),  # From five groups on, many can miss a tail.
         "control": 1.0 * control,  # Its comparisons err together, like one.
         "arm": 1.0 - control,
         "tiny": 5 / n,
@@ -171,12 +176,14 @@ def signs(groups: list[Floats], variances: Floats, pairs: Ints) -> Named:
         "large": np.log(np.clip(n / 10, 1, 50)),
         "settled": n / (n + 10),
         "smaller": smaller,  # Than its partner in the pair.
+        "small": np.maximum(2 * smaller, 0),
         "dwarfed": np.maximum(2 * smaller, 0) ** 4,
         "wider": parts / parts.sum(axis=0) - 0.5,  # Than its partner.
         "log_ratio": logs - logs[::-1],
         "log_narrow": narrow,  # Against most groups.
         "narrow": np.minimum(narrow, 1),
         "beside": np.minimum(narrow[::-1], 3),  # Its partner is narrow.
+        "stark": np.clip(narrow[::-1] - 1.5, 0, 1.5),  # Far narrower.
         "skewed": ratio * np.sqrt(n),  # On the side where a missed tail would give this error.
         "abrupt": np.arcsinh(own),
         "tapering": np.minimum(own, 0),
@@ -201,7 +208,7 @@ def weighed(shown: Named, weights: Weights) -> Named:
 
 def alone(shown: Named) -> Named:
     """The signs for a difference that has the whole level, with no others to leave it some."""
-    return shown | {"many": np.array(0.0)}
+    return shown | {"many": np.array(0.0), "crowd": np.array(0.0)}
 
 
 def leans(shown: Named) -> Leans:
