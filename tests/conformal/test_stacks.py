@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from soric import conformal
+from soric import Declined, conformal
 from soric.conformal.stacks import stacked
 
 
@@ -43,3 +43,11 @@ def test_the_level_holds_on_stacked_series_only_by_default(lengths):
         missed.append([np.mean(np.abs(later) > each.upper[0]) for each in both])
     found, plain = np.mean(missed, axis=0)
     assert 0.04 < found < 0.115 < 0.2 < plain  # The standard errors are below 0.008.
+
+
+def test_stacked_series_that_outgrow_their_forecasts_are_declined():
+    rng = np.random.default_rng(0)
+    forecasts = np.repeat(100 + 10 * rng.normal(size=40), 10)
+    y = forecasts + np.tile(1.4 ** np.arange(10), 40) + 0.1 * rng.normal(size=400)
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.intervals(forecasts, y, [0])

@@ -131,13 +131,12 @@ def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tup
 
 
 def _within_series(scores: Floats, sides: Sides) -> Course | None:
-    """The course that stacked series share. They are only guessed, so it never declines."""
+    """The course that stacked series share, if the rows look like several."""
     y, predictions = sides[0][LAST], sides[1][LAST]
     if (series := stacked(scores[LAST], y, predictions, len(scores))) is None:
         return None
     rows = side_by_side(series, least=3)
-    seen = course(scores[LAST], (y, predictions), rows=rows, groups=series, dated=True)
-    return seen and seen._replace(drifts=False)
+    return course(scores[LAST], (y, predictions), rows=rows, groups=series, dated=True)
 
 
 def order_of(

@@ -141,7 +141,7 @@ def course(
     drifts = steep or (own.max() > _SURE and slow.max() > _WANDERING + (_SLOW + 1) / n)
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
-        drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and _is_noisy(ranks[2])
+        drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and _is_noisy(mid_ranks(y))
     trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
 
