@@ -130,7 +130,9 @@ def course(
     # A classifier's scores are made of its chances, so an order in those is one in the errors.
     own = z[:errors] if chances is None else z
     dependent = bool(own.max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
-    if not (dependent or dated or z.max() > _ORDERED) or not _is_noisy(ranks[0], sparse or dated):
+    if not (dependent or dated or z.max() > _ORDERED):
+        return None
+    if not _is_noisy(mid_ranks(given[0]), sparse or dated):
         return None
     trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
