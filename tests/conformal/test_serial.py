@@ -263,6 +263,16 @@ def test_the_terms_are_scipys_cosine_transform(n):
     np.testing.assert_allclose(_cosines(scores)[0], expected, atol=1e-12)
 
 
+def test_a_long_series_is_read_all_along():
+    rng, times = np.random.default_rng(0), np.arange(100_000)
+    errors = rng.normal(size=100_000) * (1 + times / 100_000)
+    found = conformal.intervals(np.zeros(50_000), errors[:50_000], [0])
+    assert 0.04 < np.mean(np.abs(errors[50_000:]) > found.upper[0]) < 0.1  # The textbook's is 0.24.
+    for period in range(90, 106):  # About as long as the stretches.
+        cycle = 3 * np.sin(2 * np.pi * times[:50_000] / period) + rng.normal(size=50_000)
+        assert not drifts(np.abs(cycle), (cycle, 0 * cycle))
+
+
 def test_errors_that_grow_too_fast_are_declined():
     with pytest.raises(Declined, match="grows fast"):
         conformal.intervals(ZERO, np.random.default_rng(0).normal(size=1000) * ROWS, [0])

@@ -10,7 +10,7 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.dates import oldest_first
-from soric.conformal.serial_checks import LAST, Course, Sides, course, side_by_side
+from soric.conformal.serial_checks import LAST, Course, Sides, course, sampled, side_by_side
 from soric.conformal.stacks import stacked
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
@@ -127,7 +127,7 @@ def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tup
         # Merging several series by date hides how each one wanders, so those are read as given too.
         if (rows[1:] > rows[:-1]).all() or (rows[1:] < rows[:-1]).all():
             return
-    yield np.arange(*LAST.indices(n)) if groups is None else side_by_side(groups), False
+    yield sampled(n) if groups is None else side_by_side(groups), False
 
 
 def _within_series(scores: Floats, sides: Sides) -> Course | None:
@@ -161,11 +161,11 @@ def order_of(
     read = partial(course, scores, sides, groups=groups, chances=chances, sparse=sparse)
     found = PLAIN
     for rows, dated in _sequences(len(scores), dates, groups):
-        found = max(found, _allowance(seen := read(rows=rows[LAST], dated=dated)))
+        found = max(found, _allowance(seen := read(rows=rows, dated=dated)))
         # Groups that wander each their own way would cancel, so the largest is read alone too.
         if groups is not None:
             alone = rows[groups[rows] == np.bincount(groups).argmax()]
-            found = max(found, _allowance(read(rows=alone[LAST], dated=dated)))
+            found = max(found, _allowance(read(rows=alone, dated=dated)))
         elif seen is not None and sides is not None and not dated:
             found = max(found, _allowance(_within_series(scores, sides)))
     return found
@@ -173,5 +173,5 @@ def order_of(
 
 def order_of_losses(losses: Floats, robust: bool, dates: Array | None) -> Order:
     """The order of the rows' total losses."""
-    read = losses[LAST] if dates is None else losses
+    read = losses[sampled(len(losses))] if dates is None else losses
     return order_of(read.sum(axis=1), robust, dates=dates, sparse=True)

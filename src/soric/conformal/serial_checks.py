@@ -15,7 +15,8 @@ from soric.core.ranking import mid_ranks
 
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
-LAST = slice(-4096, None)  # The rows that are read.
+_MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
+LAST = slice(-_MOST_ROWS, None)
 _FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 20, 20, 5
 # z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
 # ever, since it ends the call.
@@ -42,6 +43,19 @@ class Course(NamedTuple):
     trend: float
     dependent: bool
     drifts: bool
+
+
+@lru_cache(8)
+def sampled(n: int) -> Ints:
+    """The rows to read out of `n`: all, or a short run from each of many equal stretches.
+
+    The runs are placed irregularly, so that no cycle passes for a slow change.
+    """
+    if n <= _MOST_ROWS:
+        return np.arange(n)
+    edges = np.linspace(0, n, _MOST_ROWS // _RUN + 1).astype(np.int64)
+    starts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - _RUN + 1)
+    return (starts[:, None] + np.arange(_RUN)).ravel()
 
 
 @lru_cache(8)
@@ -101,7 +115,7 @@ def course(
     scores: Floats,
     sides: Sides | None = None,
     *,
-    rows: Ints | slice = LAST,
+    rows: Ints | None = None,
     groups: Ints | None = None,
     chances: Floats | None = None,
     dated: bool = False,
@@ -113,6 +127,7 @@ def course(
     show an order while the errors' trend is too faint to be told from chance. Rows are compared
     within their `groups`. `sparse` allows for ties among most scores.
     """
+    rows = sampled(len(scores)) if rows is None else rows[sampled(len(rows))]
     given = [scores[rows]]
     if (n := len(given[0])) < _FEWEST_ROWS:
         return None
@@ -129,8 +144,8 @@ def course(
     growth = -float(terms[0, 0])
     # A classifier's scores are made of its chances, so an order in those is one in the errors.
     own = z[:errors] if chances is None else z
-    dependent = bool(own.max() > _ORDERED or growth * math.sqrt(n) > _GROWING)
-    if not (dependent or dated or z.max() > _ORDERED):
+    dependent = bool(max(own.max(), growth * math.sqrt(n)) > _ORDERED)
+    if not (dated or z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING):
         return None
     if not _is_noisy(mid_ranks(given[0]), sparse or dated):
         return None

@@ -283,7 +283,12 @@ def count_below(ascending: Floats, limits: Floats, *, inclusive: bool) -> Ints:
 def mid_ranks(values: Floats, quantile: Callable[[Floats], Floats] = np.asarray) -> Floats:
     """Mid-ranks in (0, 1), and 1/2 where missing; or a law's `quantile` at each of those."""
     order = np.argsort(values)  # Missing values come last.
-    known = values.take(order[: len(values) - np.count_nonzero(np.isnan(values))])
+    known = values.take(order)
+    if len(values) > 1 and (known[1:] > known[:-1]).all():  # None is tied or missing.
+        untied = np.empty(len(values))
+        untied[order] = quantile(np.arange(0.5, len(values)) / len(values))
+        return untied
+    known = known[: len(values) - np.count_nonzero(np.isnan(values))]
     edges = np.flatnonzero(np.concatenate([[True], known[1:] != known[:-1], [len(known) > 0]]))
     middles = (edges[1:] + edges[:-1]) / (2 * max(len(known), 1))
     ranks = quantile(np.array([0.5])).repeat(len(values))
