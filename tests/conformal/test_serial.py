@@ -17,6 +17,7 @@ from tests.cli.runner import run_soric
 DAILY = audit.scenarios["daily_errors"]
 ZERO, ERRORS, _ = DAILY.sample(np.random.default_rng(0)).args
 ROWS = np.arange(1000)
+DAYS = pd.date_range("2024-01-01", periods=100)
 
 
 def is_series(scores, sparse=False):
@@ -263,6 +264,31 @@ def test_the_terms_are_scipys_cosine_transform(n):
     np.testing.assert_allclose(_cosines(scores)[0], expected, atol=1e-12)
 
 
+GROWTH = 1000 + (10 + lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=100))).cumsum()
+
+
+@pytest.mark.parametrize("dates", [None, DAYS])
+def test_a_series_that_never_turns_is_declined(dates):
+    assert (np.diff(GROWTH) > 0).all()
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.IntervalCalibration(np.full(100, 1000), GROWTH, dates=dates)
+
+
+def test_a_few_dated_rows_are_read_too():
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.IntervalCalibration(np.full(16, 1000), GROWTH[:16], dates=DAYS[:16])
+
+
+@pytest.mark.parametrize("n", [20, 60, 500])
+def test_sorted_samples_and_formulas_get_the_textbook_answer(n):
+    drawn = np.sort(np.random.default_rng(0).normal(size=n))
+    formulas = np.geomspace(1, 99, n).round(2), np.sqrt(ROWS[:n]).round(2), np.linspace(0, 1, n)
+    for y in (drawn, np.sort(np.abs(drawn)), *formulas):
+        assert not conformal.intervals(ZERO[:n], y, [0]).notes
+        both = np.zeros(2 * n), np.append(y, 10 * y), [0]
+        assert not conformal.intervals(*both, groups=np.repeat([0, 1], n), test_groups=[0]).notes
+
+
 def test_a_long_series_is_read_all_along():
     rng, times = np.random.default_rng(0), np.arange(100_000)
     errors = rng.normal(size=100_000) * (1 + times / 100_000)
@@ -317,7 +343,6 @@ def test_exchangeable_rows_are_never_declined_and_seldom_widened(n):
 
 
 FAINT = np.random.default_rng(1).normal(size=100) * (1 + ROWS[:100] / 300)
-DAYS = pd.date_range("2024-01-01", periods=100)
 
 
 @pytest.mark.parametrize("index", [DAYS, DAYS.tz_localize("UTC"), DAYS.to_period(), DAYS.date])

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from soric.conformal.typed import is_measured
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.ranking import mid_ranks
 
@@ -17,7 +18,7 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 _MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
-_FEWEST_ROWS, _FEWEST_CHANGES, _SMALLEST_GROUP = 20, 20, 5
+_FEWEST_ROWS, _FEWEST_DATED, _SMALLEST_GROUP = 20, 9, 5
 # z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
 # ever, since it ends the call.
 _ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.5
@@ -87,20 +88,6 @@ def _cosines(scores: Floats) -> tuple[Floats, Floats]:
     return terms, np.sqrt((n - 1) * np.abs(deviance.max(axis=1)))
 
 
-def _is_noisy(ranks: Floats, sparse: bool = False) -> bool:
-    """Whether the ranks turn often enough not to be a sorted or typed pattern.
-
-    Noise turns at two rows in three, a random walk at one in two and a smooth series at one in
-    five. So does a short typed cycle, but that has few distinct values.
-    """
-    changes = np.diff(ranks)
-    changes = changes[changes != 0] if sparse else changes
-    turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
-    if 3 * turns > max(len(changes), _FEWEST_CHANGES):
-        return True
-    return bool(7 * turns > len(changes) and len(np.unique(ranks)) > _FEWEST_CHANGES)
-
-
 def _ranks(values: Floats, groups: Ints | None) -> Floats:
     """The mid-ranks of `values`, between 0 and 1, within each of the `groups`."""
     ranks = mid_ranks(values)
@@ -129,7 +116,7 @@ def course(
     """
     rows = sampled(len(scores)) if rows is None else rows[sampled(len(rows))]
     given = [scores[rows]]
-    if (n := len(given[0])) < _FEWEST_ROWS:
+    if (n := len(given[0])) < (_FEWEST_DATED if dated else _FEWEST_ROWS):
         return None
     if sides is not None:
         y, predictions = sides[0][rows], sides[1][rows]
@@ -145,20 +132,26 @@ def course(
     # A classifier's scores are made of its chances, so an order in those is one in the errors.
     own = z[:errors] if chances is None else z
     dependent = bool(max(own.max(), growth * math.sqrt(n)) > _ORDERED)
-    if not (dated or z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING):
+    ordered = z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING
+    if not (dated or ordered):
         return None
-    if not _is_noisy(mid_ranks(given[0]), sparse or dated):
+    largest = slice(None) if groups is None else groups[rows] == np.bincount(groups[rows]).argmax()
+    forecasts = None if sides is None else predictions[largest]
+    if not (dated or is_measured(given[0][largest], forecasts, sparse)):
         return None
     trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
     power = terms[:errors] ** 2
-    noise = power[:, _SLOW : 3 * _SLOW].mean(axis=1)
-    steep = trend > max(_STEEP / math.sqrt(12), _SURE * math.sqrt(max(noise[0], 1 / n)))
+    faster = power[:, _SLOW : 3 * _SLOW]
+    noise = faster.sum(axis=1) / max(faster.shape[1], 1)
+    steep = trend > max(_STEEP / math.sqrt(12), _SURE * math.sqrt(noise[0]))
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
-    drifts = steep or (own.max() > _SURE and slow.max() > _WANDERING + (_SLOW + 1) / n)
+    drifts = own.max() > _SURE and (steep or slow.max() > _WANDERING + (_SLOW + 1) / n)
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
-        drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and _is_noisy(mid_ranks(y))
+        drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and (
+            dated or is_measured(y[largest], forecasts)
+        )
     trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
 

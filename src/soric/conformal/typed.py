@@ -1,0 +1,47 @@
+"""Telling a measured series from values that were sorted, typed or made by a formula."""
+
+import math
+
+import numpy as np
+
+from soric.core.arrays import Floats
+from soric.core.ranking import mid_ranks
+
+_FEWEST_CHANGES = 20
+
+
+def _turns_often(values: Floats, sparse: bool = False) -> bool:
+    """Whether `values` change direction as often as noisy data do.
+
+    Noise turns at two rows in three, a random walk at one in two and a smooth series at one in
+    five. So does a short typed cycle, but that has few distinct values.
+    """
+    steps = np.diff(mid_ranks(values))
+    steps = steps[steps != 0] if sparse else steps
+    turns = np.count_nonzero(steps[1:] * steps[:-1] < 0)
+    if 3 * turns > max(len(steps), _FEWEST_CHANGES):
+        return True
+    return bool(7 * turns > len(steps) and len(np.unique(values)) > _FEWEST_CHANGES)
+
+
+def _is_smooth(values: Floats) -> bool:
+    """Whether `values` mostly move, and seldom turn."""
+    return 2 * len(np.unique(values)) > len(values) and not _turns_often(values)
+
+
+def is_measured(values: Floats, predictions: Floats | None, sparse: bool = False) -> bool:
+    """Whether `values` are neither sorted nor typed. `sparse` allows for ties among most."""
+    if _turns_often(values, sparse):
+        return True
+    # A series such as a population hardly turns, but its steps do.
+    steps = np.diff(values[np.isfinite(values)] / 16)
+    if not _turns_often(steps):
+        return False
+    size, changes = np.median(np.abs(steps)), np.diff(steps)
+    # So do those of a rounded formula, but by few distinct amounts.
+    if np.count_nonzero(np.diff(np.sort(changes)) > 1e-4 * size) < min(len(steps) / 3, 50):
+        return False
+    # And those of a sorted sample, but by about their own size, and sorting scatters predictions.
+    if np.median(np.abs(changes)) < math.exp(-5 / math.sqrt(len(steps))) * size:
+        return True
+    return predictions is not None and _is_smooth(predictions)
