@@ -124,10 +124,11 @@ def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tup
     """The orders in which to read `n` rows, and whether dates vouch for each."""
     if dates is not None and (rows := oldest_first(dates)) is not None:
         yield rows, True
-        # Merging several series by date hides how each one wanders, so those are read as given too.
-        if (rows[1:] > rows[:-1]).all() or (rows[1:] < rows[:-1]).all():
+        # Merging several series by date hides how each one wanders, so those are read as given too,
+        # and so are rows that mostly lack a date.
+        if 2 * len(rows) > n and ((rows[1:] > rows[:-1]).all() or (rows[1:] < rows[:-1]).all()):
             return
-    yield sampled(n) if groups is None else side_by_side(groups), False
+    yield np.arange(n) if groups is None else side_by_side(groups), False
 
 
 def _within_series(scores: Floats, sides: Sides) -> Course | None:

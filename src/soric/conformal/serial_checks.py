@@ -29,6 +29,7 @@ _DILUTED = 1.5
 _STEEP = 1.35  # The trend of a spread that about triples.
 _SLOW, _WANDERING = 8, 0.3  # The terms that make up a wandering level, and their share of variance.
 _REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
+_ROUNDING = 1e-14  # Errors that differ by this share of the responses are the same.
 
 
 class Course(NamedTuple):
@@ -114,13 +115,17 @@ def course(
     show an order while the errors' trend is too faint to be told from chance. Rows are compared
     within their `groups`. `sparse` allows for ties among most scores.
     """
-    rows = sampled(len(scores)) if rows is None else rows[sampled(len(rows))]
+    rows = np.arange(len(scores)) if rows is None else rows
+    # Gaps would make a formula's steps look noisy, so its signs are sought in adjacent rows.
+    last, rows = rows[LAST], rows[sampled(len(rows))]
     given = [scores[rows]]
     if (n := len(given[0])) < (_FEWEST_DATED if dated else _FEWEST_ROWS):
         return None
     if sides is not None:
         y, predictions = sides[0][rows], sides[1][rows]
         given += [y / 2 - predictions / 2, y, predictions]  # Halves cannot overflow.
+        if np.ptp(given[1] / 2) < _ROUNDING * np.abs(y).max():
+            return None
     errors = min(len(given), 2)  # Their sizes, then their signed values.
     if chances is not None:
         given.append(chances[rows])
@@ -135,9 +140,10 @@ def course(
     ordered = z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING
     if not (dated or ordered):
         return None
-    largest = slice(None) if groups is None else groups[rows] == np.bincount(groups[rows]).argmax()
-    forecasts = None if sides is None else predictions[largest]
-    if not (dated or is_measured(given[0][largest], forecasts, sparse)):
+    if groups is not None:
+        last = last[groups[last] == np.bincount(groups[last]).argmax()]
+    forecasts = None if sides is None else sides[1][last]
+    if not (dated or is_measured(scores[last], forecasts, sparse)):
         return None
     trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
@@ -150,7 +156,7 @@ def course(
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
         drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and (
-            dated or is_measured(y[largest], forecasts)
+            dated or is_measured(sides[0][last], forecasts)
         )
     trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
