@@ -289,6 +289,23 @@ def test_sorted_samples_and_formulas_get_the_textbook_answer(n):
         assert not conformal.intervals(*both, groups=np.repeat([0, 1], n), test_groups=[0]).notes
 
 
+def test_a_long_formula_is_no_series():
+    x = np.linspace(0, 3, 5000)
+    assert not conformal.intervals(x, x**2, [0]).notes
+
+
+def test_rounding_errors_are_no_series():
+    rng, line = np.random.default_rng(0), np.linspace(0, 10, 100)
+    assert not conformal.intervals(line, pd.Series(line + 0.1, DAYS), [0]).notes
+    held = 10 * rng.normal(size=100)
+    assert not conformal.intervals(held, held + np.sort(rng.normal(size=100)).round(1), [0]).notes
+
+
+def test_a_few_dates_do_not_hide_the_other_rows():
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.IntervalCalibration(np.full(100, 1000), GROWTH, dates=DAYS.where(ROWS[:100] < 3))
+
+
 def test_a_long_series_is_read_all_along():
     rng, times = np.random.default_rng(0), np.arange(100_000)
     errors = rng.normal(size=100_000) * (1 + times / 100_000)

@@ -31,10 +31,12 @@ def _is_smooth(values: Floats) -> bool:
 
 def is_measured(values: Floats, predictions: Floats | None, sparse: bool = False) -> bool:
     """Whether `values` are neither sorted nor typed. `sparse` allows for ties among most."""
+    fractions, powers = np.frexp(values / 16)  # So that no step overflows.
+    values = np.ldexp(fractions.round(10), powers)  # Rounding errors break ties at random.
     if _turns_often(values, sparse):
         return True
     # A series such as a population hardly turns, but its steps do.
-    steps = np.diff(values[np.isfinite(values)] / 16)
+    steps = np.diff(values[np.isfinite(values)])
     if not _turns_often(steps):
         return False
     size, changes = np.median(np.abs(steps)), np.diff(steps)
