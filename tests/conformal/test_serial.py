@@ -289,6 +289,18 @@ def test_sorted_samples_and_formulas_get_the_textbook_answer(n):
         assert not conformal.intervals(*both, groups=np.repeat([0, 1], n), test_groups=[0]).notes
 
 
+def test_short_groups_are_read_together():
+    groups, missed = np.repeat(np.arange(60), 10), []
+    for errors in np.random.default_rng(0).normal(size=(20, 60, 20)) * (1 + ROWS[:20] / 10):
+        held = conformal.IntervalCalibration(ZERO[:600], errors[:, :10].ravel(), groups=groups)
+        upper = held.predict_interval(ZERO[:600], groups=groups).upper
+        missed.append(np.mean(np.abs(errors[:, 10:]).ravel() > upper))
+    assert 0.04 < np.mean(missed) < 0.12  # The standard error is 0.005; the textbook misses 0.3.
+    for y in (np.sort(np.abs(errors[:4, :10])), np.outer(ROWS[1:5], ROWS[1:11])):
+        typed = conformal.intervals(ZERO[:40], y.ravel(), [0], groups=groups[:40], test_groups=[0])
+        assert not typed.notes
+
+
 def test_a_long_formula_is_no_series():
     x = np.linspace(0, 3, 5000)
     assert not conformal.intervals(x, x**2, [0]).notes

@@ -140,10 +140,8 @@ def course(
     ordered = z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING
     if not (dated or ordered):
         return None
-    if groups is not None:
-        last = last[groups[last] == np.bincount(groups[last]).argmax()]
-    forecasts = None if sides is None else sides[1][last]
-    if not (dated or is_measured(scores[last], forecasts, sparse)):
+    forecasts = None if sides is None else sides[1]
+    if not (dated or is_measured(scores, forecasts, last, groups, sparse)):
         return None
     trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
@@ -156,7 +154,7 @@ def course(
     if drifts and sides is not None:
         # Sorted or grouped responses move the errors without any drift.
         drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and (
-            dated or is_measured(sides[0][last], forecasts)
+            dated or is_measured(sides[0], forecasts, last, groups)
         )
     trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from soric.core.arrays import Floats
+from soric.core.arrays import Floats, Ints
 from soric.core.ranking import mid_ranks
 
 _FEWEST_CHANGES = 20
@@ -29,8 +29,8 @@ def _is_smooth(values: Floats) -> bool:
     return 2 * len(np.unique(values)) > len(values) and not _turns_often(values)
 
 
-def is_measured(values: Floats, predictions: Floats | None, sparse: bool = False) -> bool:
-    """Whether `values` are neither sorted nor typed. `sparse` allows for ties among most."""
+def _is_irregular(values: Floats, predictions: Floats | None, sparse: bool) -> bool:
+    """Whether `values`, or their steps, turn as those of a real series do."""
     fractions, powers = np.frexp(values / 16)  # So that no step overflows.
     values = np.ldexp(fractions.round(10), powers)  # Rounding errors break ties at random.
     if _turns_often(values, sparse):
@@ -47,3 +47,26 @@ def is_measured(values: Floats, predictions: Floats | None, sparse: bool = False
     if np.median(np.abs(changes)) < math.exp(-5 / math.sqrt(len(steps))) * size:
         return True
     return predictions is not None and _is_smooth(predictions)
+
+
+def is_measured(
+    values: Floats,
+    predictions: Floats | None,
+    rows: Ints,
+    groups: Ints | None,
+    sparse: bool = False,
+) -> bool:
+    """Whether `values` are neither sorted nor typed along `rows`. `sparse` allows for many ties.
+
+    The largest of the `groups` speaks for all, unless it is too short to tell by.
+    """
+    if groups is not None:
+        sizes = np.bincount(groups[rows])
+        if sizes.max() >= _FEWEST_CHANGES:
+            rows = rows[groups[rows] == sizes.argmax()]
+        else:
+            rows = rows[np.argsort(groups[rows], kind="stable")]
+            steps = np.diff(mid_ranks(values[rows]))[np.diff(groups[rows]) == 0]
+            if (steps >= 0).all() or (steps <= 0).all():  # Each group is sorted.
+                return False
+    return _is_irregular(values[rows], None if predictions is None else predictions[rows], sparse)
