@@ -274,6 +274,18 @@ def test_a_series_that_never_turns_is_declined(dates):
         conformal.IntervalCalibration(np.full(100, 1000), GROWTH, dates=dates)
 
 
+def test_a_smooth_series_that_rises_and_falls_is_no_typed_pattern():
+    steps = (8 * np.sin(ROWS[:60] / 6) + np.random.default_rng(0).normal(size=60)).round()
+    assert is_series(200 + steps.cumsum())
+    assert not is_series(2 + np.sin(ROWS[:60] / 6))
+
+
+def test_rows_sorted_by_the_prediction_are_not_declined():
+    rng = np.random.default_rng(0)
+    rates = np.sort(rng.lognormal(2, 1.5, 1000))
+    assert "drift term" in str(conformal.intervals(rates, rng.poisson(rates), [1]).guarantee)
+
+
 def test_a_few_dated_rows_are_read_too():
     with pytest.raises(Declined, match="grows fast"):
         conformal.IntervalCalibration(np.full(16, 1000), GROWTH[:16], dates=DAYS[:16])
@@ -363,7 +375,7 @@ def test_steady_forecasts_pay_little(n, most):
     assert np.mean([conformal.intervals(*each.args).width[0] for each in drawn]) < most * 2 * 1.67
 
 
-@pytest.mark.parametrize("n", [20, 30, 60, 200])
+@pytest.mark.parametrize("n", [12, 20, 30, 60, 200])
 def test_exchangeable_rows_are_never_declined_and_seldom_widened(n):
     drawn = np.random.default_rng(n).normal(size=(500, 2, n))
     seen = [each for e, p in drawn if (each := course(abs(e), (p + e, p)))]

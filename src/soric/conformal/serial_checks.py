@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.conformal.typed import is_measured
+from soric.conformal.typed import is_measured, is_sorted_sample
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.ranking import mid_ranks
 
@@ -18,7 +18,7 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 _MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
-_FEWEST_ROWS, _FEWEST_DATED, _SMALLEST_GROUP = 20, 9, 5
+_FEWEST_ROWS, _FEWEST_DATED, _SMALLEST_GROUP = 12, 9, 5
 # z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
 # ever, since it ends the call.
 _ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.5
@@ -152,10 +152,11 @@ def course(
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
     drifts = own.max() > _SURE and (steep or slow.max() > _WANDERING + (_SLOW + 1) / n)
     if drifts and sides is not None:
-        # Sorted or grouped responses move the errors without any drift.
-        drifts = np.mean(y[1:] == y[:-1]) < _REPEATS and (
-            dated or is_measured(sides[0], forecasts, last, groups)
+        # Sorted or grouped rows move the errors without any drift.
+        unsorted = dated or (
+            is_measured(sides[0], forecasts, last, groups) and not is_sorted_sample(sides[1][last])
         )
+        drifts = unsorted and np.mean(y[1:] == y[:-1]) < _REPEATS
     trend = trend if chances is None else _DILUTED * trend
     return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
 

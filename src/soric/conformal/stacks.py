@@ -37,7 +37,9 @@ def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints |
     A series begins with a jump. Series of one length pool their jumps, so small ones are enough.
     """
     steps = np.diff([mid_ranks(y), mid_ranks(predictions)])
-    if steps[0].min() >= 0 or steps[0].max() <= 0:  # The responses are sorted.
+    moving = steps[steps.any(axis=1)]
+    # Constant or sorted rows are no stack.
+    if not len(moving) or (moving.min(axis=1) * moving.max(axis=1) >= 0).any():
         return None
     sizes = mid_ranks(scores) ** 4  # Growth shows most in the largest.
     if length := _common_length((steps**2).sum(axis=0), sizes - sizes.mean(), size):

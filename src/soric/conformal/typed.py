@@ -7,7 +7,12 @@ import numpy as np
 from soric.core.arrays import Floats, Ints
 from soric.core.ranking import mid_ranks
 
-_FEWEST_CHANGES = 20
+_FEWEST_CHANGES, _FEWEST_AMOUNTS = 20, 6
+
+
+def _turns(steps: Floats) -> int:
+    signs = np.sign(steps)
+    return int(np.count_nonzero(signs[1:] * signs[:-1] < 0))
 
 
 def _turns_often(values: Floats, sparse: bool = False) -> bool:
@@ -18,7 +23,7 @@ def _turns_often(values: Floats, sparse: bool = False) -> bool:
     """
     steps = np.diff(mid_ranks(values))
     steps = steps[steps != 0] if sparse else steps
-    turns = np.count_nonzero(steps[1:] * steps[:-1] < 0)
+    turns = _turns(steps)
     if 3 * turns > max(len(steps), _FEWEST_CHANGES):
         return True
     return bool(7 * turns > len(steps) and len(np.unique(values)) > _FEWEST_CHANGES)
@@ -35,18 +40,32 @@ def _is_irregular(values: Floats, predictions: Floats | None, sparse: bool) -> b
     values = np.ldexp(fractions.round(10), powers)  # Rounding errors break ties at random.
     if _turns_often(values, sparse):
         return True
-    # A series such as a population hardly turns, but its steps do.
+    # A smooth series hardly turns, but its steps do. So do those of a rounded formula, but by few
+    # distinct amounts.
     steps = np.diff(values[np.isfinite(values)])
-    if not _turns_often(steps):
+    if len(steps) < 2:
         return False
     size, changes = np.median(np.abs(steps)), np.diff(steps)
-    # So do those of a rounded formula, but by few distinct amounts.
-    if np.count_nonzero(np.diff(np.sort(changes)) > 1e-4 * size) < min(len(steps) / 3, 50):
+    amounts = np.count_nonzero(np.diff(np.sort(changes)) > 1e-4 * size)
+    turns = _turns(steps[steps != 0])
+    if 2 <= turns < min((steps > 0).sum(), (steps < 0).sum()):  # Runs both ways: not sorted.
+        return bool(amounts >= _FEWEST_AMOUNTS and _turns(changes[changes != 0]) > turns + 1)
+    if not _turns_often(steps) or amounts < min(len(steps) / 3, 50):
         return False
-    # And those of a sorted sample, but by about their own size, and sorting scatters predictions.
+    # A sorted sample's steps change by about their own size, and sorting scatters predictions.
     if np.median(np.abs(changes)) < math.exp(-5 / math.sqrt(len(steps))) * size:
         return True
     return predictions is not None and _is_smooth(predictions)
+
+
+def is_sorted_sample(values: Floats) -> bool:
+    """Whether `values` are draws that were sorted, and neither a formula nor a steady rise."""
+    steps = np.diff(values / 2)
+    one_way = (steps >= 0).all() or (steps <= 0).all()
+    spacings = len(np.unique((steps / (np.abs(steps).max() or 1)).round(8))) > len(
+        steps
+    ) / 2 and _turns_often(steps)
+    return bool(one_way and spacings and not _is_irregular(values, None, False))
 
 
 def is_measured(
