@@ -280,6 +280,12 @@ def test_a_smooth_series_that_rises_and_falls_is_no_typed_pattern():
     assert not is_series(2 + np.sin(ROWS[:60] / 6))
 
 
+def test_a_rise_with_small_dips_is_not_sorted():
+    rng = np.random.default_rng(0)
+    assert is_series(rng.normal(3, 1, 40).cumsum() - 4.5 * np.isin(ROWS[:40], [10, 30]))
+    assert not is_series(np.sort(rng.random((2, 20))).ravel())
+
+
 def test_rows_sorted_by_the_prediction_are_not_declined():
     rng = np.random.default_rng(0)
     rates = np.sort(rng.lognormal(2, 1.5, 1000))

@@ -48,7 +48,9 @@ def _is_irregular(values: Floats, predictions: Floats | None, sparse: bool) -> b
     size, changes = np.median(np.abs(steps)), np.diff(steps)
     amounts = np.count_nonzero(np.diff(np.sort(changes)) > 1e-4 * size)
     turns = _turns(steps[steps != 0])
-    if 2 <= turns < min((steps > 0).sum(), (steps < 0).sum()):  # Runs both ways: not sorted.
+    rare, usual = sorted((steps[steps > 0], -steps[steps < 0]), key=len)
+    # Sorted pieces go back in single leaps, and a series in runs or in small steps.
+    if turns >= 2 and (turns < len(rare) or rare.max() < usual.max()):
         return bool(amounts >= _FEWEST_AMOUNTS and _turns(changes[changes != 0]) > turns + 1)
     if not _turns_often(steps) or amounts < min(len(steps) / 3, 50):
         return False
