@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 from soric import Declined, conformal
-from soric.conformal.dates import oldest_first
+from soric.core.dates import oldest_first
 from tests.cli.runner import run_soric
 
 ROWS, ZERO = np.arange(100), np.zeros(100)

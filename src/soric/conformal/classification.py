@@ -19,7 +19,6 @@ from soric.conformal.class_scores import (
     in_column_order,
     label_array,
 )
-from soric.conformal.dates import as_dates, dates_of
 from soric.conformal.label_shift import shift_weights
 from soric.conformal.ranks import fewest_points
 from soric.conformal.results import PredictionSets
@@ -35,6 +34,7 @@ from soric.core.checks import (
     check_number,
     refuse,
 )
+from soric.core.dates import as_dates, dates_of
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee

@@ -4,13 +4,13 @@ import numpy as np
 
 from soric.conformal import entries
 from soric.conformal.class_scores import like_calibration
-from soric.conformal.dates import dates_of
 from soric.conformal.residuals import as_column, distance, mend_empty
 from soric.conformal.results import PredictionIntervals
 from soric.conformal.serial import PLAIN, Order, order_of
 from soric.conformal.weighting import SHARED
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_length
+from soric.core.dates import dates_of
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats

@@ -8,7 +8,6 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
-from soric.conformal.dates import dates_of
 from soric.conformal.folds import CACHED_CELLS, FOLD_OPTIONS, MODEL_CELLS, Folds, plus_limits
 from soric.conformal.linear import HeldOutFits, closed_form, refuse_frozen
 from soric.conformal.ranks import rank
@@ -23,6 +22,7 @@ from soric.core.blas import one_blas_thread
 from soric.core.catalog import Procedure
 from soric.core.checks import check_alpha, check_count
 from soric.core.compiled import spans
+from soric.core.dates import dates_of
 from soric.core.docstrings import documented
 from soric.core.labels import row_labels
 from soric.core.progress import run_tasks, track

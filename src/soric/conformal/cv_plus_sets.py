@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from soric.conformal import entries
 from soric.conformal.class_scores import SCORES, SET_OPTIONS, ClassScore, class_scores
-from soric.conformal.dates import dates_of
 from soric.conformal.folds import FOLD_OPTIONS, Folds
 from soric.conformal.linear import refuse_frozen
 from soric.conformal.ranks import rank
@@ -22,6 +21,7 @@ from soric.conformal.serial_checks import within_classes
 from soric.conformal.weighting import batch_seed
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_alpha, check_choice, check_count, check_number
+from soric.core.dates import dates_of
 from soric.core.docstrings import documented
 from soric.core.labels import row_labels
 from soric.core.randomness import Seed, resolve_seed, stream

@@ -9,7 +9,6 @@ from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from soric.conformal import entries
-from soric.conformal.dates import dates_of
 from soric.conformal.grid import Cells, adaptive_cells, fixed_cells
 from soric.conformal.linear import LinearFit, closed_form
 from soric.conformal.ranks import quantile, rank, too_few_note
@@ -22,6 +21,7 @@ from soric.core.arrays import Data, Floats
 from soric.core.blas import one_blas_thread
 from soric.core.checks import TOLERANCE, check_alpha, check_count
 from soric.core.compiled import spans
+from soric.core.dates import dates_of
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats

@@ -3,9 +3,9 @@
 from typing import Any
 
 from soric.conformal.class_scores import label_array
-from soric.conformal.dates import dates_of
 from soric.core.arrays import Array, Data, Floats
 from soric.core.checks import check_length, check_number, refuse
+from soric.core.dates import dates_of
 from soric.core.inputs import as_floats, as_numbers
 from soric.core.labels import column_labels, row_labels, same_labels
 from soric.core.statements import InputError

@@ -6,7 +6,6 @@ import numpy as np
 
 from soric.conformal import entries
 from soric.conformal.class_scores import label_array, like_calibration
-from soric.conformal.dates import dates_of
 from soric.conformal.ranks import fewest_points, quantile, too_few_note
 from soric.conformal.residuals import distance
 from soric.conformal.results import PredictionIntervals, PredictionSets
@@ -14,6 +13,7 @@ from soric.conformal.serial import PLAIN, order_of, order_of_losses
 from soric.conformal.weighting import SHARED, paired
 from soric.core.arrays import Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, refuse
+from soric.core.dates import dates_of
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
 from soric.core.labels import aligned, column_labels

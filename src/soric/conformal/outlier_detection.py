@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from soric.conformal import entries, reuse
-from soric.conformal.dates import dates_of
 from soric.conformal.ranks import pvalues
 from soric.conformal.residuals import as_column
 from soric.conformal.serial import order_of
 from soric.core import steps, stepwise
 from soric.core.arrays import Data
 from soric.core.checks import TOLERANCE, check_alpha
+from soric.core.dates import dates_of
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
 from soric.core.estimators import seeded_clone

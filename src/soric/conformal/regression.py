@@ -9,7 +9,6 @@ import numpy as np
 from soric import storage
 from soric.atomic import StrPath
 from soric.conformal import assumptions, entries
-from soric.conformal.dates import as_dates, dates_of
 from soric.conformal.residuals import (
     CustomScore,
     as_column,
@@ -24,6 +23,7 @@ from soric.conformal.results import PredictionIntervals, widths
 from soric.conformal.weighting import SHARED, Batch, Design, batch_seed, paired
 from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, refuse
+from soric.core.dates import as_dates, dates_of
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from soric.conformal import assumptions, entries
-from soric.conformal.dates import dates_of
 from soric.conformal.ranks import RankedScores, positions
 from soric.conformal.residuals import as_column
 from soric.conformal.weighting import SHARED, Design
 from soric.core import steps, stepwise
 from soric.core.arrays import Bools, Data, Floats
 from soric.core.checks import TOLERANCE, check_alpha, check_length
+from soric.core.dates import dates_of
 from soric.core.discoveries import Discoveries
 from soric.core.docstrings import documented
 from soric.core.family import check_family

@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from soric.conformal import assumptions
-from soric.conformal.dates import oldest_first
 from soric.conformal.serial_checks import LAST, Course, Sides, course, sampled, side_by_side
 from soric.conformal.stacks import stacked
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
+from soric.core.dates import oldest_first
 from soric.core.guarantee import Guarantee
 from soric.core.results import Result
 from soric.core.statements import Declined, Note, option

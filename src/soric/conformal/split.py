@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from soric.atomic import StrPath
 from soric.conformal import reuse
-from soric.conformal.dates import dates_of
 from soric.conformal.refitting import Wrapper, indexable
 from soric.conformal.residuals import as_column
 from soric.conformal.results import PredictionIntervals, PredictionSets
 from soric.core.arrays import Data, Floats
 from soric.core.catalog import Procedure
+from soric.core.dates import dates_of
 from soric.core.labels import aligned, row_labels
 
 _Found = TypeVar("_Found", PredictionIntervals, PredictionSets)

@@ -12,7 +12,6 @@ from soric.conformal.class_scores import (
     label_array,
     like_calibration,
 )
-from soric.conformal.dates import dates_of
 from soric.conformal.ranks import positions
 from soric.conformal.results import PredictionSets
 from soric.conformal.serial import order_of
@@ -20,6 +19,7 @@ from soric.conformal.serial_checks import within_classes
 from soric.core import edges
 from soric.core.arrays import Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_choice
+from soric.core.dates import dates_of
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups
 from soric.core.labels import aligned, column_labels, row_labels

@@ -1,4 +1,4 @@
-"""The dates of calibration rows, and the order in time that they give."""
+"""The way in for dates: where the rows have them, and the order in time that they give."""
 
 import math
 import re
