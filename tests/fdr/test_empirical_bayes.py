@@ -261,3 +261,18 @@ def test_scores_at_a_cap_get_the_rate_of_the_tail_beyond_it():
     near = (z > 2.8) & (z < 2.9)
     truth = 1 / (1 + np.exp(3 * z[near] - 4.5) / 9)
     assert found.lfdr[near].mean() == pytest.approx(truth.mean(), rel=0.2)
+
+
+def test_the_limits_hold_on_a_few_long_blocks_only_by_default():
+    rng, wrong = np.random.default_rng(0), []
+    nulls, effects = 0.98 * stats.norm.sf(2.5), 0.02 * stats.norm.sf(-0.5)
+    for _ in range(300):
+        noise = 0.6**0.5 * rng.normal(size=20).repeat(100) + 0.4**0.5 * rng.normal(size=2000)
+        z = noise + 3 * (rng.random(2000) < 0.02)
+        both = (
+            fdr.bayes_fdr(z, (2.5, np.inf), pi0=0.98, dependence=each)
+            for each in (None, "independent")
+        )
+        wrong.append([not f.lower[0] <= nulls / (nulls + effects) <= f.upper[0] for f in both])
+    found, plain = np.mean(wrong, axis=0)
+    assert found < 0.05 < 0.2 < plain  # The standard error at 0.05 is 0.013.

@@ -80,7 +80,7 @@ LFDR_STEP_UP = Procedure(
 MIXTURE_IN_RUNS = Assumption(
     "mixture",
     "The tests are drawn from one mixture of nulls and effects. Correlated ones lie together, in "
-    "runs of at most a fiftieth of the rows; the allowance for those is approximate.",
+    "runs of at most a twentieth of the rows; the allowance for those is approximate.",
 )
 _IN_BLOCKS = {"m": 2000, "block": 40, "rho": 0.5}
 BAYES_FDR = Procedure(

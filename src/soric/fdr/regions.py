@@ -25,6 +25,7 @@ from soric.fdr.lfdr_entries import MIXTURE_IN_RUNS
 _NULL_GRID = (-12.0, 12.0, 480_001)
 _STRETCHES, _MEDIAN_SQUARE = 12, 0.455  # The second is that of a standard normal.
 _MARGIN = 1.3  # For the error of a variance from so few stretches; set by simulation.
+_FROM_BULK = 0.3  # The part of the bulk's design effect that covers a tail, likewise.
 _INDEPENDENT_DRAWS = Assumption(
     "mixture", "The tests are drawn independently from one mixture of nulls and effects."
 )
@@ -90,15 +91,21 @@ def _design_effect(hit: Bools, miss: Bools) -> float:
     return max(float(_MARGIN * variance / (np.count_nonzero(hit) * (1 - share))), 1.0)
 
 
-def _chance_limits(hit: Bools, miss: Bools, tail: float, dependence: str | None) -> Floats:
+def _chance_limits(
+    hit: Bools, miss: Bools, values: Floats, tail: float, dependence: str | None
+) -> Floats:
     """Clopper and Pearson's limits, each of which errs with chance `tail`.
 
-    Correlated tests count for fewer, as in Korn and Graubard (1998).
+    Correlated tests count for fewer, as in Korn and Graubard (1998). A few long blocks may all
+    miss the region by chance, but still show in which `values` are above their median.
     """
     from scipy.special import betaincinv
 
     independent = check_choice(dependence, "dependence", (None, "independent"))
-    effect = 1.0 if independent else _design_effect(hit, miss)
+    effect = 1.0
+    if not independent and len(values):
+        high = values > np.partition(values, len(values) // 2)[len(values) // 2]
+        effect = max(_design_effect(hit, miss), _FROM_BULK * _design_effect(high, ~high))
     hits, misses = np.count_nonzero(hit) / effect, np.count_nonzero(miss) / effect
     lower = betaincinv(hits, misses + 1, tail) if hits else 0.0
     upper = betaincinv(hits + 1, misses, 1 - tail) if misses else 1.0
@@ -198,7 +205,7 @@ def bayes_fdr(
     m, count = int(np.count_nonzero(present)), int(np.count_nonzero(inside))
     known = share < 1
     hit = inside[present]
-    chances = _chance_limits(hit, ~hit, alpha / 2 if known else alpha, dependence)
+    chances = _chance_limits(hit, ~hit, scores[present], alpha / 2 if known else alpha, dependence)
     lower, upper = _over(share * null_mass, chances[::-1])
     return _region_result(
         entries.BAYES_FDR,
@@ -294,7 +301,7 @@ def pfdr(
     large = int(np.count_nonzero(above))
     share = min(1.0, large / (m * (1 - lambda_))) or 1.0
     any_rejected = -math.expm1(m * math.log1p(-threshold))
-    chances = _chance_limits(above, small, alpha, dependence)
+    chances = _chance_limits(above, small, log_p, alpha, dependence)
     upper = _over(chances, 1 - chances)[1] * threshold / (1 - lambda_)
     found = _region_result(
         entries.PFDR,
