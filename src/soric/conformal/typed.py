@@ -63,11 +63,11 @@ def _is_irregular(values: Floats, predictions: Floats | None, sparse: bool) -> b
 def is_sorted_sample(values: Floats) -> bool:
     """Whether `values` are draws that were sorted, and neither a formula nor a steady rise."""
     steps = np.diff(values / 2)
-    one_way = (steps >= 0).all() or (steps <= 0).all()
-    spacings = len(np.unique((steps / (np.abs(steps).max() or 1)).round(8))) > len(
-        steps
-    ) / 2 and _turns_often(steps)
-    return bool(one_way and spacings and not _is_irregular(values, None, False))
+    if not ((steps >= 0).all() or (steps <= 0).all()):
+        return False
+    spacings = np.unique((steps / (np.abs(steps).max() or 1)).round(8))
+    random = 2 * len(spacings) > len(steps) and _turns_often(steps)
+    return random and not _is_irregular(values, None, False)
 
 
 def is_measured(

@@ -200,8 +200,8 @@ def command(
         past = read_table(calibration, sheet=sheet)
         predictions, others, described = read_predictions(past, roles)
         y, truth = read_truth(past, truth, predictions, complete=True)
-        days, dated = read_days(past)
-        described += f", dates {dated!r}" * bool(dated and robust)
+        days, dated = read_days(past) if robust else (None, None)
+        described += f", dates {dated!r}" * bool(dated)
         held = IntervalCalibration(
             predictions,
             y,
