@@ -34,7 +34,7 @@ from soric.core.checks import (
     check_number,
     refuse,
 )
-from soric.core.dates import as_dates, dates_of
+from soric.core.dates import as_dates
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.guarantee import Guarantee
@@ -97,7 +97,7 @@ class SetCalibration:
         self.seed = resolve_seed(rng) if self.randomize else None
         scores = self._score(values, self.seed, task=0)[np.arange(len(truth)), truth]
         aligned(y=like, dates=dates)
-        dates = dates_of(y, probabilities) if dates is None else as_dates(dates, len(truth))
+        dates = as_dates(dates, len(truth), "y", y, probabilities)
         along, chances = (within_classes(each, truth) for each in (scores, values[:, 0]))
         design.check_order(along, robust, dates, chances=chances)
         self._keep(scores, truth, design)

@@ -23,7 +23,7 @@ from soric.conformal.results import PredictionIntervals, widths
 from soric.conformal.weighting import SHARED, Batch, Design, batch_seed, paired
 from soric.core.arrays import Data, Floats, Labels
 from soric.core.checks import check_alpha, check_choice, check_count, check_length, refuse
-from soric.core.dates import as_dates, dates_of
+from soric.core.dates import as_dates
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats
@@ -137,7 +137,7 @@ class IntervalCalibration:
             drift=drift,
             dates=dates,
         )
-        dates = dates_of(y, predictions) if dates is None else as_dates(dates, len(truth))
+        dates = as_dates(dates, len(truth), "y", y, predictions)
         design = Design(None, len(truth), groups, weights, drift, estimated)
         if score is None:
             if symmetric and band.is_point:

@@ -29,11 +29,16 @@ def _parsed(data: Data) -> Array | None:
     return None
 
 
-def as_dates(data: Data, size: int) -> Array:
-    """The argument `dates`, for `size` rows: dates or times, or their ISO text."""
+def as_dates(data: Data, size: int, like: str, *arguments: Data) -> Array | None:
+    """The argument `dates`, for the `size` rows of `like`: dates or times, or their ISO text.
+
+    If it was not given, they are the dates that the other `arguments` carry, if any.
+    """
+    if data is None:
+        return dates_of(*arguments)
     if (dates := _parsed(data)) is None:
         raise InputError("dates", "dates must hold dates, such as '2024-01-31'.")
-    check_length(dates, "dates", size, "y")
+    check_length(dates, "dates", size, like)
     return dates
 
 
