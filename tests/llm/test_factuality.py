@@ -89,7 +89,7 @@ def test_saving_loses_nothing(original, tmp_path):
 def test_the_first_stored_format_opens_and_damage_is_named(tmp_path):
     fixture = ROOT / "tests/llm/fixtures/factuality_v1.json"
     assert factuality.load(fixture).filter([0.7, 0.8, 0.81]).kept.tolist() == [False, False, True]
-    for change, message in (({"version": 2}, "upgrade"), ({"scores": [None]}, "damaged")):
+    for change, message in (({"version": 3}, "upgrade"), ({"scores": [None]}, "damaged")):
         (tmp_path / "c.json").write_text(json.dumps(json.loads(fixture.read_text()) | change))
         with pytest.raises(ValueError, match=message):
             factuality.load(tmp_path / "c.json")

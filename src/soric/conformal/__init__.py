@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from soric.core.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from soric.conformal.allowance import DriftAllowance
     from soric.conformal.anytime import Anytime
     from soric.conformal.certification import CertifiedSettings, learn_then_test
     from soric.conformal.classification import SetCalibration, sets
@@ -55,6 +56,7 @@ __all__ = [
     "Coverage",
     "CoverageSpread",
     "DensityRatio",
+    "DriftAllowance",
     "FullRegressor",
     "IntervalCalibration",
     "JackknifeAfterBootstrap",

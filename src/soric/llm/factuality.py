@@ -9,9 +9,10 @@ import numpy as np
 
 from soric import storage
 from soric.atomic import StrPath
-from soric.conformal import quantile
+from soric.conformal import DriftAllowance, quantile
 from soric.core.arrays import Array, Bools, Data, Floats, Ints
 from soric.core.checks import TOLERANCE, check_alpha, check_length, check_number, refuse
+from soric.core.dates import as_dates
 from soric.core.display import counted
 from soric.core.docstrings import documented
 from soric.core.inputs import as_floats, as_groups, as_numbers
@@ -19,10 +20,11 @@ from soric.core.labels import aligned
 from soric.core.results import Result, result_type
 from soric.core.statements import InputError, Note, option
 from soric.llm import entries
+from soric.llm.text_entries import EXCHANGEABLE_ANSWERS
 
 __all__ = ["Calibration", "KeptClaims", "calibrate", "calibrate_backoff", "load"]
 
-_FORMAT, _VERSION = "soric.llm.factuality", 1
+_FORMAT, _VERSION = "soric.llm.factuality", 2
 _Version = TypeVar("_Version")
 
 
@@ -89,7 +91,8 @@ class KeptClaims(Result):
         return {"answer": answer, "confidence": self.confidence, "kept": self.kept}
 
     def at_level(self, alpha: float) -> str | None:
-        kept = _above(self.confidence, _threshold(self.calibration.scores, alpha), self.tolerance)
+        threshold = _threshold(self.calibration.scores, alpha, self.calibration.miss_weight)
+        kept = _above(self.confidence, threshold, self.tolerance)
         return f"{counted(int(kept.sum()), 'claim')} kept"
 
 
@@ -105,6 +108,7 @@ class Calibration(Result):
         share_kept: The share of calibration claims above the threshold; NaN for a back-off family.
         levels: The back-off family's levels, or None for claims.
         tolerance: Confidences this close to the threshold, relatively, count as equal to it.
+        miss_weight: What a false answer counts for: 1 unless the answers behave as a time series.
 
     Examples:
         >>> from soric.llm import factuality
@@ -118,6 +122,7 @@ class Calibration(Result):
     share_kept: float = math.nan
     levels: Floats | None = None
     tolerance: float = TOLERANCE
+    miss_weight: int = 1
 
     plots: ClassVar[tuple[str, ...]] = ("llm.factual_share",)
 
@@ -167,7 +172,7 @@ class Calibration(Result):
 
     def to_json(self) -> str:
         """The calibration as versioned JSON. It holds no text of any claim."""
-        names = ("alpha", "scores", "share_kept", "levels", "tolerance")
+        names = ("alpha", "scores", "share_kept", "levels", "tolerance", "miss_weight")
         return storage.dumps(_FORMAT, _VERSION, {name: getattr(self, name) for name in names})
 
     def save(self, path: StrPath) -> None:
@@ -182,7 +187,7 @@ class Calibration(Result):
         return "keep all claims" if threshold == -math.inf else f"keep claims above {threshold:g}"
 
     def at_level(self, alpha: float) -> str | None:
-        return self._action(_threshold(self.scores, alpha))
+        return self._action(_threshold(self.scores, alpha, self.miss_weight))
 
     def claim(self) -> str:
         action = self._action(self.threshold).capitalize()
@@ -233,28 +238,45 @@ def _claims(data: Data, answers: Data, name: str) -> tuple[Floats, Ints, Array, 
     return np.concatenate(rows), labels.repeat([len(row) for row in rows]), labels, tolerance
 
 
-def _threshold(scores: Floats, alpha: float) -> float:
-    return quantile(scores, alpha=alpha) if len(scores) else math.inf
+def _threshold(scores: Floats, alpha: float, weight: int) -> float:
+    level = DriftAllowance(weight).level(alpha, len(scores))
+    return quantile(scores, alpha=level) if len(scores) else math.inf
 
 
-def _calibration(scores: Floats, alpha: float, levels: Floats | None, **more: Any) -> Calibration:
-    threshold, notes = _threshold(scores, alpha), []
-    if _threshold(np.zeros(len(scores)), alpha) == math.inf:
+def _series_note(level: float) -> Note:
+    return Note(
+        "series",
+        f"The answers change along their order, so they are calibrated at {level:.3g} to allow for "
+        "drift. If they are only sorted, as by topic, and new answers have the same mix, "
+        f"calibrate with {option('robust', False)}, which keeps more.",
+    )
+
+
+def _calibration(
+    scores: Floats, alpha: float, levels: Floats | None, weight: int, **more: Any
+) -> Calibration:
+    entry = entries.FACTUALITY if levels is None else entries.BACKOFF
+    threshold, guarantee, notes = _threshold(scores, alpha, weight), entry.guarantee(alpha), []
+    if weight > 1:
+        allowance = DriftAllowance(weight)
+        guarantee = allowance.guarantee(guarantee.replacing(EXCHANGEABLE_ANSWERS), len(scores))
+        notes.append(_series_note(allowance.level(alpha, len(scores))))
+    if _threshold(np.zeros(len(scores)), alpha, weight) == math.inf:
         fewest = math.ceil((1 - TOLERANCE) / alpha) - 1
         text = f"It abstains: alpha = {alpha:g} needs at least {fewest:,} calibration answers."
         notes.append(Note("few_answers", text))
     elif threshold == math.inf:
         text = "It abstains: too many calibration answers are unsafe at the last level."
         notes.append(Note("unsafe", text))
-    entry = entries.FACTUALITY if levels is None else entries.BACKOFF
     return Calibration(
         procedure=entry,
-        guarantee=entry.guarantee(alpha),
+        guarantee=guarantee,
         alpha=alpha,
         notes=tuple(notes),
         threshold=threshold,
         scores=scores,
         levels=levels,
+        miss_weight=weight,
         **more,
     )
 
@@ -263,9 +285,27 @@ def _check_truth(values: Floats, name: str) -> None:
     refuse((values != 0) & (values != 1), values, name, "it must be True or False (1 or 0).")
 
 
+def _weight_of_claims(scores: Floats, codes: Ints, robust: bool, dates: Data) -> int:
+    """The weight for answers whose claims, each with its own date if any, have these `codes`."""
+    firsts = np.unique(codes, return_index=True)[1]
+    # Labels such as "q10" or hashes do not sort by time, so the rows give the order. Claims that
+    # are scattered, as when sorted by confidence, leave only the labels.
+    together = np.count_nonzero(np.diff(codes)) < len(firsts)
+    rows = firsts.argsort() if together else np.arange(len(firsts))
+    times = as_dates(dates, len(codes), "confidence")
+    times = None if times is None else times[firsts[rows]]
+    return DriftAllowance.of(scores[rows], robust=robust, dates=times).weight
+
+
 @documented(entries.FACTUALITY)
 def calibrate(
-    confidence: Data, correct: Data, *, answers: Data = None, alpha: float = 0.1
+    confidence: Data,
+    correct: Data,
+    *,
+    answers: Data = None,
+    alpha: float = 0.1,
+    robust: bool = True,
+    dates: Data = None,
 ) -> Calibration:
     """Conformal factuality: the confidence above which claims can be kept.
 
@@ -277,6 +317,10 @@ def calibrate(
         correct: Whether each claim is true, in the same layout.
         answers: For flat lists, the answer that each claim belongs to.
         alpha: The chance that a filtered answer still contains a false claim.
+        robust: Calibrate at a fraction of alpha if the answers behave as a time series, as those
+            sorted by topic can too. False ignores their order.
+        dates: Each answer's date; for flat lists, each claim's. Even a faint trend along them
+            counts, so give them if new answers come later than these.
 
     Returns:
         The threshold, whose `filter` applies it to new answers.
@@ -294,7 +338,7 @@ def calibrate(
             "The guarantee is per answer, so give a list of confidences for each answer, or say "
             f"in {option('answers')} which answer each claim belongs to.",
         )
-    aligned(confidence=confidence, correct=correct, answers=answers)
+    aligned(confidence=confidence, correct=correct, answers=answers, dates=dates)
     values, codes, labels, tolerance = _claims(confidence, answers, "confidence")
     truth, truth_codes, truth_labels, _ = _claims(correct, answers, "correct")
     if len(truth_labels) != len(labels) or not np.array_equal(codes, truth_codes):
@@ -304,9 +348,13 @@ def calibrate(
     _check_truth(truth, "correct")
     scores = np.full(len(labels), -np.inf)
     np.maximum.at(scores, codes[truth == 0], values[truth == 0])
-    kept = _above(values, _threshold(scores, alpha), tolerance)
+    if answers is None:
+        weight = DriftAllowance.of(scores, robust=robust, dates=dates).weight
+    else:
+        weight = _weight_of_claims(scores, codes, robust, dates)
+    kept = _above(values, _threshold(scores, alpha, weight), tolerance)
     share = float(kept.mean()) if kept.size else math.nan
-    return _calibration(scores, alpha, None, share_kept=share, tolerance=tolerance)
+    return _calibration(scores, alpha, None, weight, share_kept=share, tolerance=tolerance)
 
 
 def _as_levels(levels: Data) -> Floats:
@@ -316,7 +364,9 @@ def _as_levels(levels: Data) -> Floats:
 
 
 @documented(entries.BACKOFF)
-def calibrate_backoff(safe: Data, *, levels: Data = None, alpha: float = 0.1) -> Calibration:
+def calibrate_backoff(
+    safe: Data, *, levels: Data = None, alpha: float = 0.1, robust: bool = True, dates: Data = None
+) -> Calibration:
     """Conformal factuality for any family of ever more cautious versions of an answer.
 
     An answer's strict-safe score is the first level from which it is true at every later level
@@ -326,6 +376,10 @@ def calibrate_backoff(safe: Data, *, levels: Data = None, alpha: float = 0.1) ->
         safe: Answers by levels: whether each version is true. The most cautious comes last.
         levels: Increasing values that name the levels; by default 0, 1, 2 and so on.
         alpha: The chance that the chosen version of a new answer is false.
+        robust: Calibrate at a fraction of alpha if the answers behave as a time series, as those
+            sorted by topic can too. False ignores their order.
+        dates: Each answer's date. Even a faint trend along them counts, so give them if new
+            answers come later than these.
 
     Returns:
         The level, whose `choose` picks a version of a new answer.
@@ -342,7 +396,10 @@ def calibrate_backoff(safe: Data, *, levels: Data = None, alpha: float = 0.1) ->
     if len(grid) != table.shape[1] or not len(grid):
         raise InputError("safe", f"safe has {table.shape[1]} columns; it needs one for each level.")
     safe_to_the_end = table[:, ::-1].cumprod(axis=1).sum(axis=1).astype(np.intp)
-    return _calibration(np.append(grid, np.inf)[len(grid) - safe_to_the_end], alpha, grid)
+    scores = np.append(grid, np.inf)[len(grid) - safe_to_the_end]
+    aligned(safe=safe, dates=dates)
+    weight = DriftAllowance.of(scores, robust=robust, dates=dates).weight
+    return _calibration(scores, alpha, grid, weight)
 
 
 def _from_fields(fields: dict[str, Any]) -> Calibration:
@@ -355,6 +412,7 @@ def _from_fields(fields: dict[str, Any]) -> Calibration:
         scores,
         check_alpha(fields["alpha"]),
         levels,
+        fields["miss_weight"] if fields["version"] > 1 else 1,
         share_kept=math.nan if share is None else check_number(share, "share_kept"),
         tolerance=check_alpha(fields["tolerance"], "tolerance"),
     )
@@ -376,4 +434,5 @@ def load(path: StrPath) -> Calibration:
         >>> factuality.load("calibration.json").threshold
         0.4
     """
-    return storage.loads(Path(path).read_bytes(), {(_FORMAT, _VERSION): _from_fields}, str(path))
+    readers = {(_FORMAT, version): _from_fields for version in (1, _VERSION)}
+    return storage.loads(Path(path).read_bytes(), readers, str(path))

@@ -22,12 +22,13 @@ _UNMARKED = (
         "pseudorandom_draws", "The keyed draws cannot be told from independent random numbers."
     ),
 )
-_EXCHANGEABLE_ANSWERS = (
-    Assumption(
-        "exchangeable_answers",
-        "New answers are exchangeable with the calibration answers: like prompts, one model, one "
-        "way of scoring.",
-    ),
+EXCHANGEABLE_ANSWERS = Assumption(
+    "exchangeable_answers",
+    "New answers are exchangeable with the calibration answers: like prompts, one model, one "
+    "way of scoring.",
+)
+_LIKE_ANSWERS = (
+    EXCHANGEABLE_ANSWERS,
     Assumption(
         "average_over_answers",
         "The guarantee is an average over answers, and truth means what the labels meant.",
@@ -262,12 +263,13 @@ CONTAMINATION_FROM_SCORES = Procedure(
         "nonlinearity": _NO_MODEL,
     },
 )
+_BY_TOPIC = {"answers": 200, "growth": 0.0, "topics": 5}
 FACTUALITY = Procedure(
     name="llm.factuality.calibrate",
     title="conformal factuality",
     purpose="Drop doubtful claims so that most answers contain nothing false.",
     error_rate="coverage",
-    assumptions=_EXCHANGEABLE_ANSWERS,
+    assumptions=_LIKE_ANSWERS,
     source="Mohri and Hashimoto 2024",
     references=(
         "Mohri and Hashimoto (2024). Language models with conformal factuality guarantees. ICML, "
@@ -293,15 +295,20 @@ FACTUALITY = Procedure(
             n_reps=100,
             ordinary=("skew", "heavy tails", "unequal spreads", "unequal sizes"),
         ),
+        Audit("logged_claims", min_power=0.1, n_reps=0, ordinary=("blocks",)),
+        Audit("logged_claims", {"answers": 200, "dated": True}, n_reps=0, ordinary=("blocks",)),
+        Audit("logged_claims", _BY_TOPIC, min_power=0.2, n_reps=0, ordinary=("blocks",)),
+        Audit("logged_claims", {}, {"robust": False}, covered=False),
         Audit("rated_claims", {"drift": 1.0}, covered=False),
     ),
 )
+_WORSENING = {"answers": 500, "levels": 100, "relapse": 0.0, "growth": 0.7}
 BACKOFF = Procedure(
     name="llm.factuality.calibrate_backoff",
     title="conformal factuality over a back-off family",
     purpose="Choose how cautious a version of each answer to give.",
     error_rate="coverage",
-    assumptions=_EXCHANGEABLE_ANSWERS,
+    assumptions=_LIKE_ANSWERS,
     source=FACTUALITY.source,
     references=FACTUALITY.references,
     call=call("safe").then("choose", "versions"),
@@ -311,6 +318,8 @@ BACKOFF = Procedure(
     audits=(
         Audit("backed_off_answers", min_power=0.8, ordinary=("ties", "nonlinearity")),
         Audit("backed_off_answers", {"answers": 9}, n_reps=100, ordinary=("small n",)),
+        Audit("backed_off_answers", _WORSENING, min_power=0.8, n_reps=0, ordinary=("blocks",)),
+        Audit("backed_off_answers", _WORSENING, {"robust": False}, covered=False),
         Audit(
             "backed_off_answers",
             {"answers": 19, "levels": 100, "relapse": 0.0},
@@ -321,6 +330,5 @@ BACKOFF = Procedure(
     not_ordinary=dict.fromkeys(
         ("skew", "heavy tails", "unequal spreads", "unequal sizes"),
         "Each answer is one row of true and false.",
-    )
-    | {"blocks": "The rows do not show which answers belong together."},
+    ),
 )

@@ -64,10 +64,11 @@ def _days(cells: pl.Series, form: str) -> pl.Series:
     return day.str.replace_all("[/., ]+", "-").str.to_date(form, strict=False)
 
 
-def read_days(table: Table) -> tuple[Array, str] | tuple[None, None]:
-    """Each row's day, and its column: one with a usual name, or else the first that holds dates."""
+def read_days(table: Table, column: str | None = None) -> tuple[Array, str] | tuple[None, None]:
+    """Each row's day, and its `column`: by default one with a usual name, or the first of dates."""
     head, usual = table.head, set(ROLES["time"])
-    for name in sorted(table.columns[:50], key=lambda name: name_key(name) not in usual):
+    names = table.columns[:50] if column is None else [table.column(column)]
+    for name in sorted(names, key=lambda name: name_key(name) not in usual):
         if head[name].dtype not in (pl.String, pl.Date, pl.Datetime):
             continue
         if forms := [each for each in _DATE_FORMS if _days(head[name], each).count()]:

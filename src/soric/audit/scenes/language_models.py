@@ -352,7 +352,9 @@ def _filter_claims(
     procedure: Callable[..., Any], sample: Sample, alpha: float, rng: Generator
 ) -> Any:
     confidence, correct, answers, new = sample.args
-    return procedure(confidence, correct, answers=answers, alpha=alpha).filter(new)
+    return procedure(confidence, correct, answers=answers, alpha=alpha, **sample.options).filter(
+        new
+    )
 
 
 def _score_claims(result: Any, correct: Any) -> tuple[float, float]:
@@ -392,6 +394,32 @@ def rated_claims(
     return Sample((*known, owner, confidence[answers:].ravel()), correct[answers:])
 
 
+@scenario(apply=_filter_claims, score=_score_claims, power_name="claims kept")
+def logged_claims(
+    rng: Generator,
+    *,
+    answers: int = 1000,
+    growth: float = 1.0,
+    topics: int = 0,
+    dated: bool = False,
+) -> Sample:
+    """Answers in the order of a log, followed by as many new ones.
+
+    The log odds of a false claim rise by `growth` over the calibration answers, and go on rising.
+    With `topics`, both halves are sorted into that many, which differ in difficulty.
+    """
+    times = np.arange(2 * size_of(answers, "answers"))
+    confidence = rng.random((len(times), 5))
+    ease = rng.standard_normal(len(times)) - growth * times / answers
+    if size_of(topics, "topics", least=0):
+        ease += rng.standard_normal(topics)[times % answers * topics // answers]
+    correct = rng.random(confidence.shape) < expit(6 * confidence - 1 + ease[:, None])
+    owner = times[:answers].repeat(5)
+    known = confidence[:answers].ravel(), correct[:answers].ravel(), owner
+    dates = {"dates": owner.astype("datetime64[D]")} if dated else {}
+    return Sample((*known, confidence[answers:].ravel()), correct[answers:], options=dates)
+
+
 def _score_backoff(result: Any, safe: Any) -> tuple[float, float]:
     chosen = result.choose(safe.T)
     return (0.0, 0.0) if chosen is None else (1 - chosen.mean(), 1.0)
@@ -399,10 +427,21 @@ def _score_backoff(result: Any, safe: Any) -> tuple[float, float]:
 
 @scenario(score=_score_backoff, power_name="answered")
 def backed_off_answers(
-    rng: Generator, *, answers: int = 49, levels: int = 20, relapse: float = 0.01
+    rng: Generator,
+    *,
+    answers: int = 49,
+    levels: int = 20,
+    relapse: float = 0.01,
+    growth: float = 0.0,
 ) -> Sample:
-    """Ever more cautious versions of each answer, with an occasional relapse at a later level."""
+    """Ever more cautious versions of each answer, with an occasional relapse at a later level.
+
+    With `growth`, later answers need more caution: the log hazard rises by that much along them.
+    """
     shape = (size_of(answers, "answers") + 50, size_of(levels, "levels", 100))
-    safe = rng.integers(levels, size=(shape[0], 1)) <= np.arange(levels)
+    needed = rng.integers(levels, size=(shape[0], 1))
+    hazard = np.exp(growth * np.arange(shape[0])[:, None] / answers)
+    safe = needed / levels <= (np.arange(levels) / levels) ** hazard
+    safe[:, -1] = True
     safe[:, :-1] &= rng.random((shape[0], levels - 1)) > relapse
     return Sample((safe[:answers],), safe[answers:])

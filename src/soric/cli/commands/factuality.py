@@ -1,8 +1,9 @@
 """Calibrate a confidence threshold on labelled claims, and filter new answers with it."""
 
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Sheet
@@ -11,6 +12,7 @@ from soric.core.inputs import as_groups
 from soric.llm import factuality
 from soric.tables import Table, read_table, replacing
 from soric.tables.evaluations.values import score_column
+from soric.tables.predictions import read_days
 from soric.tables.writing import check_destination
 
 command = App(help="Keep only the claims that leave most answers wholly true.")
@@ -38,6 +40,8 @@ def calibrate(
     answer: str | None = None,
     confidence: str | None = None,
     correct: str | None = None,
+    dates: str | None = None,
+    robust: Annotated[bool, Parameter(negative="--no-robust")] = True,
     sheet: Sheet = None,
     out: Output = TERMINAL,
 ) -> None:
@@ -50,6 +54,8 @@ def calibrate(
         answer: The column that says which answer a claim belongs to.
         confidence: The column of confidences.
         correct: The column of labels: true or false, yes or no, 1 or 0.
+        dates: The column of dates, if new answers come later. Even a faint trend then counts.
+        robust: Where the answers behave as a time series, calibrate at a fraction of alpha.
     """
     if save == "-":
         raise ValueError("--save needs a file name.")
@@ -61,7 +67,13 @@ def calibrate(
     correct = table.choose(correct, "correct", option="--correct")
     truth = score_column(table, correct)
     table.refuse(correct, (truth != 0) & (truth != 1), "but it must be true or false.")
-    result = factuality.calibrate(confidences, truth, answers=answers, alpha=alpha)
+    days, dated = (None, None) if dates is None else read_days(table, dates)
+    if dates is not None and days is None:
+        raise ValueError(f"--dates is {dates!r}, but that column has no dates such as 2024-01-31.")
+    used += f", dates in {dated!r}" * bool(dated)
+    result = factuality.calibrate(
+        confidences, truth, answers=answers, alpha=alpha, robust=robust, dates=days
+    )
     with replacing(save, inputs=[file]) as stream:
         stream.write(result.to_json().encode())
     facts = {"Input": f"{used}, labels in {correct!r}", "Saved": save}
