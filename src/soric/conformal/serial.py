@@ -1,29 +1,22 @@
 """What the order of the calibration rows means for the level and the guarantee."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from soric.conformal import assumptions
-from soric.conformal.serial_checks import LAST, Course, Sides, course, sampled, side_by_side
-from soric.conformal.stacks import stacked
+from soric.conformal.serial_checks import Sides, sampled
+from soric.conformal.serial_rule import WEIGHTS, Rows, miss_weight
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
-from soric.core.dates import oldest_first
 from soric.core.guarantee import Guarantee
 from soric.core.results import Result
 from soric.core.statements import Declined, Note, option
 
 _Found = TypeVar("_Found", bound=Result)
 
-WEIGHTS = tuple(2**power for power in range(9))
-# A trend that goes on for as many rows again doubles the misses about this often per unit, with
-# room for its own error. It is the least that held the level in simulation.
-_DOUBLINGS = 6.5
 _DEEPEST = 12  # Decades of alpha; more could overflow.
 
 
@@ -107,39 +100,6 @@ class Order:
 PLAIN = Order()
 
 
-def _allowance(seen: Course | None) -> Order:
-    if seen is None:
-        return PLAIN
-    if seen.drifts:
-        raise Declined(
-            "drifting_errors",
-            "The calibration errors behave as a time series that grows fast or drifts like a "
-            f"random walk, so no fixed threshold would hold for later points. {_ways_on()}",
-        )
-    doublings = max(math.floor(_DOUBLINGS * seen.trend), seen.dependent)
-    return Order(min(2**doublings, WEIGHTS[-1]))
-
-
-def _sequences(n: int, dates: Array | None, groups: Ints | None) -> Iterator[tuple[Ints, bool]]:
-    """The orders in which to read `n` rows, and whether dates vouch for each."""
-    if dates is not None and (rows := oldest_first(dates)) is not None:
-        yield rows, True
-        # Merging several series by date hides how each one wanders, so those are read as given too,
-        # and so are rows that mostly lack a date.
-        if 2 * len(rows) > n and ((rows[1:] > rows[:-1]).all() or (rows[1:] < rows[:-1]).all()):
-            return
-    yield np.arange(n) if groups is None else side_by_side(groups), False
-
-
-def _within_series(scores: Floats, sides: Sides) -> Course | None:
-    """The course that stacked series share, if the rows look like several."""
-    y, predictions = sides[0][LAST], sides[1][LAST]
-    if (series := stacked(scores[LAST], y, predictions, len(scores))) is None:
-        return None
-    rows = side_by_side(series, least=3)
-    return course(scores[LAST], (y, predictions), rows=rows, groups=series, dated=True)
-
-
 def order_of(
     scores: Floats | None,
     robust: bool,
@@ -152,24 +112,21 @@ def order_of(
 ) -> Order:
     """The order of `scores`, which are None where the user said how the rows are related.
 
-    The rows are read by their `dates`, if those are in order. The rest is as for `course`.
+    The rows are read by their `dates`, if those are in order. The rest is as in `Rows`.
 
     Raises:
         Declined: If they are a series that drifts, which no fixed threshold can follow.
     """
     if not check_choice(robust, "robust", (False, True)) or scores is None:
         return PLAIN
-    read = partial(course, scores, sides, groups=groups, chances=chances, sparse=sparse)
-    found = PLAIN
-    for rows, dated in _sequences(len(scores), dates, groups):
-        found = max(found, _allowance(seen := read(rows=rows, dated=dated)))
-        # Groups that wander each their own way would cancel, so the largest is read alone too.
-        if groups is not None:
-            alone = rows[groups[rows] == np.bincount(groups).argmax()]
-            found = max(found, _allowance(read(rows=alone, dated=dated)))
-        elif seen is not None and sides is not None and not dated:
-            found = max(found, _allowance(_within_series(scores, sides)))
-    return found
+    weight = miss_weight(Rows(scores, sides, chances, groups, sparse), dates)
+    if weight is None:
+        raise Declined(
+            "drifting_errors",
+            "The calibration errors behave as a time series that grows fast or drifts like a "
+            f"random walk, so no fixed threshold would hold for later points. {_ways_on()}",
+        )
+    return Order(weight)
 
 
 def order_of_losses(losses: Floats, robust: bool, dates: Array | None) -> Order:

@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from soric.conformal.typed import is_measured, is_sorted_sample
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.ranking import mid_ranks
 
@@ -18,33 +17,33 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
 _MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
-_FEWEST_ROWS, _FEWEST_DATED, _SMALLEST_GROUP = 12, 9, 5
-# z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
-# ever, since it ends the call.
-_ORDERED, _GROWING, _SURE = 3.3, 2.6, 4.5
-# A trend in the signed errors adds to the misses about half as much as one in their sizes.
-_SIGNED = 0.5
-# A classifier's scores vary most with how hard each row is, which hides part of their trend.
-_DILUTED = 1.5
-_STEEP = 1.35  # The trend of a spread that about triples.
-_SLOW, _WANDERING = 8, 0.3  # The terms that make up a wandering level, and their share of variance.
-_REPEATS = 0.25  # The share of responses equal to the one before, in sorted or grouped rows.
-_ROUNDING = 1e-14  # Errors that differ by this share of the responses are the same.
+_SMALLEST_GROUP = 5
+_SLOW = 8  # The terms that make up a wandering level.
 
 
 class Course(NamedTuple):
-    """What rows in some order show.
+    """What rows in some order show. The first four are z-scores, small for exchangeable rows.
 
     Attributes:
-        trend: How far the errors move from the first row to the last, in standard deviations of
-            their rank scores. For their sizes, that is about the log hazard ratio.
-        dependent: Whether the errors themselves are surely not exchangeable.
-        drifts: Whether they grow too fast, or wander too far, for any fixed threshold.
+        errors: That the errors, or their sizes, vary slowly.
+        others: That the responses, predictions or chances do.
+        growth: That the sizes grow.
+        lag: That each prediction follows the response before it.
+        rise: How far the sizes move from the first row to the last, in standard deviations of
+            their rank scores. That is about the log hazard ratio.
+        lean: How far the signed errors move, either way.
+        noise: The standard error of the rise, as the faster terms suggest.
+        wandering: The share of the errors' variance in a wandering level, beyond chance.
     """
 
-    trend: float
-    dependent: bool
-    drifts: bool
+    errors: float
+    others: float
+    growth: float
+    lag: float
+    rise: float
+    lean: float
+    noise: float
+    wandering: float
 
 
 @lru_cache(8)
@@ -99,66 +98,53 @@ def _ranks(values: Floats, groups: Ints | None) -> Floats:
     return np.asarray((len(ranks) * mid_ranks(groups + ranks) - before[groups]) / sizes[groups])
 
 
-def course(
-    scores: Floats,
-    sides: Sides | None = None,
-    *,
-    rows: Ints | None = None,
-    groups: Ints | None = None,
-    chances: Floats | None = None,
-    dated: bool = False,
-    sparse: bool = False,
-) -> Course | None:
-    """The course of `scores` along `rows`; None if nothing says that those are in any order.
+def _related(first: Floats, second: Floats) -> float:
+    """The z-score of a correlation, from its likelihood ratio."""
+    first, second = first - first.mean(), second - second.mean()
+    share = (first @ second) ** 2 / ((first @ first) * (second @ second) + 1e-100)
+    return math.sqrt(-(len(first) - 3) * math.log1p(-min(share, 0.999)))
 
-    `sides` give the errors their signs. They, a classifier's `chances` of one class, and dates can
-    show an order while the errors' trend is too faint to be told from chance. Rows are compared
-    within their `groups`. `sparse` allows for ties among most scores.
+
+def signed_errors(sides: Sides) -> Floats:
+    """The responses less their predictions, or the largest float where that overflows."""
+    with np.errstate(over="ignore"):
+        return np.nan_to_num(sides[0] - sides[1])
+
+
+def course(
+    scores: Floats, sides: Sides | None, chances: Floats | None, groups: Ints | None
+) -> Course:
+    """The course of `scores`, compared within their `groups`.
+
+    `sides` give the errors their signs. They, or a classifier's `chances` of one class, can show an
+    order while the errors' trend is too faint to be told from chance.
     """
-    rows = np.arange(len(scores)) if rows is None else rows
-    # Gaps would make a formula's steps look noisy, so its signs are sought in adjacent rows.
-    last, rows = rows[LAST], rows[sampled(len(rows))]
-    given = [scores[rows]]
-    if (n := len(given[0])) < (_FEWEST_DATED if dated else _FEWEST_ROWS):
-        return None
+    n, given = len(scores), [scores]
     if sides is not None:
-        y, predictions = sides[0][rows], sides[1][rows]
-        given += [y / 2 - predictions / 2, y, predictions]  # Halves cannot overflow.
-        if np.ptp(given[1] / 2) < _ROUNDING * np.abs(y).max():
-            return None
+        given += [signed_errors(sides), *sides]
     errors = min(len(given), 2)  # Their sizes, then their signed values.
     if chances is not None:
-        given.append(chances[rows])
-    ranks = np.array([_ranks(each, None if groups is None else groups[rows]) for each in given])
+        given.append(chances)
+    ranks = np.array([_ranks(each, groups) for each in given])
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
     ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
     terms, z = _cosines(ranks)
     growth = -float(terms[0, 0])
-    # A classifier's scores are made of its chances, so an order in those is one in the errors.
-    own = z[:errors] if chances is None else z
-    dependent = bool(max(own.max(), growth * math.sqrt(n)) > _ORDERED)
-    ordered = z.max() > _ORDERED or growth * math.sqrt(n) > _GROWING
-    if not (dated or ordered):
-        return None
-    forecasts = None if sides is None else sides[1]
-    if not (dated or is_measured(scores, forecasts, last, groups, sparse)):
-        return None
-    trend = max([growth, *_SIGNED * np.abs(terms[1:errors, 0])])
     # What short runs or groups put into each slow term shows in the next ones too.
     power = terms[:errors] ** 2
     faster = power[:, _SLOW : 3 * _SLOW]
     noise = faster.sum(axis=1) / max(faster.shape[1], 1)
-    steep = trend > max(_STEEP / math.sqrt(12), _SURE * math.sqrt(noise[0]))
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
-    drifts = own.max() > _SURE and (steep or slow.max() > _WANDERING + (_SLOW + 1) / n)
-    if drifts and sides is not None:
-        # Sorted or grouped rows move the errors without any drift.
-        unsorted = dated or (
-            is_measured(sides[0], forecasts, last, groups) and not is_sorted_sample(sides[1][last])
-        )
-        drifts = unsorted and np.mean(y[1:] == y[:-1]) < _REPEATS
-    trend = trend if chances is None else _DILUTED * trend
-    return Course(math.sqrt(12) * float(trend), dependent, bool(drifts))
+    return Course(
+        errors=float(z[:errors].max()),
+        others=float(z[errors:].max(initial=0)),
+        growth=growth * math.sqrt(n),
+        lag=0.0 if sides is None else _related(ranks[2, :-1], ranks[3, 1:]),
+        rise=math.sqrt(12) * growth,
+        lean=0.0 if sides is None else math.sqrt(12) * abs(float(terms[1, 0])),
+        noise=math.sqrt(12 * noise[0]),
+        wandering=float(slow.max()) - (_SLOW + 1) / n,
+    )
 
 
 def _blocks(codes: Ints) -> Ints | None:

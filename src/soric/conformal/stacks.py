@@ -5,7 +5,7 @@ import numpy as np
 from soric.core.arrays import Floats, Ints
 from soric.core.ranking import mid_ranks
 
-_SHORTEST = 3
+SHORTEST = 2
 _EVIDENCE = 12.0  # Twice a log likelihood ratio: a z-score of 3.5.
 _JUMP = 5  # In median absolute deviations of the steps.
 
@@ -15,20 +15,30 @@ def _places(n: int, length: int) -> Ints:
     return np.arange(n) + -n % length
 
 
-def _common_length(squares: Floats, sizes: Floats, size: int) -> int | None:
-    """The divisor of `size` that best explains large squared steps, and `sizes` that rise."""
+def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> int | None:
+    """The divisor of `size` that best explains large `steps` in ranks, and `sizes` that rise."""
+    # Constant or sorted rows are no stack.
+    if not ((steps > 0).any(axis=1) & (steps < 0).any(axis=1)).all():
+        return None
+    squares = (steps**2).sum(axis=0)
     n, total = len(squares), squares.sum()
-    lengths = np.arange(_SHORTEST, (n + 1) // 2 + 1)
+    lengths = np.arange(SHORTEST, (n + 1) // 2 + 1)
     best, most = None, _EVIDENCE
     for length in lengths[size % lengths == 0].tolist():
         across = squares[-length::-length]
-        k, share = len(across), np.clip(across.sum() / total, len(across) / n, 1 - 1e-9)
+        k, share = len(across), min(max(across.sum() / total, len(across) / n), 1 - 1e-9)
         evidence = k * np.log(k / n / share) + (n - k) * np.log((1 - k / n) / (1 - share))
-        ages = (_places(n + 1, length) % length + 0.5) / length - 0.5
-        evidence += 12 * max(ages @ sizes, 0) ** 2 / (sizes @ sizes or 1)
+        if sizes is not None:
+            ages = (_places(n + 1, length) % length + 0.5) / length - 0.5
+            evidence += 12 * max(ages @ sizes, 0) ** 2 / (sizes @ sizes or 1)
         if evidence > most:
             best, most = length, evidence
     return best
+
+
+def restarts(predictions: Floats) -> bool:
+    """Whether `predictions` jump at regular places, where one series ends and the next begins."""
+    return _common_length(np.diff([mid_ranks(predictions)]), len(predictions)) is not None
 
 
 def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints | None:
@@ -38,11 +48,11 @@ def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints |
     """
     steps = np.diff([mid_ranks(y), mid_ranks(predictions)])
     moving = steps[steps.any(axis=1)]
-    # Constant or sorted rows are no stack.
     if not len(moving) or (moving.min(axis=1) * moving.max(axis=1) >= 0).any():
         return None
     sizes = mid_ranks(scores) ** 4  # Growth shows most in the largest.
-    if length := _common_length((steps**2).sum(axis=0), sizes - sizes.mean(), size):
+    sizes -= sizes.mean()
+    if length := _common_length(moving, size, sizes) or _common_length(steps[1:], size):
         return _places(len(y), length) // length
     unusual = np.abs(steps[1] - np.median(steps[1]))
     jumps = unusual > _JUMP * np.median(unusual)

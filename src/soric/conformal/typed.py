@@ -1,93 +1,70 @@
-"""Telling a measured series from values that were sorted, typed or made by a formula."""
+"""Telling a measured series from values that were typed, made by a formula or sorted."""
 
 import math
 
 import numpy as np
 
-from soric.core.arrays import Floats, Ints
-from soric.core.ranking import mid_ranks
+from soric.core.arrays import Floats
 
-_FEWEST_CHANGES, _FEWEST_AMOUNTS = 20, 6
+_LONGEST_LIST, _ROUND = 20, 1000  # People type few numbers, of three digits or fewer.
+_PRECISION = 1e-6  # Of the largest value; a little above single precision.
+_SHORTEST_PIECE = 5
 
 
-def _turns(steps: Floats) -> int:
-    signs = np.sign(steps)
+def _flips(values: Floats) -> int:
+    signs = np.sign(values)
     return int(np.count_nonzero(signs[1:] * signs[:-1] < 0))
 
 
-def _turns_often(values: Floats, sparse: bool = False) -> bool:
-    """Whether `values` change direction as often as noisy data do.
+def _whole(values: Floats) -> Floats:
+    """The finite `values` as whole numbers of their last decimal place."""
+    values = values[np.isfinite(values)]
+    largest = np.abs(values).max(initial=1e-290)
+    whole = (values / 10.0 ** math.floor(math.log10(_PRECISION * largest))).astype(float).round()
+    common = str(np.gcd.reduce(whole.astype(np.int64)))
+    return whole / 10.0 ** (len(common) - len(common.rstrip("0")))
 
-    Noise turns at two rows in three, a random walk at one in two and a smooth series at one in
-    five. So does a short typed cycle, but that has few distinct values.
+
+def is_typed(values: Floats, sparse: bool = False) -> bool:
+    """Whether `values` are a short list of round numbers, or have no noise but their rounding.
+
+    `sparse` allows for ties among most of them.
     """
-    steps = np.diff(mid_ranks(values))
-    steps = steps[steps != 0] if sparse else steps
-    turns = _turns(steps)
-    if 3 * turns > max(len(steps), _FEWEST_CHANGES):
+    whole = _whole(values)
+    if len(whole) < _SHORTEST_PIECE or (len(whole) <= _LONGEST_LIST and max(abs(whole)) < _ROUND):
         return True
-    return bool(7 * turns > len(steps) and len(np.unique(values)) > _FEWEST_CHANGES)
-
-
-def _is_smooth(values: Floats) -> bool:
-    """Whether `values` mostly move, and seldom turn."""
-    return 2 * len(np.unique(values)) > len(values) and not _turns_often(values)
-
-
-def _is_irregular(values: Floats, predictions: Floats | None, sparse: bool) -> bool:
-    """Whether `values`, or their steps, turn as those of a real series do."""
-    fractions, powers = np.frexp(values / 16)  # So that no step overflows.
-    values = np.ldexp(fractions.round(10), powers)  # Rounding errors break ties at random.
-    if _turns_often(values, sparse):
-        return True
-    # A smooth series hardly turns, but its steps do. So do those of a rounded formula, but by few
-    # distinct amounts.
-    steps = np.diff(values[np.isfinite(values)])
-    if len(steps) < 2:
+    steps = np.diff(whole)
+    moves = steps[steps != 0] if sparse else steps
+    # Noise turns at two rows in three, and a random walk at one in two.
+    if 3 * _flips(moves) > max(len(moves), _LONGEST_LIST):
         return False
-    size, changes = np.median(np.abs(steps)), np.diff(steps)
-    amounts = np.count_nonzero(np.diff(np.sort(changes)) > 1e-4 * size)
-    turns = _turns(steps[steps != 0])
-    rare, usual = sorted((steps[steps > 0], -steps[steps < 0]), key=len)
+    # A formula's differences shrink with their order. However smooth a series is, its grow.
+    third, fourth = (np.median(np.abs(np.diff(steps, order))) for order in (2, 3))
+    return bool(third <= 2 or fourth <= 0.7 * third + 1)
+
+
+def is_sorted(values: Floats) -> bool:
+    """Whether `values` are draws that were sorted, in one piece or several, or before `abs`."""
+    steps = np.diff(_whole(values))
+    moves = steps[steps != 0]
+    rare, usual = sorted((moves[moves > 0], -moves[moves < 0]), key=len)
     # Sorted pieces go back in single leaps, and a series in runs or in small steps.
-    if turns >= 2 and (turns < len(rare) or rare.max() < usual.max()):
-        return bool(amounts >= _FEWEST_AMOUNTS and _turns(changes[changes != 0]) > turns + 1)
-    if not _turns_often(steps) or amounts < min(len(steps) / 3, 50):
-        return False
-    # A sorted sample's steps change by about their own size, and sorting scatters predictions.
-    if np.median(np.abs(changes)) < math.exp(-5 / math.sqrt(len(steps))) * size:
-        return True
-    return predictions is not None and _is_smooth(predictions)
+    if (turns := _flips(moves)) and not (turns == 1 and moves[0] < 0 <= values.min()):
+        leaps = turns == 2 * len(rare) and np.median(rare) > 3 * np.median(usual)
+        if not leaps or _SHORTEST_PIECE * (len(rare) + 1) > len(values):
+            return False
+    # The gaps between sorted draws are independent and exponential (Rényi 1953), so the contrast
+    # of two neighbours is uniform. The steps of a series are more alike.
+    before, after = np.abs(steps[:-1]), np.abs(steps[1:])
+    contrasts = (np.abs(after - before) + 1) / (after + before + 1)
+    sure = min(2.5 + len(steps) / 25, 5)  # A z-score; a long series passes any.
+    return bool(np.sum(0.5 - contrasts) <= sure * math.sqrt(len(contrasts) / 10))
 
 
-def is_sorted_sample(values: Floats) -> bool:
-    """Whether `values` are draws that were sorted, and neither a formula nor a steady rise."""
-    steps = np.diff(values / 2)
-    if not ((steps >= 0).all() or (steps <= 0).all()):
-        return False
-    spacings = np.unique((steps / (np.abs(steps).max() or 1)).round(8))
-    random = 2 * len(spacings) > len(steps) and _turns_often(steps)
-    return random and not _is_irregular(values, None, False)
-
-
-def is_measured(
-    values: Floats,
-    predictions: Floats | None,
-    rows: Ints,
-    groups: Ints | None,
-    sparse: bool = False,
-) -> bool:
-    """Whether `values` are neither sorted nor typed along `rows`. `sparse` allows for many ties.
-
-    The largest of the `groups` speaks for all, unless it is too short to tell by.
-    """
-    if groups is not None:
-        sizes = np.bincount(groups[rows])
-        if sizes.max() >= _FEWEST_CHANGES:
-            rows = rows[groups[rows] == sizes.argmax()]
-        else:
-            rows = rows[np.argsort(groups[rows], kind="stable")]
-            steps = np.diff(mid_ranks(values[rows]))[np.diff(groups[rows]) == 0]
-            if (steps >= 0).all() or (steps <= 0).all():  # Each group is sorted.
-                return False
-    return _is_irregular(values[rows], None if predictions is None else predictions[rows], sparse)
+def are_forecasts(predictions: Floats) -> bool:
+    """Whether `predictions` move smoothly or stay at a fitted level; sorting would scatter them."""
+    whole = _whole(predictions)
+    steps = np.diff(whole)
+    if 2 * np.count_nonzero(steps) > len(steps):
+        return 3 * _flips(steps) <= len(steps)
+    return not _flips(steps) and bool(np.abs(whole).max(initial=0) >= _ROUND)

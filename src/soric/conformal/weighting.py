@@ -9,8 +9,9 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.ranks import RankedScores, effective_size, fewest_points, too_few_note
-from soric.conformal.serial import PLAIN, WEIGHTS, Order, order_of
+from soric.conformal.serial import PLAIN, Order, order_of
 from soric.conformal.serial_checks import Sides
+from soric.conformal.serial_rule import WEIGHTS
 from soric.core.arrays import Array, Bools, Data, Floats
 from soric.core.checks import check_choice, check_length, refuse
 from soric.core.display import counted

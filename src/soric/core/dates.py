@@ -13,7 +13,7 @@ from soric.core.labels import row_labels
 from soric.core.statements import InputError
 
 _ISO = re.compile(r"\d{4}-\d\d(-|$)")
-_SURE = 4.0  # A z-score.
+_SURE = 3.3  # A z-score.
 
 
 def _parsed(data: Data) -> Array | None:
@@ -61,6 +61,12 @@ def dates_of(*arguments: Data) -> Array | None:
     return None
 
 
+def _repeats(times: Ints) -> bool:
+    """Whether `times` are one run in order, given again and again."""
+    run = np.unique(times)
+    return any(np.array_equal(times, np.resize(each, len(times))) for each in (run, run[::-1]))
+
+
 def oldest_first(dates: Array) -> Ints | None:
     """The rows that have a date, oldest first; None if the dates are shuffled or all the same.
 
@@ -70,7 +76,8 @@ def oldest_first(dates: Array) -> Ints | None:
     known = dates[rows].view(np.int64)
     up, down = np.count_nonzero(known[1:] > known[:-1]), np.count_nonzero(known[1:] < known[:-1])
     # After a shuffle, their difference has a variance of a third of the rows at most.
-    if up == down or (up and down and abs(up - down) < _SURE * math.sqrt(len(rows) / 3)):
+    mixed = abs(up - down) < _SURE * math.sqrt(len(rows) / 3)
+    if up == down or (up and down and mixed and not _repeats(known)):
         return None
     step = 1 if up > down else -1
     rows, known = rows[::step], known[::step]
