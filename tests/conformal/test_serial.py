@@ -11,7 +11,9 @@ from scipy.stats import rankdata, zscore
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import Declined, audit, conformal
-from soric.conformal.serial_checks import _cosines, course
+from soric.conformal.serial import order_of
+from soric.conformal.serial_checks import _cosines
+from soric.conformal.serial_rule import Rows, weight_of
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]
@@ -21,11 +23,16 @@ DAYS = pd.date_range("2024-01-01", periods=100)
 
 
 def is_series(scores, sparse=False):
-    return course(scores, sparse=sparse) is not None
+    with suppress(Declined):
+        return weight_of(Rows(scores, sparse=sparse)) is not None
+    return True
 
 
 def drifts(scores, sides=None):
-    return (seen := course(scores, sides)) is not None and seen.drifts
+    with suppress(Declined):
+        weight_of(Rows(scores, sides))
+        return False
+    return True
 
 
 def in_groups(sizes, rng):
@@ -247,8 +254,9 @@ def test_the_weight_follows_the_trend_and_is_stored():
     errors = np.random.default_rng(0).normal(size=1000) * (1 + 0.6 * ROWS / 1000)
     held = conformal.from_json(conformal.IntervalCalibration(ZERO, errors).to_json())
     savage = -np.log((1001 - rankdata(np.abs(errors))) / 1000)
-    slope = np.sqrt(12) * np.corrcoef(savage, -np.cos(np.pi * (ROWS + 0.5) / 1000))[0, 1]
-    weight, found = 2 ** int(6.5 * slope), held.predict_interval([0])
+    r = np.corrcoef(savage, -np.cos(np.pi * np.outer(ROWS[1:25], ROWS + 0.5) / 1000))[0, 1:]
+    wandering = np.sum(r[:8] ** 2) - np.sum(r[8:] ** 2) - 9 / 1000
+    weight, found = 2 ** int(6.5 * (np.sqrt(12) * r[0] + 8 * wandering)), held.predict_interval([0])
     assert weight > 2
     assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.1 / weight)
     assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")
@@ -381,12 +389,11 @@ def test_steady_forecasts_pay_little(n, most):
     assert np.mean([conformal.intervals(*each.args).width[0] for each in drawn]) < most * 2 * 1.67
 
 
-@pytest.mark.parametrize("n", [12, 20, 30, 60, 200])
+@pytest.mark.parametrize("n", [9, 12, 20, 30, 60, 200])
 def test_exchangeable_rows_are_never_declined_and_seldom_widened(n):
     drawn = np.random.default_rng(n).normal(size=(500, 2, n))
-    seen = [each for e, p in drawn if (each := course(abs(e), (p + e, p)))]
-    assert len(seen) <= 12  # About 1 in 100.
-    assert not any(each.drifts for each in seen)
+    weights = [order_of(abs(e), True, (p + e, p)).weight for e, p in drawn]
+    assert np.count_nonzero(np.array(weights) > 1) <= 12  # About 1 in 100.
 
 
 FAINT = np.random.default_rng(1).normal(size=100) * (1 + ROWS[:100] / 300)

@@ -69,7 +69,7 @@ def test_answers_sorted_by_topic_are_not_declined():
     found = factuality.calibrate(confidence, correct)
     with pytest.raises(Declined):
         conformal.outliers(found.scores.clip(-rng.random(600)), [0.5])
-    assert (found.miss_weight, found.threshold) == (256, found.scores.max())
+    assert (found.miss_weight, found.threshold) == (2**20, found.scores.max())
     assert found.share_kept > 0 and "robust=False" in found.notes[0]
     assert "60.1 times" in found.guarantee.assumptions[-1]
 
@@ -103,6 +103,7 @@ def test_dates_show_a_faint_trend_in_any_order_of_rows():
     table = faint()
     weight = calibrated(table, dates=table.day).miss_weight
     assert calibrated(table).miss_weight == 1 < weight
+    assert calibrated(table.set_index("day")).miss_weight == weight
     assert calibrated(table, dates=table.day, robust=False).miss_weight == 1
     rows = np.random.default_rng(0).permutation(100)
     confidence, correct, days = (
@@ -132,7 +133,7 @@ def test_the_command_has_the_same_options(tmp_path):
     table, path, saved = faint(), tmp_path / "log.csv", tmp_path / "c.json"
     table.to_csv(path, index=False, date_format="%d.%m.%Y")
     command = ("factuality", "calibrate", path, "--save", saved)
-    assert "--no-robust" in run_soric(*command, "--dates", "day").err
+    assert "--no-robust" in run_soric(*command).err
     assert factuality.load(saved).miss_weight == calibrated(table, dates=table.day).miss_weight
     assert "drift term" in run_soric("factuality", "filter", path, "--calibration", saved).out
     assert "drift term" not in run_soric(*command, "--dates", "day", "--no-robust").out

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soric.conformal.assumptions import with_drift_term
-from soric.conformal.serial import WEIGHTS, Order, order_of
+from soric.conformal.assumptions import unless_drifting, with_drift_term
+from soric.conformal.serial import Order, order_of
+from soric.conformal.serial_rule import WEIGHTS
 from soric.core.arrays import Data
 from soric.core.checks import check_alpha, check_choice, check_count
 from soric.core.dates import as_dates
@@ -22,7 +23,7 @@ class DriftAllowance:
     It uses only their ranks, so they may be on any scale, tied or infinite.
 
     Attributes:
-        weight: What a miss counts for at a level of 0.1: 1, 2, 4 and so on to 256.
+        weight: What a miss counts for at a level of 0.1: 1, 2, 4 and so on.
 
     Examples:
         >>> from soric import conformal
@@ -59,9 +60,9 @@ class DriftAllowance:
         return Order(self.weight).level(check_alpha(alpha), check_count(n, "n", least=0))
 
     def guarantee(self, base: Guarantee, n: int) -> Guarantee:
-        """`base` with a drift term, and with how much drift the level for `n` scores covers."""
+        """`base`, with how much drift the level for `n` scores covers."""
         if self.weight == 1:
-            return base
+            return unless_drifting(base)
         times = base.error_bound / self.level(base.error_bound, n)
         covered = (
             f"The drift term is 0 if no range of scores is more than {times:.4g} times as common "

@@ -110,14 +110,19 @@ def series(weight: int) -> Assumption:
     """What an allowance for `weight` times as many misses covers."""
     return Assumption(
         "series",
-        f"The drift term is 0 if no range of errors is more than {weight} times as common at the "
+        f"The drift term is 0 if no range of errors is more than {weight:,} times as common at the "
         "new point as in the calibration, and errors beyond its largest thin out at least at the "
         "exponential rate of its largest quarter.",
     )
 
 
+def unless_drifting(guarantee: Guarantee) -> Guarantee:
+    """`guarantee`, with a headline that says what no check of the rows can rule out."""
+    return replace(guarantee, condition="the data do not drift")
+
+
 def with_drift_term(guarantee: Guarantee) -> Guarantee:
     """`guarantee`, with a headline that says that drift can lower coverage, or raise errors."""
-    if not is_coverage(guarantee.error_rate):
-        return replace(guarantee, error_rate=f"{guarantee.error_rate} - unknown drift term")
-    return replace(guarantee, error_rate=f"unknown drift term + {guarantee.error_rate}")
+    rate = guarantee.error_rate
+    stated = f"unknown drift term + {rate}" if is_coverage(rate) else f"{rate} - unknown drift term"
+    return replace(guarantee, error_rate=stated, condition="")

@@ -60,10 +60,8 @@ class CertifiedSettings(Discoveries):
         if not self._certifies:
             return f"BH selects {passed}, and certifies none."
         drift = ", plus an unknown drift term" * (Order.assumed_by(self.guarantee) != PLAIN)
-        return (
-            f"{passed} certified: the chance that any of them exceeds a risk target is at most "
-            f"{self.alpha:g}{drift}."
-        )
+        chance = f"the chance that any of them exceeds a risk target is at most {self.alpha:g}"
+        return self.guarantee.qualified(f"{passed} certified: {chance}{drift}") + "."
 
     def at_level(self, alpha: float) -> str | None:
         if self.adjusted is None or not self._certifies:

@@ -54,7 +54,7 @@ class RiskControl(Result):
     def claim(self) -> str:
         if self.index is None:
             return f"No setting is shown to have an expected loss of at most {self.alpha:g}."
-        return f"Setting {cell(self.setting)} has {self.guarantee}."
+        return f"Setting {cell(self.setting)} has {self.guarantee.headline}."
 
     def at_level(self, alpha: float) -> str | None:
         index = _first_within(self.adjusted_risks, alpha)

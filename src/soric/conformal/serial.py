@@ -8,24 +8,16 @@ import numpy as np
 
 from soric.conformal import assumptions
 from soric.conformal.serial_checks import Sides, sampled
-from soric.conformal.serial_rule import WEIGHTS, Rows, miss_weight
+from soric.conformal.serial_rule import WEIGHTS, Rows, miss_weight, ways_on
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.checks import check_choice
 from soric.core.guarantee import Guarantee
 from soric.core.results import Result
-from soric.core.statements import Declined, Note, option
+from soric.core.statements import Note
 
 _Found = TypeVar("_Found", bound=Result)
 
 _DEEPEST = 12  # Decades of alpha; more could overflow.
-
-
-def _ways_on() -> str:
-    return (
-        "If the new points are drawn like these rows, as after a random split that left them in "
-        f"order, {option('robust', False)} gives the usual, sharper answer. For intervals at later "
-        "times, use conformal.adaptive (the command's --adaptive)."
-    )
 
 
 @dataclass(frozen=True, order=True)
@@ -74,7 +66,8 @@ class Order:
     def guarantee(self, base: Guarantee) -> Guarantee:
         """`base`, a guarantee under exchangeability, for rows in this order."""
         if self.weight == 1:
-            return base
+            exchangeable = any(map(base.assumes, assumptions.ORDER_FREE))
+            return assumptions.unless_drifting(base) if exchangeable else base
         for each in assumptions.ORDER_FREE:
             base = base.replacing(each)
         return assumptions.with_drift_term(base.assuming(assumptions.series(self.weight)))
@@ -85,14 +78,12 @@ class Order:
             return ()
         seen = (
             "The calibration rows behave as a time series, so the answer allows for "
-            f"at least {self.weight} times as many large errors."
+            f"at least {self.weight:,} times as many large errors."
         )
-        return (Note("series", f"{seen} {_ways_on()}"),)
+        return (Note("series", f"{seen} {ways_on()}"),)
 
     def marked(self, found: _Found) -> _Found:
         """`found`, with the guarantee and the note for this order."""
-        if self.weight == 1:
-            return found
         guarantee = self.guarantee(found.guarantee)
         return replace(found, guarantee=guarantee, notes=(*self.notes(), *found.notes))
 
@@ -119,14 +110,7 @@ def order_of(
     """
     if not check_choice(robust, "robust", (False, True)) or scores is None:
         return PLAIN
-    weight = miss_weight(Rows(scores, sides, chances, groups, sparse), dates)
-    if weight is None:
-        raise Declined(
-            "drifting_errors",
-            "The calibration errors behave as a time series that grows fast or drifts like a "
-            f"random walk, so no fixed threshold would hold for later points. {_ways_on()}",
-        )
-    return Order(weight)
+    return Order(miss_weight(Rows(scores, sides, chances, groups, sparse), dates))
 
 
 def order_of_losses(losses: Floats, robust: bool, dates: Array | None) -> Order:

@@ -18,6 +18,8 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 _MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
 _SMALLEST_GROUP = 5
+_SEASONS = (4, 7, 12)  # Quarters, days and months.
+_UNTIED = 0.98  # The variance of ranks, over that without ties.
 _SLOW = 8  # The terms that make up a wandering level.
 
 
@@ -25,10 +27,10 @@ class Course(NamedTuple):
     """What rows in some order show. The first four are z-scores, small for exchangeable rows.
 
     Attributes:
-        errors: That the errors, or their sizes, vary slowly.
-        others: That the responses, predictions or chances do.
+        errors: That the errors, their sizes, or the chances that those are made of vary slowly.
+        others: That the responses or predictions do.
         growth: That the sizes grow.
-        lag: That each prediction follows the response before it.
+        echo: That the sizes repeat with the calendar, or predictions follow the last response.
         rise: How far the sizes move from the first row to the last, in standard deviations of
             their rank scores. That is about the log hazard ratio.
         lean: How far the signed errors move, either way.
@@ -39,7 +41,7 @@ class Course(NamedTuple):
     errors: float
     others: float
     growth: float
-    lag: float
+    echo: float
     rise: float
     lean: float
     noise: float
@@ -47,13 +49,13 @@ class Course(NamedTuple):
 
 
 @lru_cache(8)
-def sampled(n: int) -> Ints:
+def sampled(n: int) -> Ints | slice:
     """The rows to read out of `n`: all, or a short run from each of many equal stretches.
 
     The runs are placed irregularly, so that no cycle passes for a slow change.
     """
     if n <= _MOST_ROWS:
-        return np.arange(n)
+        return slice(None)
     edges = np.linspace(0, n, _MOST_ROWS // _RUN + 1).astype(np.int64)
     starts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - _RUN + 1)
     return (starts[:, None] + np.arange(_RUN)).ravel()
@@ -100,9 +102,10 @@ def _ranks(values: Floats, groups: Ints | None) -> Floats:
 
 def _related(first: Floats, second: Floats) -> float:
     """The z-score of a correlation, from its likelihood ratio."""
-    first, second = first - first.mean(), second - second.mean()
-    share = (first @ second) ** 2 / ((first @ first) * (second @ second) + 1e-100)
-    return math.sqrt(-(len(first) - 3) * math.log1p(-min(share, 0.999)))
+    n = len(first)
+    first, second = first - first.sum() / n, second - second.sum() / n
+    r = float(first @ second) / math.sqrt((first @ first) * (second @ second) + 1e-100)
+    return math.copysign(math.sqrt(-(n - 3) * math.log1p(-min(r * r, 0.999))), r)
 
 
 def signed_errors(sides: Sides) -> Floats:
@@ -126,6 +129,11 @@ def course(
     if chances is not None:
         given.append(chances)
     ranks = np.array([_ranks(each, groups) for each in given])
+    # Among many ties, a few rows that happen to lie a season apart would pass for a cycle.
+    seasons = _SEASONS if 12 * ranks[0].var() > _UNTIED else ()
+    echoes = [_related(ranks[0, :-lag], ranks[0, lag:]) for lag in seasons if 2 * lag <= n]
+    if sides is not None:
+        echoes.append(abs(_related(ranks[2, :-1], ranks[3, 1:])))
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
     ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
     terms, z = _cosines(ranks)
@@ -136,10 +144,10 @@ def course(
     noise = faster.sum(axis=1) / max(faster.shape[1], 1)
     slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
     return Course(
-        errors=float(z[:errors].max()),
-        others=float(z[errors:].max(initial=0)),
+        errors=float(z[:2].max()),
+        others=float(z[2:].max(initial=0)),
         growth=growth * math.sqrt(n),
-        lag=0.0 if sides is None else _related(ranks[2, :-1], ranks[3, 1:]),
+        echo=max(echoes, default=0),
         rise=math.sqrt(12) * growth,
         lean=0.0 if sides is None else math.sqrt(12) * abs(float(terms[1, 0])),
         noise=math.sqrt(12 * noise[0]),

@@ -19,18 +19,19 @@ from soric.conformal.stacks import SHORTEST, restarts, stacked
 from soric.conformal.typed import are_forecasts, is_sorted, is_typed
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.dates import oldest_first
+from soric.core.statements import Declined, option
 
-WEIGHTS = tuple(2**power for power in range(17))
+WEIGHTS = tuple(2**power for power in range(21))
 _FEWEST_ROWS, _FEW_ROWS = 9, 100
-# z-scores. Exchangeable rows pass one of the first two in about 1 call in 100, and the last hardly
-# ever, since it ends the call.
-_ORDERED, _LIKELY, _SURE = 3.3, 2.6, 4.5
+# z-scores. Exchangeable rows show an order in about 1 call in 100, and pass the last hardly ever,
+# since it ends the call.
+_LIKELY, _ORDERED, _SURE = 2.6, 3.3, 5.0
 # A trend that goes on for as many rows again doubles the misses about this often per unit, with
 # room for its own error. It is the least that held the level in simulation.
 _DOUBLINGS = 6.5
-# A lean adds to the misses about half as much as a rise. In errors that depend on each other, it
-# may be the start of a swing, and counts in full on top.
-_SIGNED = 0.5
+_LEAN = 0.5  # A lean adds to the misses about half as much as a rise.
+_FAST = 0.8  # Beyond this rise, ranks understate the growth, and it may compound.
+_SWING = 8.0  # The trend per share of variance in a wandering level.
 # A classifier's scores vary most with how hard each row is, which hides part of their trend.
 _DILUTED = 1.5
 _STEEP, _WANDERING = 1.35, 0.3  # The trend of a spread that about triples; a share of variance.
@@ -39,7 +40,7 @@ _ROUNDING = 1e-14  # Errors that differ by this share of the responses are the s
 
 
 class Rows(NamedTuple):
-    """The calibration rows, with what `course` takes. `sparse` allows for ties in most scores."""
+    """The calibration rows, as `course` takes them. `sparse` allows for ties in most scores."""
 
     scores: Floats
     sides: Sides | None = None
@@ -50,74 +51,102 @@ class Rows(NamedTuple):
     def at(self, rows: Ints | slice) -> "Rows":
         """These `rows` alone."""
         sides = None if self.sides is None else (self.sides[0][rows], self.sides[1][rows])
-        chances, groups = (None if each is None else each[rows] for each in self[2:4])
+        chances = None if self.chances is None else self.chances[rows]
+        groups = None if self.groups is None else self.groups[rows]
         return Rows(self.scores[rows], sides, chances, groups, self.sparse)
 
+    def largest_group(self) -> "Rows":
+        """The rows of the largest group."""
+        if self.groups is None:
+            return self
+        return self.at(
+            np.flatnonzero(self.groups == np.bincount(self.groups, minlength=1).argmax())
+        )
 
-class Reading(NamedTuple):
-    """The `rows` in an order, which is `known` if dates or a stack of series vouch for it."""
+    def adjacent(self) -> "Rows":
+        """The last rows of one group, or of short ones in turn; gaps make a formula look noisy."""
+        rows = self.largest_group()
+        if self.groups is not None and len(rows.scores) < _FEWEST_ROWS:
+            rows = self.at(np.argsort(self.groups, kind="stable"))
+        return rows.at(LAST)
 
-    rows: Rows
-    known: bool
+
+def ways_on() -> str:
+    """What a user can do about rows that behave as a series."""
+    return (
+        "If the new points are drawn like these rows, as after a random split that left them in "
+        f"order, {option('robust', False)} gives the usual, sharper answer. For intervals at later "
+        "times, use conformal.adaptive (the command's --adaptive)."
+    )
+
+
+def _is_exact(sides: Sides) -> bool:
+    return bool(np.ptp(signed_errors(sides) / 4) < _ROUNDING * np.abs(sides[0]).max())
+
+
+def _shows_order(seen: Course, rows: Rows) -> bool:
+    if max(seen.errors, seen.others, seen.echo) > _ORDERED or seen.growth > _LIKELY:
+        return True
+    # A stack of a few short series has no slow part.
+    return rows.sides is not None and len(rows.scores) <= _FEW_ROWS and restarts(rows.sides[1])
 
 
 def _is_arranged(rows: Rows) -> bool:
     """Whether the errors were typed or sorted, so that their order says nothing of time."""
-    errors = rows.scores if rows.sides is None else signed_errors(rows.sides)
-    if is_typed(rows.scores, rows.sparse) or is_typed(errors, rows.sparse):
+    errors = [rows.scores] if rows.sides is None else [rows.scores, signed_errors(rows.sides)]
+    if any(is_typed(each, rows.sparse) for each in errors):
         return True
-    # Sorting scatters the predictions.
-    return (is_sorted(rows.scores) or is_sorted(errors)) and not _has_forecasts(rows)
+    return any(map(is_sorted, errors)) and not (rows.sides and are_forecasts(rows.sides[1]))
 
 
-def _has_forecasts(rows: Rows) -> bool:
-    return rows.sides is not None and are_forecasts(rows.sides[1])
-
-
-def _is_sorted_by_side(rows: Rows) -> bool:
-    """Whether the rows were sorted by response or prediction, which moves the errors too."""
-    if rows.sides is None:
-        return False
-    y, predictions = rows.sides
+def _is_sorted_by(y: Floats, predictions: Floats) -> bool:
     if is_sorted(predictions) and not is_typed(predictions):
         return True
-    return is_sorted(y) and not _has_forecasts(rows)
+    return is_sorted(y) and not are_forecasts(predictions)
 
 
-def weight_of(rows: Rows, known: bool = False) -> int | None:
-    """The weight of a miss for `rows` in this order; None if no fixed threshold would hold.
+def _drifts(seen: Course, rows: Rows, dated: bool) -> bool:
+    """Whether the errors grow too fast, or wander too far, for any fixed threshold."""
+    steep = max(seen.rise, _LEAN * seen.lean) > max(_STEEP, _SURE * seen.noise)
+    if seen.errors <= _SURE or not (steep or seen.wandering > _WANDERING):
+        return False
+    if (sides := rows.adjacent().sides) is None:
+        return True
+    # Grouped or sorted rows move the errors without any drift.
+    repeats = np.mean(sides[0][1:] == sides[0][:-1]) >= _REPEATS
+    return not repeats and (dated or not _is_sorted_by(*sides))
 
-    It is 0 if nothing says that the order is one of time, unless that is `known`.
+
+def _weight(seen: Course, diluted: bool = False) -> int:
+    """The weight that allows for how far the errors could move over as many rows again."""
+    rise = max(seen.rise, 0) + max(seen.rise - _FAST, 0)
+    trend = max(rise, _LEAN * seen.lean)
+    if seen.errors > _LIKELY:
+        trend += _SWING * max(seen.wandering, 0)
+    doublings = math.floor(_DOUBLINGS * trend * (_DILUTED if diluted else 1))
+    dependent = max(seen.errors, seen.growth) > _ORDERED
+    return WEIGHTS[min(max(doublings, dependent), len(WEIGHTS) - 1)]
+
+
+def weight_of(rows: Rows, dated: bool = False) -> int | None:
+    """The weight of a miss for `rows` in this order; None if undated rows show no series.
+
+    Raises:
+        Declined: If the errors drift.
     """
     read = rows.at(sampled(len(rows.scores)))
-    if len(read.scores) < _FEWEST_ROWS:
-        return 0
-    if read.sides and np.ptp(signed_errors(read.sides) / 4) < _ROUNDING * np.abs(read.sides[0]).max():
-        return 0
+    if len(read.scores) < _FEWEST_ROWS or (read.sides and _is_exact(read.sides)):
+        return None
     seen = course(read.scores, read.sides, read.chances, read.groups)
-    # A classifier's scores are made of its chances, so an order in those is one in the errors.
-    own = seen.errors if rows.chances is None else max(seen.errors, seen.others)
-    # Gaps would make a formula's steps look noisy, so its signs are sought in adjacent rows.
-    last = rows.at(LAST)
-    if last.groups is not None:
-        last = last.at(np.argsort(last.groups, kind="stable"))
-    ordered = max(seen.errors, seen.others, seen.lag) > _ORDERED or seen.growth > _LIKELY
-    # A few short series vary too fast for the rest.
-    if not (known or ordered) and read.sides and len(read.scores) <= _FEW_ROWS:
-        ordered = restarts(read.sides[1])
-    if not (known or (ordered and not _is_arranged(last))):
-        return 0
-    trend = max(seen.rise, _SIGNED * seen.lean)
-    steep = trend > max(_STEEP, _SURE * seen.noise)
-    if own > _SURE and (steep or seen.wandering > _WANDERING):
-        repeats = read.sides and np.mean(read.sides[0][1:] == read.sides[0][:-1]) >= _REPEATS
-        if not repeats and (known or not _is_sorted_by_side(last)):
-            return None
-    if seen.errors > _LIKELY:
-        trend = max(seen.rise, 0) + seen.lean
-    trend *= 1 if rows.chances is None else _DILUTED
-    doublings = max(math.floor(_DOUBLINGS * trend), max(own, seen.growth) > _ORDERED)
-    return WEIGHTS[min(doublings, len(WEIGHTS) - 1)]
+    if not dated and (not _shows_order(seen, read) or _is_arranged(rows.adjacent())):
+        return None
+    if _drifts(seen, rows, dated):
+        raise Declined(
+            "drifting_errors",
+            "The calibration errors behave as a time series that grows fast or drifts like a "
+            f"random walk, so no fixed threshold would hold for later points. {ways_on()}",
+        )
+    return _weight(seen, diluted=rows.chances is not None)
 
 
 def _orders(rows: Rows, dates: Array | None) -> Iterator[tuple[Rows, bool]]:
@@ -132,23 +161,28 @@ def _orders(rows: Rows, dates: Array | None) -> Iterator[tuple[Rows, bool]]:
     yield rows if rows.groups is None else rows.at(side_by_side(rows.groups)), False
 
 
+def _weight_of_stack(rows: Rows) -> int | None:
+    """The weight for the course that stacked series share, if the `rows` look like several."""
+    last = rows.at(LAST)
+    if not last.sides or (series := stacked(last.scores, *last.sides, len(rows.scores))) is None:
+        return None
+    read = last._replace(groups=series).at(side_by_side(series, SHORTEST))
+    # In a few rows, chance can suggest both the series and their drift, so none is declined.
+    if not _FEWEST_ROWS <= len(read.scores) <= _FEW_ROWS:
+        return weight_of(read, dated=True)
+    return _weight(course(read.scores, read.sides, None, read.groups))
+
+
 def _weights(given: Rows, dates: Array | None) -> Iterator[int | None]:
     for rows, dated in _orders(given, dates):
         yield (weight := weight_of(rows, dated))
         if rows.groups is not None:
             # Groups that wander each their own way would cancel, so the largest is read alone too.
-            largest = np.bincount(rows.groups, minlength=1).argmax()
-            yield weight_of(rows.at(np.flatnonzero(rows.groups == largest)), dated)
-        elif weight and not dated and (last := rows.at(LAST)).sides:
-            if (series := stacked(last.scores, *last.sides, len(rows.scores))) is not None:
-                yield weight_of(last._replace(groups=series).at(side_by_side(series, SHORTEST)), True)
+            yield weight_of(rows.largest_group(), dated)
+        elif weight and not dated:
+            yield _weight_of_stack(rows)
 
 
-def miss_weight(rows: Rows, dates: Array | None) -> int | None:
-    """The largest weight that any order of `rows` calls for; None if their errors drift."""
-    found = 1
-    for weight in _weights(rows, dates):
-        if weight is None:
-            return None
-        found = max(found, weight)
-    return found
+def miss_weight(rows: Rows, dates: Array | None) -> int:
+    """The largest weight that any order of the `rows` calls for, the order of `dates` included."""
+    return max(weight or 1 for weight in _weights(rows, dates))

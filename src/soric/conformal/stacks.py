@@ -26,6 +26,8 @@ def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> int
     best, most = None, _EVIDENCE
     for length in lengths[size % lengths == 0].tolist():
         across = squares[-length::-length]
+        if 4 * np.count_nonzero(across) < 3 * len(across):  # A few steps among ties.
+            continue
         k, share = len(across), min(max(across.sum() / total, len(across) / n), 1 - 1e-9)
         evidence = k * np.log(k / n / share) + (n - k) * np.log((1 - k / n) / (1 - share))
         if sizes is not None:

@@ -78,7 +78,7 @@ class KeptClaims(Result):
         share = f" ({self.share_kept:.1%})" if self.kept.size else ""
         return (
             f"{self.kept.sum():,} of {counted(self.kept.size, 'claim')} kept{share} in "
-            f"{counted(len(self.answers), 'answer')}, with {self.guarantee}."
+            f"{counted(len(self.answers), 'answer')}, with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -193,7 +193,8 @@ class Calibration(Result):
         action = self._action(self.threshold).capitalize()
         if not (self.abstains or math.isnan(self.share_kept)):
             action += f" ({self.share_kept:.1%} of those seen)"
-        return f"{action}, from {counted(len(self.scores), 'answer')}, with {self.guarantee}."
+        answers = counted(len(self.scores), "answer")
+        return f"{action}, from {answers}, with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         names = ("threshold", "abstains", "share_kept")
@@ -257,9 +258,9 @@ def _calibration(
 ) -> Calibration:
     entry = entries.FACTUALITY if levels is None else entries.BACKOFF
     threshold, guarantee, notes = _threshold(scores, alpha, weight), entry.guarantee(alpha), []
+    allowance = DriftAllowance(weight)
     if weight > 1:
-        allowance = DriftAllowance(weight)
-        guarantee = allowance.guarantee(guarantee.replacing(EXCHANGEABLE_ANSWERS), len(scores))
+        guarantee = guarantee.replacing(EXCHANGEABLE_ANSWERS)
         notes.append(_series_note(allowance.level(alpha, len(scores))))
     if _threshold(np.zeros(len(scores)), alpha, weight) == math.inf:
         fewest = math.ceil((1 - TOLERANCE) / alpha) - 1
@@ -270,7 +271,7 @@ def _calibration(
         notes.append(Note("unsafe", text))
     return Calibration(
         procedure=entry,
-        guarantee=guarantee,
+        guarantee=allowance.guarantee(guarantee, len(scores)),
         alpha=alpha,
         notes=tuple(notes),
         threshold=threshold,
@@ -285,15 +286,14 @@ def _check_truth(values: Floats, name: str) -> None:
     refuse((values != 0) & (values != 1), values, name, "it must be True or False (1 or 0).")
 
 
-def _weight_of_claims(scores: Floats, codes: Ints, robust: bool, dates: Data) -> int:
+def _weight_of_claims(scores: Floats, codes: Ints, robust: bool, dates: Array | None) -> int:
     """The weight for answers whose claims, each with its own date if any, have these `codes`."""
     firsts = np.unique(codes, return_index=True)[1]
     # Labels such as "q10" or hashes do not sort by time, so the rows give the order. Claims that
     # are scattered, as when sorted by confidence, leave only the labels.
     together = np.count_nonzero(np.diff(codes)) < len(firsts)
     rows = firsts.argsort() if together else np.arange(len(firsts))
-    times = as_dates(dates, len(codes), "confidence")
-    times = None if times is None else times[firsts[rows]]
+    times = None if dates is None else dates[firsts[rows]]
     return DriftAllowance.of(scores[rows], robust=robust, dates=times).weight
 
 
@@ -319,8 +319,8 @@ def calibrate(
         alpha: The chance that a filtered answer still contains a false claim.
         robust: Calibrate at a fraction of alpha if the answers behave as a time series, as those
             sorted by topic can too. False ignores their order.
-        dates: Each answer's date; for flat lists, each claim's. Even a faint trend along them
-            counts, so give them if new answers come later than these.
+        dates: Each answer's date; for flat lists, each claim's. By default they are those in
+            the index, if any. Even a faint trend along them counts.
 
     Returns:
         The threshold, whose `filter` applies it to new answers.
@@ -348,6 +348,7 @@ def calibrate(
     _check_truth(truth, "correct")
     scores = np.full(len(labels), -np.inf)
     np.maximum.at(scores, codes[truth == 0], values[truth == 0])
+    dates = as_dates(dates, len(scores if answers is None else codes), "confidence", confidence)
     if answers is None:
         weight = DriftAllowance.of(scores, robust=robust, dates=dates).weight
     else:
@@ -378,8 +379,8 @@ def calibrate_backoff(
         alpha: The chance that the chosen version of a new answer is false.
         robust: Calibrate at a fraction of alpha if the answers behave as a time series, as those
             sorted by topic can too. False ignores their order.
-        dates: Each answer's date. Even a faint trend along them counts, so give them if new
-            answers come later than these.
+        dates: Each answer's date. By default they are those in the index, if any. Even a faint
+            trend along them counts.
 
     Returns:
         The level, whose `choose` picks a version of a new answer.
@@ -398,6 +399,7 @@ def calibrate_backoff(
     safe_to_the_end = table[:, ::-1].cumprod(axis=1).sum(axis=1).astype(np.intp)
     scores = np.append(grid, np.inf)[len(grid) - safe_to_the_end]
     aligned(safe=safe, dates=dates)
+    dates = as_dates(dates, len(scores), "safe", safe)
     weight = DriftAllowance.of(scores, robust=robust, dates=dates).weight
     return _calibration(scores, alpha, grid, weight)
 

@@ -54,7 +54,7 @@ def calibrate(
         answer: The column that says which answer a claim belongs to.
         confidence: The column of confidences.
         correct: The column of labels: true or false, yes or no, 1 or 0.
-        dates: The column of dates, if new answers come later. Even a faint trend then counts.
+        dates: The column of dates; by default any that holds them. Even a faint trend then counts.
         robust: Where the answers behave as a time series, calibrate at a fraction of alpha.
     """
     if save == "-":
@@ -67,7 +67,7 @@ def calibrate(
     correct = table.choose(correct, "correct", option="--correct")
     truth = score_column(table, correct)
     table.refuse(correct, (truth != 0) & (truth != 1), "but it must be true or false.")
-    days, dated = (None, None) if dates is None else read_days(table, dates)
+    days, dated = read_days(table, dates) if robust or dates else (None, None)
     if dates is not None and days is None:
         raise ValueError(f"--dates is {dates!r}, but that column has no dates such as 2024-01-31.")
     used += f", dates in {dated!r}" * bool(dated)
