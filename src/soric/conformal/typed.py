@@ -40,18 +40,11 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
         return False
     third, fourth = (np.abs(np.diff(steps, order)) for order in (2, 3))
     # Rounding alone gives fourth differences of about 1.9, and never more than 8.
-    if np.minimum(fourth, 8).mean() < 2 + 5 / math.sqrt(len(fourth)):
+    if np.minimum(fourth, 8).mean() < 2 + 4 / math.sqrt(len(fourth)):
         return True
     # Straight pieces have no third differences. A curve's shrink with their order; noise's grow.
     usual = np.median(third)
-    return bool(usual <= 1e-3 * np.median(np.abs(steps)) or np.median(fourth) < 0.7 * usual)
-    if (
-        usual <= 1e-3 * np.median(np.abs(steps))
-        or np.count_nonzero(third > 2) < 1 + len(third) / 10
-    ):
-        return True
-    # A formula's differences shrink with their order, and those of noise grow.
-    return bool(np.median(fourth) < 0.7 * usual)
+    return bool(usual <= 4 * _PRECISION * np.abs(whole).max() or np.median(fourth) < 0.7 * usual)
 
 
 def is_sorted(values: Floats) -> bool:
