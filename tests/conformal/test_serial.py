@@ -254,9 +254,8 @@ def test_the_weight_follows_the_trend_and_is_stored():
     errors = np.random.default_rng(0).normal(size=1000) * (1 + 0.6 * ROWS / 1000)
     held = conformal.from_json(conformal.IntervalCalibration(ZERO, errors).to_json())
     savage = -np.log((1001 - rankdata(np.abs(errors))) / 1000)
-    r = np.corrcoef(savage, -np.cos(np.pi * np.outer(ROWS[1:25], ROWS + 0.5) / 1000))[0, 1:]
-    wandering = np.sum(r[:8] ** 2) - np.sum(r[8:] ** 2) - 9 / 1000
-    weight, found = 2 ** int(6.5 * (np.sqrt(12) * r[0] + 8 * wandering)), held.predict_interval([0])
+    slope = np.sqrt(12) * np.corrcoef(savage, -np.cos(np.pi * (ROWS + 0.5) / 1000))[0, 1]
+    weight, found = 2 ** int(6.5 * slope), held.predict_interval([0])
     assert weight > 2
     assert found.upper[0] == conformal.quantile(np.abs(errors), alpha=0.1 / weight)
     assert str(found.guarantee).startswith("unknown drift term + coverage >= 0.9")

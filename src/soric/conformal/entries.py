@@ -63,6 +63,7 @@ INTERVALS = prediction(
         on_series("short_forecasts"),
         on_series("short_forecasts", {"n": 60, "growth": 1, "bias": 1}),
         on_series("short_forecasts", {"growth": 1, "walk": 1}),
+        on_series("short_forecasts", {"n": 15, "growth": 1, "walk": 4}),
         failure("short_forecasts", robust=False),
         on_series("wandering_errors"),
         failure("wandering_errors", robust=False),

@@ -101,17 +101,24 @@ def _ranks(values: Floats, groups: Ints | None) -> Floats:
 
 
 def _related(first: Floats, second: Floats) -> float:
-    """The z-score of a correlation, from its likelihood ratio."""
-    n = len(first)
-    first, second = first - first.sum() / n, second - second.sum() / n
+    """The z-score of the correlation of centred values, from its likelihood ratio."""
     r = float(first @ second) / math.sqrt((first @ first) * (second @ second) + 1e-100)
-    return math.copysign(math.sqrt(-(n - 3) * math.log1p(-min(r * r, 0.999))), r)
+    return math.copysign(math.sqrt((3 - len(first)) * math.log1p(-min(r * r, 0.999))), r)
+
+
+def _echo(ranks: Floats, sided: bool) -> float:
+    """The z-score that sizes repeat with a season, or that predictions follow the last response."""
+    sizes, n = ranks[0], ranks.shape[1]
+    # Among many ties, a few rows that happen to lie a season apart would pass for a cycle.
+    seasons = _SEASONS if 12 * (sizes @ sizes) > _UNTIED * n else ()
+    found = [_related(sizes[:-lag], sizes[lag:]) for lag in seasons if 2 * lag <= n]
+    return max([abs(_related(ranks[2, :-1], ranks[3, 1:])) if sided else 0.0, *found])
 
 
 def signed_errors(sides: Sides) -> Floats:
-    """The responses less their predictions, or the largest float where that overflows."""
+    """The responses less their predictions; infinite where that overflows."""
     with np.errstate(over="ignore"):
-        return np.nan_to_num(sides[0] - sides[1])
+        return sides[0] - sides[1]
 
 
 def course(
@@ -129,11 +136,7 @@ def course(
     if chances is not None:
         given.append(chances)
     ranks = np.array([_ranks(each, groups) for each in given])
-    # Among many ties, a few rows that happen to lie a season apart would pass for a cycle.
-    seasons = _SEASONS if 12 * ranks[0].var() > _UNTIED else ()
-    echoes = [_related(ranks[0, :-lag], ranks[0, lag:]) for lag in seasons if 2 * lag <= n]
-    if sides is not None:
-        echoes.append(abs(_related(ranks[2, :-1], ranks[3, 1:])))
+    echo = _echo(ranks - 0.5, sides is not None)
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
     ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
     terms, z = _cosines(ranks)
@@ -147,7 +150,7 @@ def course(
         errors=float(z[:2].max()),
         others=float(z[2:].max(initial=0)),
         growth=growth * math.sqrt(n),
-        echo=max(echoes, default=0),
+        echo=echo,
         rise=math.sqrt(12) * growth,
         lean=0.0 if sides is None else math.sqrt(12) * abs(float(terms[1, 0])),
         noise=math.sqrt(12 * noise[0]),

@@ -81,7 +81,7 @@ def ways_on() -> str:
 
 
 def _is_exact(sides: Sides) -> bool:
-    return bool(np.ptp(signed_errors(sides) / 4) < _ROUNDING * np.abs(sides[0]).max())
+    return bool(np.ptp(sides[0] / 4 - sides[1] / 4) < _ROUNDING * np.abs(sides[0]).max())
 
 
 def _shows_order(seen: Course, rows: Rows) -> bool:
@@ -93,7 +93,11 @@ def _shows_order(seen: Course, rows: Rows) -> bool:
 
 def _is_arranged(rows: Rows) -> bool:
     """Whether the errors were typed or sorted, so that their order says nothing of time."""
-    errors = [rows.scores] if rows.sides is None else [rows.scores, signed_errors(rows.sides)]
+    errors = [rows.scores]
+    if rows.sides is not None:
+        if np.array_equal(rows.sides[0][:-1], rows.sides[1][1:]):  # The naive forecast.
+            return False
+        errors.append(signed_errors(rows.sides))
     if any(is_typed(each, rows.sparse) for each in errors):
         return True
     return any(map(is_sorted, errors)) and not (rows.sides and are_forecasts(rows.sides[1]))
@@ -120,9 +124,8 @@ def _drifts(seen: Course, rows: Rows, dated: bool) -> bool:
 def _weight(seen: Course, diluted: bool = False) -> int:
     """The weight that allows for how far the errors could move over as many rows again."""
     rise = max(seen.rise, 0) + max(seen.rise - _FAST, 0)
-    trend = max(rise, _LEAN * seen.lean)
-    if seen.errors > _LIKELY:
-        trend += _SWING * max(seen.wandering, 0)
+    swing = _SWING * seen.wandering if seen.errors > _LIKELY else 0
+    trend = max(rise, _LEAN * seen.lean, swing)
     doublings = math.floor(_DOUBLINGS * trend * (_DILUTED if diluted else 1))
     dependent = max(seen.errors, seen.growth) > _ORDERED
     return WEIGHTS[min(max(doublings, dependent), len(WEIGHTS) - 1)]

@@ -1,5 +1,7 @@
 """Several series given one after another, such as shop after shop, with nothing to name them."""
 
+import math
+
 import numpy as np
 
 from soric.core.arrays import Floats, Ints
@@ -17,19 +19,16 @@ def _places(n: int, length: int) -> Ints:
 
 def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> int | None:
     """The divisor of `size` that best explains large `steps` in ranks, and `sizes` that rise."""
-    # Constant or sorted rows are no stack.
-    if not ((steps > 0).any(axis=1) & (steps < 0).any(axis=1)).all():
-        return None
     squares = (steps**2).sum(axis=0)
-    n, total = len(squares), squares.sum()
+    n, total = len(squares), float(squares.sum())
     lengths = np.arange(SHORTEST, (n + 1) // 2 + 1)
     best, most = None, _EVIDENCE
     for length in lengths[size % lengths == 0].tolist():
         across = squares[-length::-length]
         if 4 * np.count_nonzero(across) < 3 * len(across):  # A few steps among ties.
             continue
-        k, share = len(across), min(max(across.sum() / total, len(across) / n), 1 - 1e-9)
-        evidence = k * np.log(k / n / share) + (n - k) * np.log((1 - k / n) / (1 - share))
+        k, share = len(across), min(max(float(across.sum()) / total, len(across) / n), 1 - 1e-9)
+        evidence = k * math.log(k / n / share) + (n - k) * math.log((1 - k / n) / (1 - share))
         if sizes is not None:
             ages = (_places(n + 1, length) % length + 0.5) / length - 0.5
             evidence += 12 * max(ages @ sizes, 0) ** 2 / (sizes @ sizes or 1)
@@ -40,7 +39,8 @@ def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> int
 
 def restarts(predictions: Floats) -> bool:
     """Whether `predictions` jump at regular places, where one series ends and the next begins."""
-    return _common_length(np.diff([mid_ranks(predictions)]), len(predictions)) is not None
+    steps = np.diff([mid_ranks(predictions)])
+    return steps.min() < 0 < steps.max() and bool(_common_length(steps, len(predictions)))
 
 
 def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints | None:
@@ -50,6 +50,7 @@ def stacked(scores: Floats, y: Floats, predictions: Floats, size: int) -> Ints |
     """
     steps = np.diff([mid_ranks(y), mid_ranks(predictions)])
     moving = steps[steps.any(axis=1)]
+    # Constant or sorted rows are no stack.
     if not len(moving) or (moving.min(axis=1) * moving.max(axis=1) >= 0).any():
         return None
     sizes = mid_ranks(scores) ** 4  # Growth shows most in the largest.

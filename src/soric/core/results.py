@@ -244,7 +244,7 @@ class Intervals(Result):
     plots: ClassVar[tuple[str, ...]] = ("basic.forest",)
 
     def claim(self) -> str:
-        return f"{display.counted(self.lower.size, 'interval')} with {self.guarantee}."
+        return f"{display.counted(self.lower.size, 'interval')} with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         return {"n_intervals": self.lower.size}
@@ -281,7 +281,8 @@ class Sets(Result):
         return counts
 
     def claim(self) -> str:
-        return f"{display.counted(len(self.members), 'prediction set')} with {self.guarantee}."
+        sets = display.counted(len(self.members), "prediction set")
+        return f"{sets} with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         mean_size = self.sizes.mean() if len(self.members) else None

@@ -123,7 +123,8 @@ class TrueDiscoveries(Result):
 
     def claim(self) -> str:
         tests = display.counted(self.m, "test")
-        return f"At least {self.at_least():,} of {tests} are real effects, with {self.guarantee}."
+        found = f"At least {self.at_least():,} of {tests} are real effects"
+        return f"{found}, with {self.guarantee.headline}."
 
     def at_level(self, alpha: float) -> str | None:
         dependence = self.options["dependence"]

@@ -39,7 +39,7 @@ class Rejections(Discoveries):
 
     def claim(self) -> str:
         hypotheses = display.counted(self.m, "hypothesis", "hypotheses")
-        return f"{self.n_rejected:,} of {hypotheses} rejected, with {self.guarantee}."
+        return f"{self.n_rejected:,} of {hypotheses} rejected, with {self.guarantee.headline}."
 
     def _design(self) -> list[str]:
         return list(self.design)

@@ -64,7 +64,7 @@ class AssociationDiscoveries(LayeredDiscoveries):
     def claim(self) -> str:
         return (
             f"{self.regions_found} with {self.region_guarantee}, and {self.n_rejected:,} of "
-            f"{display.counted(self.m, 'variant')} with {self.guarantee}."
+            f"{display.counted(self.m, 'variant')} with {self.guarantee.headline}."
         )
 
     def summary(self) -> dict[str, Any]:

@@ -78,9 +78,10 @@ class Selection(FeatureDiscoveries):
         if self.group is not None:
             found, held = len(np.unique(self.group[self.rejected])), self.n_rejected
             tested = f"{counted(self.m, 'group')} of linked features"
-            return f"{found:,} of {tested} selected ({held:,} in all), with {self.guarantee}."
+            selected = f"{found:,} of {tested} selected ({held:,} in all)"
+            return f"{selected}, with {self.guarantee.headline}."
         rows = counted(self.m, "feature" if self.codes is None else "group")
-        return f"{self.n_rejected:,} of {rows} selected, with {self.guarantee}."
+        return f"{self.n_rejected:,} of {rows} selected, with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         return {"m": self.m, "n_rejected": self.n_rejected, "threshold": self.threshold}
@@ -152,7 +153,7 @@ class LayeredSelection(FeatureDiscoveries):
     def claim(self) -> str:
         each = ", ".join(f"{one.rejected.sum():,} of {len(one.W):,}" for one in self.layers)
         found = f"{self.n_rejected:,} of {counted(self.m, 'feature')} selected"
-        return f"{found} (groups by layer: {each}), with {self.guarantee}."
+        return f"{found} (groups by layer: {each}), with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         layers = [

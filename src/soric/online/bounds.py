@@ -76,7 +76,8 @@ class OnlineTrueDiscoveries(Result):
 
     def claim(self) -> str:
         tests = display.counted(self.summary()["m"], "test")
-        return f"At least {self.at_least():,} of {tests} are real effects, with {self.guarantee}."
+        found = f"At least {self.at_least():,} of {tests} are real effects"
+        return f"{found}, with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         missing = int(np.isnan(self.log_e).sum())

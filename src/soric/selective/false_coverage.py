@@ -63,7 +63,7 @@ class SelectedIntervals(Intervals):
 
     def claim(self) -> str:
         count = display.counted(self.lower.size, "interval")
-        return f"{count} selected from {self.m:,}, with {self.guarantee}."
+        return f"{count} selected from {self.m:,}, with {self.guarantee.headline}."
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "m": self.m, "n_missing": self.n_missing}

@@ -64,7 +64,7 @@ class ConfidenceSequence(Intervals):
             return "There are no observations yet."
         return (
             f"After {self.n[-1]:,} observations the interval is [{self.lower[-1]:.4g}, "
-            f"{self.upper[-1]:.4g}], with {self.guarantee}."
+            f"{self.upper[-1]:.4g}], with {self.guarantee.headline}."
         )
 
     def columns(self) -> dict[str, Array]:
