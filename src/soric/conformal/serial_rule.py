@@ -21,7 +21,7 @@ from soric.core.arrays import Array, Floats, Ints
 from soric.core.dates import oldest_first
 from soric.core.statements import Declined, option
 
-WEIGHTS = tuple(2**power for power in range(21))
+WEIGHTS = tuple(1 << power for power in range(21))
 _FEWEST_ROWS, _FEW_ROWS = 9, 100
 # z-scores. Exchangeable rows show an order in about 1 call in 100, and pass the last hardly ever,
 # since it ends the call.

@@ -31,7 +31,7 @@ def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> int
         evidence = k * math.log(k / n / share) + (n - k) * math.log((1 - k / n) / (1 - share))
         if sizes is not None:
             ages = (_places(n + 1, length) % length + 0.5) / length - 0.5
-            evidence += 12 * max(ages @ sizes, 0) ** 2 / (sizes @ sizes or 1)
+            evidence += 12 * max(float(ages @ sizes), 0) ** 2 / float(sizes @ sizes or 1)
         if evidence > most:
             best, most = length, evidence
     return best

@@ -22,7 +22,7 @@ def _whole(values: Floats) -> Floats:
     largest = np.abs(values).max(initial=1e-290)
     whole = (values / 10.0 ** math.floor(math.log10(_PRECISION * largest))).astype(float).round()
     common = str(np.gcd.reduce(whole.astype(np.int64)))
-    return whole / 10.0 ** (len(common) - len(common.rstrip("0")))
+    return np.asarray(whole / 10.0 ** (len(common) - len(common.rstrip("0"))))
 
 
 def is_typed(values: Floats, sparse: bool = False) -> bool:

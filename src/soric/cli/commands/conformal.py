@@ -233,7 +233,7 @@ def command(
     emit(
         result,
         out,
-        headline=f"{counted(len(table), 'interval')} from {points}",
+        headline=f"{counted(len(table), 'interval')} from {points}, with {result.guarantee}",
         facts={
             "Calibration": source,
             "New": f"{table.name}: {described}",
