@@ -55,6 +55,10 @@ class Rows(NamedTuple):
         groups = None if self.groups is None else self.groups[rows]
         return Rows(self.scores[rows], sides, chances, groups, self.sparse)
 
+    def course(self) -> Course:
+        """What these rows show, in this order."""
+        return course(self.scores, self.sides, self.chances, self.groups)
+
     def largest_group(self) -> "Rows":
         """The rows of the largest group."""
         if self.groups is None:
@@ -85,10 +89,12 @@ def _is_exact(sides: Sides) -> bool:
 
 
 def _shows_order(seen: Course, rows: Rows) -> bool:
-    if max(seen.errors, seen.others, seen.echo) > _ORDERED or seen.growth > _LIKELY:
+    """Whether the `rows` vary slowly, or jump as a stack of a few short series does."""
+    if max(seen.errors, seen.others) > _ORDERED or seen.growth > _LIKELY:
         return True
-    # A stack of a few short series has no slow part.
-    return rows.sides is not None and len(rows.scores) <= _FEW_ROWS and restarts(rows.sides[1])
+    if rows.sides is None or rows.groups is not None:  # Groups that take turns jump too.
+        return False
+    return len(rows.scores) <= _FEW_ROWS and restarts(rows.sides[1])
 
 
 def _is_arranged(rows: Rows) -> bool:
@@ -100,13 +106,13 @@ def _is_arranged(rows: Rows) -> bool:
         errors.append(signed_errors(rows.sides))
     if any(is_typed(each, rows.sparse) for each in errors):
         return True
-    return any(map(is_sorted, errors)) and not (rows.sides and are_forecasts(rows.sides[1]))
+    return any(map(is_sorted, errors)) and not (rows.sides and are_forecasts(*rows.sides))
 
 
 def _is_sorted_by(y: Floats, predictions: Floats) -> bool:
     if is_sorted(predictions) and not is_typed(predictions):
         return True
-    return is_sorted(y) and not are_forecasts(predictions)
+    return is_sorted(y) and not are_forecasts(y, predictions)
 
 
 def _drifts(seen: Course, rows: Rows, dated: bool) -> bool:
@@ -140,8 +146,9 @@ def weight_of(rows: Rows, dated: bool = False) -> int | None:
     read = rows.at(sampled(len(rows.scores)))
     if len(read.scores) < _FEWEST_ROWS or (read.sides and _is_exact(read.sides)):
         return None
-    seen = course(read.scores, read.sides, read.chances, read.groups)
-    if not dated and (not _shows_order(seen, read) or _is_arranged(rows.adjacent())):
+    seen = read.course()
+    ordered = dated or seen.echo > _ORDERED or _shows_order(seen, read)
+    if not ordered or (not dated and _is_arranged(rows.adjacent())):
         return None
     if _drifts(seen, rows, dated):
         raise Declined(
@@ -169,11 +176,15 @@ def _weight_of_stack(rows: Rows) -> int | None:
     last = rows.at(LAST)
     if not last.sides or (series := stacked(last.scores, *last.sides, len(rows.scores))) is None:
         return None
+    # An echo alone is a cycle, such as two kinds of row in turn, whose phases are no ages.
+    whole = rows.at(sampled(len(rows.scores)))
+    if not _shows_order(whole.course(), whole):
+        return None
     read = last._replace(groups=series).at(side_by_side(series, SHORTEST))
     # In a few rows, chance can suggest both the series and their drift, so none is declined.
     if not _FEWEST_ROWS <= len(read.scores) <= _FEW_ROWS:
         return weight_of(read, dated=True)
-    return _weight(course(read.scores, read.sides, None, read.groups))
+    return _weight(read.course())
 
 
 def _weights(given: Rows, dates: Array | None) -> Iterator[int | None]:

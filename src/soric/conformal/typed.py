@@ -34,6 +34,8 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
     if len(whole) < _SHORTEST_PIECE or (len(whole) <= _LONGEST_LIST and max(abs(whole)) < _ROUND):
         return True
     steps = np.diff(whole)
+    if np.ptp(steps) <= 1:  # A rounded line, whose steps can alternate as those of noise do.
+        return True
     moves = steps[steps != 0] if sparse else steps
     # Noise turns at two rows in three, and a random walk at one in two.
     if 3 * _flips(moves) > max(len(moves), _LONGEST_LIST):
@@ -65,10 +67,12 @@ def is_sorted(values: Floats) -> bool:
     return bool(np.sum(0.5 - contrasts) <= sure * math.sqrt(len(contrasts) / 10))
 
 
-def are_forecasts(predictions: Floats) -> bool:
+def are_forecasts(y: Floats, predictions: Floats) -> bool:
     """Whether `predictions` move smoothly or stay at a fitted level; sorting would scatter them."""
     whole = _whole(predictions)
     steps = np.diff(whole)
     if 2 * np.count_nonzero(steps) > len(steps):
         return 3 * _flips(steps) <= len(steps)
-    return not _flips(steps) and bool(np.abs(whole).max(initial=0) >= _ROUND)
+    # A series that never turns has left its level behind, and a sorted sample passes through it.
+    passed = y.min() < predictions[0] < y.max()
+    return not (passed or _flips(steps)) and bool(np.abs(whole).max(initial=0) >= _ROUND)

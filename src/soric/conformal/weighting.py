@@ -120,7 +120,8 @@ class Batch:
     def _threshold(self, ranked: RankedScores, alpha: float, weights: Any, share: Any) -> Any:
         found = ranked.threshold(self.order.level(alpha, len(ranked)), weights, share)
         margin = self.order.margin(alpha, ranked.scores)
-        return found + margin if margin else found
+        with np.errstate(over="ignore"):
+            return found + margin if margin else found
 
 
 class Design:
