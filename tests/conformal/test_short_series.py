@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
 
 from soric import Declined, conformal
 from soric.conformal.serial import order_of
@@ -73,6 +74,17 @@ def test_a_rise_in_uneven_steps_from_a_fitted_level_is_a_series():
     with pytest.raises(Declined, match="grows fast"):
         conformal.intervals(np.full(40, 4987.3), y, [0])
     assert not conformal.intervals(np.zeros(40), y, [0]).notes  # These could be sorted scores.
+    assert not conformal.intervals(np.full(40, y.mean()), y, [0]).notes  # A sample about its mean.
+
+
+def test_kinds_of_row_in_turn_are_no_stack_of_series():
+    kinds, noise = np.arange(600) % 2, np.random.default_rng(0).normal(size=(20, 600))
+    errors = noise * (1 + 2 * kinds)
+    assert np.median([order_of(abs(e), True, (e, 0 * e)).weight for e in errors]) == 1
+    groups = np.arange(60) // 20
+    means = 5.0 * groups
+    found = [order_of(abs(e), True, (means + e, means), groups=groups) for e in noise[:, :60]]
+    assert sum(each.weight > 1 for each in found) <= 2
 
 
 def test_predictions_that_follow_the_last_response_show_a_series():
@@ -98,6 +110,7 @@ def test_scores_that_repeat_with_the_quarters_show_a_series():
         [0.12, 0.35, 0.41, 0.58, 0.77, 0.93, 1.24, 1.51, 1.98, 2.41],
         [0.2, -0.1, 0.1, 0.3, -0.2, 0.4, -0.5, 0.7, -0.9, 1.2],
         np.arange(1, 20) / 7,
+        np.linspace(0, 1, 30).round(2),
     ],
 )
 def test_worked_examples_get_the_textbook_answer(errors):
@@ -120,6 +133,9 @@ def test_a_claim_without_a_drift_term_says_that_the_data_must_not_drift():
     for found in (
         conformal.intervals(0 * y, y, [0]),
         conformal.outliers(y, [0]),
+        conformal.select(0 * y, y, [0], above=0),
+        conformal.Anytime().predict_interval(conformal.IntervalCalibration(0 * y, y), [0]),
+        conformal.CVPlus(Ridge()).fit(losses, y, groups=range(40)).predict_interval([[2, 2, 2]]),
         conformal.risk_control(losses),
         conformal.learn_then_test(losses, target=0.5),
         factuality.calibrate(np.abs(y)[:, None], y[:, None] > 0),
@@ -130,5 +146,8 @@ def test_a_claim_without_a_drift_term_says_that_the_data_must_not_drift():
         conformal.intervals(0 * y, growing, [0]),
         conformal.intervals(0 * y, y, [0], drift=0.99),
         conformal.intervals(0 * y, y, [0], weights=1 + 0 * y, test_weights=[1]),
+        conformal.select(0 * y, y, [0], above=0, weights=1 + 0 * y, test_weights=[1]),
     ):
         assert not found.guarantee.condition
+    chosen = conformal.e_intervals(conformal.IntervalCalibration(0 * y, growing), [0], width=9)
+    assert str(chosen.guarantee).startswith("E[miss / level] - unknown drift term <= 1")

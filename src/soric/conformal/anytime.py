@@ -91,6 +91,7 @@ class Anytime(Stateful):
             found.guarantee.assumes, (assumptions.UNIMODAL_SCORE, assumptions.LISTED_CLASSES)
         )
         guarantee = entries.ANYTIME.guarantee(self.alpha).assuming(*own, *self._rule.assumed)
+        guarantee = replace(guarantee, condition=found.guarantee.condition)
         self.n_batches, self._labels = self.n_batches + 1, labels
         return replace(
             found,

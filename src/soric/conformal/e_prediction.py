@@ -10,6 +10,7 @@ from soric.conformal.classification import SetCalibration
 from soric.conformal.regression import Band, IntervalCalibration
 from soric.conformal.residuals import as_column, mend_empty
 from soric.conformal.results import PredictionIntervals, PredictionSets
+from soric.conformal.serial import PLAIN, Order
 from soric.conformal.weighting import Batch, Strata
 from soric.core.arrays import Data, Floats
 from soric.core.checks import (
@@ -140,10 +141,12 @@ def _post_hoc(guarantee: Guarantee, evalue: Floats) -> dict[str, Any]:
                 f"{counted(n_empty, 'level')} came to 1 or more, which is no evidence.",
             )
         )
+    stated = replace(
+        guarantee.replacing(assumptions.FIXED_ALPHA), error_rate=POST_HOC_RATE, level=1.0
+    )
+    drifting = Order.assumed_by(guarantee) != PLAIN
     return {
-        "guarantee": replace(
-            guarantee.replacing(assumptions.FIXED_ALPHA), error_rate=POST_HOC_RATE, level=1.0
-        ),
+        "guarantee": assumptions.with_drift_term(stated) if drifting else stated,
         "alpha": float("nan"),
         "levels": levels,
         "notes": notes,

@@ -116,7 +116,7 @@ def outliers(
         notes.append(
             Note(
                 "few_calibration_points",
-                f"With {n:,} calibration points no p-value is below {order.weight}/{n + 1:,}, so "
+                f"With {n:,} calibration points no p-value is below {order.weight:,}/{n + 1:,}, so "
                 f"outliers can only be found {least:,} or more at a time. Finding a lone one "
                 f"needs {math.ceil(lone) - 1:,} calibration points.",
             )

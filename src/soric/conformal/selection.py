@@ -123,12 +123,8 @@ def select(
     family.labels = labels
     found: Discoveries = stepwise.discover(entries.SELECT, family, steps.BH, alpha)
     options = {"above": "per row" if cutoffs.ndim else float(cutoffs), "n_calibration": n}
-    found = replace(
-        found,
-        guarantee=design.order.guarantee(found.guarantee),
-        options=options | design.options(),
-        notes=tuple(design.notes(batch, alpha, 0)),
-    )
+    notes = tuple(design.notes(batch, alpha, 0))
+    found = replace(found, options=options | design.options(), notes=notes)
     if design.shifted:
         seed = resolve_seed(rng)
         guarantee = found.guarantee.replacing(
@@ -141,6 +137,7 @@ def select(
         return replace(
             found, guarantee=guarantee, rejected=rejected, adjusted_source=None, seed=seed
         )
+    found = replace(found, guarantee=design.order.guarantee(found.guarantee))
     least = math.ceil(design.order.weight * len(new) / (alpha * (n + 1)) * (1 - TOLERANCE))
     if least > 1 and not found.n_rejected:
         few = f"With {n:,} calibration points, {least:,} or more must be selected, or none."
