@@ -138,3 +138,16 @@ def test_the_command_has_the_same_options(tmp_path):
     assert "drift term" in run_soric("factuality", "filter", path, "--calibration", saved).out
     assert "drift term" not in run_soric(*command, "--dates", "day", "--no-robust").out
     assert "no dates" in refusal(*command, "--dates", "confidence")
+
+
+def test_the_command_takes_shuffled_dates_only_from_a_named_column(tmp_path):
+    table, path, saved = faint(), tmp_path / "log.csv", tmp_path / "c.json"
+    table = table.loc[np.random.default_rng(0).permutation(table.index.values.reshape(-1, 5)).flat]
+    for name, options, counts in (
+        ("date", (), True),
+        ("born", (), False),
+        ("born", ("--dates", "born"), True),
+    ):
+        table.rename(columns={"day": name}).to_csv(path, index=False)
+        shown = run_soric("factuality", "calibrate", path, "--save", saved, *options).out
+        assert ("dates in" in shown) == ("drift term" in shown) == counts

@@ -8,6 +8,7 @@ from cyclopts import App, Parameter
 from soric.cli.emit import emit
 from soric.cli.options import TERMINAL, Alpha, InputFile, Output, Sheet
 from soric.core.arrays import Array, Floats
+from soric.core.dates import oldest_first
 from soric.core.inputs import as_groups
 from soric.llm import factuality
 from soric.tables import Table, read_table, replacing
@@ -28,6 +29,16 @@ def _claims(table: Table, answer: str | None, confidence: str | None) -> tuple[A
         table.numbers(confidence, missing="raise"),
         f"answers in {answer!r}, confidences in {confidence!r}",
     )
+
+
+def _days(table: Table, column: str | None) -> tuple[Array | None, str | None]:
+    days, name = read_days(table, column)
+    if column is not None and days is None:
+        raise ValueError(f"--dates is {column!r}, but that column has no dates such as 2024-01-31.")
+    # Dates in no order, under another name, are what the claims are about: a birthday, say.
+    if days is None or (name != table.role("time", column) and oldest_first(days) is None):
+        return None, None
+    return days, name
 
 
 @command.command
@@ -54,7 +65,8 @@ def calibrate(
         answer: The column that says which answer a claim belongs to.
         confidence: The column of confidences.
         correct: The column of labels: true or false, yes or no, 1 or 0.
-        dates: The column of dates; by default any that holds them. Even a faint trend then counts.
+        dates: The column of dates; by default one with a usual name, or whose dates are in order.
+            Even a faint trend then counts.
         robust: Where the answers behave as a time series, calibrate at a fraction of alpha.
     """
     if save == "-":
@@ -67,9 +79,7 @@ def calibrate(
     correct = table.choose(correct, "correct", option="--correct")
     truth = score_column(table, correct)
     table.refuse(correct, (truth != 0) & (truth != 1), "but it must be true or false.")
-    days, dated = read_days(table, dates) if robust or dates else (None, None)
-    if dates is not None and days is None:
-        raise ValueError(f"--dates is {dates!r}, but that column has no dates such as 2024-01-31.")
+    days, dated = _days(table, dates) if robust or dates else (None, None)
     used += f", dates in {dated!r}" * bool(dated)
     result = factuality.calibrate(
         confidences, truth, answers=answers, alpha=alpha, robust=robust, dates=days
