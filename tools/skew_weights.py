@@ -28,6 +28,7 @@ LAWS = ORDINARY | {
 # By level, the most error over it: in the class, and where a log-normal group is too wide for that.
 LIMITS = {
     0.3: (1.1, 1.8),
+    0.2: (1.1, 1.6),
     0.1: (1.08, 1.4),
     0.05: (1.06, 1.38),
     0.01: (1.1, 1.9),
@@ -76,7 +77,7 @@ class Design:
 # A null design takes one of each. Some groups are skewed, and the rest are plain.
 CHOICES = {
     "count": (1, *[2] * 5, *[3] * 6, 4, 4, 4, 6, 8, 13),
-    "alpha": (*[0.05] * 12, *[0.01] * 5, 0.1, 0.3, 0.001),
+    "alpha": (*[0.05] * 12, *[0.01] * 5, 0.1, 0.1, 0.2, 0.3, 0.001),
     "test": (*["dunnett"] * 4, "tukey", "tukey", "last"),
     "steps": (*[False] * 3, True),
     "one_sided": (*[False] * 5, True),

@@ -64,9 +64,36 @@ def test_a_normal_group_against_a_wider_skewed_one(sizes):
 def test_many_wide_arms_hold_the_level(laws, sizes, spreads):
     design = Design(laws, sizes, spreads, side=-1)
     trial = Trial(design, np.random.default_rng(0), 1)
-    uncrowded = {k: w for k, w in WEIGHTS["odds"].items() if "crowd" not in k and "stark" not in k}
+    crowds = ("crowd", "stark", "bystander")
+    uncrowded = {k: w for k, w in WEIGHTS["odds"].items() if not any(x in k for x in crowds)}
     # The standard error is 0.002.
-    assert trial.rate(WEIGHTS) < 0.058 < 0.07 < trial.rate(WEIGHTS | {"odds": uncrowded})
+    assert trial.rate(WEIGHTS) < 0.058
+    assert trial.rate(WEIGHTS | {"odds": uncrowded, "floor": {"one": 0.0}}) > 0.07
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.1, 0.3])
+def test_the_level_holds_beside_a_large_arm_and_at_high_levels(alpha):
+    design = Design(("normal",) * 2 + ("blurred",) * 2, (15, 60, 10, 10), (1, 1, 3, 3), alpha=alpha)
+    trial = Trial(design, np.random.default_rng(0), 3)
+    odds = {k: w for k, w in WEIGHTS["odds"].items() if "bystander" not in k}
+    without = trial.rate(WEIGHTS | {"odds": odds, "floor": {"one": 0.0}})
+    # The standard error is 0.025 times the level.
+    assert trial.rate(WEIGHTS) < 1.1 * alpha < 1.15 * alpha < without
+
+
+@pytest.mark.long
+def test_a_large_skewed_control_holds_a_small_level():
+    design = Design(("log-normal", *["gamma"] * 3), (60, 36, 36, 36), (3, 1, 1, 1), alpha=0.001)
+    trial = Trial(design, np.random.default_rng(0), 3)
+    without = trial.rate(WEIGHTS | {"growth": {"settled": WEIGHTS["growth"]["settled"]}})
+    assert trial.rate(WEIGHTS) < 0.0014 < 0.002 < without  # The standard error is 0.00013.
+
+
+def test_two_rows_beside_many_hold_a_small_level():
+    rng = np.random.default_rng(0)
+    groups = [3 * noise(rng, "exponential", (40_000, 2)), rng.standard_normal((40_000, 30))]
+    assert np.mean(stats.ttest_ind(*groups, axis=1, equal_var=False).pvalue <= 0.001) > 0.02
+    assert np.mean(skewed_pvalues(groups, False) <= 0.001) < 0.0015  # Three standard errors.
 
 
 @pytest.mark.long
@@ -184,7 +211,8 @@ def test_many_tiny_skewed_arms_beside_a_large_control():
     gaps, parts = means[1:] - means[0], (variances / sizes)[pairs]
     df, t = degrees_of_freedom(parts, sizes[pairs] - 1), abs(gaps) / np.sqrt(parts.sum(axis=0))
     critical = stats.t.isf(0.025 / 12, df)  # Bonferroni's, near Dunnett's for such arms.
-    assert (t > critical).any(axis=0).mean() > 0.15
+    plain = parts.sum(axis=0) ** 2 / (parts**2 / (sizes[pairs] - 1)).sum(axis=0)  # Welch's.
+    assert (t > stats.t.isf(0.025 / 12, plain)).any(axis=0).mean() > 0.15
     shown = signs(groups, variances, pairs)
     for each in (shown, alone(shown)):
         toward = leans(each).toward(gaps)

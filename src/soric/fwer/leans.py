@@ -31,6 +31,7 @@ WEIGHTS: Weights = {
         "many * control": 7.0,
         "many * arm * dwarfed": 6.5,
         "many * arm * stark": 3.0,
+        "many * arm * bystander": 2.5,
         "crowd * arm": 1.3,
         "crowd * arm * small": 4.5,
         "crowd * tiny * tiny * narrow": 3.0,
@@ -53,7 +54,8 @@ WEIGHTS: Weights = {
         "beside": 0.31,
         "others": -0.06,
     },
-    "growth": {"settled": 2.55},
+    "floor": {"one": 0.9, "many": 0.35},
+    "growth": {"settled": 2.55, "many * control * large": 0.65},
     "seen": {"one": 1.221174, "many": -1.5},
     # Among many tiny groups one shows almost no variance, and its allowance must still count.
     "reach": {"log_ratio": 1.0, "arm * log_narrow": 1.0},
@@ -77,6 +79,7 @@ class Leans:
         seen: The allowance for the skew in plain sight, which alone lasts in large groups.
         reach: How much of a group's allowance reaches the difference.
         ceiling: The most that the difference can need.
+        floor: The least rarity that counts, so that levels above 0.05 keep an allowance.
     """
 
     odds: Floats
@@ -86,6 +89,7 @@ class Leans:
     seen: Floats
     reach: Floats
     ceiling: Floats
+    floor: Floats
 
     @classmethod
     def of(cls, shown: Named, sums: Named) -> "Leans":
@@ -95,7 +99,8 @@ class Leans:
         seen, reach = shown["plain"] * np.exp(sums["seen"]), expit(sums["reach"]) ** 0.25
         # No allowance may fall at smaller levels, or stretching could not be undone.
         steepness, growth = np.maximum(sums["steepness"], 0), np.maximum(sums["growth"], 0)
-        return cls(sums["odds"], steepness, sums["size"], growth, seen, reach, shown["ceiling"])
+        limits = shown["ceiling"], sums["floor"]
+        return cls(sums["odds"], steepness, sums["size"], growth, seen, reach, *limits)
 
     def toward(self, errors: Any) -> "Leans":
         """The terms for errors of these signs, without the first axis."""
@@ -104,6 +109,7 @@ class Leans:
     def _allowance(self, rarity: Any) -> Floats:
         from scipy.special import expit
 
+        rarity = np.maximum(rarity, self.floor)
         hidden = expit(self.odds + self.steepness * np.log(rarity))
         hidden *= _MOST * expit(self.size + self.growth * (1 - 1 / rarity))
         both = (self.reach * (hidden + self.seen * np.sqrt(rarity))).sum(axis=0)
@@ -178,6 +184,7 @@ def signs(groups: list[Floats], variances: Floats, pairs: Ints) -> Named:
         "smaller": smaller,  # Than its partner in the pair.
         "small": np.maximum(2 * smaller, 0),
         "dwarfed": np.maximum(2 * smaller, 0) ** 4,
+        "bystander": 1 - n.max(axis=0) / sizes.max(),  # A larger group sets what looks narrow.
         "wider": parts / parts.sum(axis=0) - 0.5,  # Than its partner.
         "log_ratio": logs - logs[::-1],
         "log_narrow": narrow,  # Against most groups.

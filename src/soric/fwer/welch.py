@@ -16,11 +16,13 @@ def degrees_of_freedom(shares: Floats, df: Floats) -> Floats:
     """Satterthwaite's, or fewer if the variances' upper 90% limits give fewer.
 
     The plain formula is too generous just when a small group's variance is low by chance. Groups
-    of equal size lose nothing.
+    of equal size lose nothing. Two or three rows nearly coincide far more often than a small level
+    allows, so their limits are the 99% and 94% ones.
     """
     from scipy.special import chdtri
 
-    both = np.array([shares, shares * (df / chdtri(df, 0.9))])
+    confidence = 1 - np.minimum(df**2.5 / 100, 0.1)
+    both = np.array([shares, shares * (df / chdtri(df, confidence))])
     return (both.sum(axis=1) ** 2 / (both**2 / df).sum(axis=1)).min(axis=0)  # type: ignore[no-any-return]
 
 
