@@ -87,6 +87,13 @@ def test_kinds_of_row_in_turn_are_no_stack_of_series():
     assert sum(each.weight > 1 for each in found) <= 2
 
 
+def test_a_smoothed_record_against_a_fitted_level_is_no_formula():
+    rates = (2 + 4 * np.exp(-np.arange(32) / 20)).round(3)
+    with pytest.raises(Declined, match="grows fast"):
+        conformal.intervals(np.full(16, rates[:16].mean()), rates[16:], [0])
+    assert not conformal.intervals(np.zeros(16), rates[16:], [0]).notes
+
+
 def test_predictions_that_follow_the_last_response_show_a_series():
     noise = np.random.default_rng(0).normal(size=12) * np.geomspace(1, 4, 12)
     y, last = noise[1:], noise[:-1]

@@ -16,7 +16,7 @@ from soric.conformal.serial_checks import (
     signed_errors,
 )
 from soric.conformal.stacks import SHORTEST, restarts, stacked
-from soric.conformal.typed import are_forecasts, is_sorted, is_typed
+from soric.conformal.typed import are_forecasts, is_fitted, is_sorted, is_typed
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.dates import oldest_first
 from soric.core.statements import Declined, option
@@ -104,7 +104,8 @@ def _is_arranged(rows: Rows) -> bool:
         if np.array_equal(rows.sides[0][:-1], rows.sides[1][1:]):  # The naive forecast.
             return False
         errors.append(signed_errors(rows.sides))
-    if any(is_typed(each, rows.sparse) for each in errors):
+    typed = any(is_typed(each, rows.sparse) for each in errors)
+    if typed and not (rows.sides and is_fitted(*rows.sides)):
         return True
     return any(map(is_sorted, errors)) and not (rows.sides and are_forecasts(*rows.sides))
 

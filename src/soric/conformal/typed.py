@@ -49,6 +49,16 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
     return bool(usual <= 4 * _PRECISION * np.abs(whole).max() or np.median(fourth) < 0.7 * usual)
 
 
+def is_fitted(y: Floats, predictions: Floats) -> bool:
+    """Whether `y` is a record of four digits or more, and `predictions` have finer ones.
+
+    Official figures are often smoothed so far that nothing else tells them from a formula.
+    """
+    recorded, both = _whole(y), _whole(np.append(y, predictions))[: len(y)]
+    finer = _ROUND <= np.abs(recorded).max() < np.abs(both).max()
+    return bool(finer and np.ptp(np.diff(recorded)) > 1 and np.diff(recorded, 4).any())
+
+
 def is_sorted(values: Floats) -> bool:
     """Whether `values` are draws that were sorted, in one piece or several, or before `abs`."""
     steps = np.diff(_whole(values))
