@@ -200,6 +200,14 @@ def test_a_large_binary_effect_has_a_small_pvalue_and_limits_that_agree():
     assert fwer.dunnett(y, groups, margin=found.lower).p[0] == pytest.approx(0.05)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_one_sided_limit_agrees_with_the_test_at_a_level_of_one_half(sign):
+    y, side = sign * np.array([1, 2, 3, 5, 1, 2, 3, 6]), "greater" if sign > 0 else "less"
+    found = fwer.dunnett(y, [0] * 4 + [1] * 4, alternative=side, alpha=0.5)
+    assert found.rejected[0]
+    assert found.lower[0] > 0 or found.upper[0] < 0
+
+
 @pytest.mark.long
 def test_many_tiny_skewed_arms_beside_a_large_control():
     rng = np.random.default_rng(0)

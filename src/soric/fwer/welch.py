@@ -65,7 +65,8 @@ class WelchPivot(Pivot):
     def error(self, score: float, sign: int) -> Floats:
         from scipy.special import ndtr, stdtrit
 
-        turn, tail = 1 if score >= 0 else -1, ndtr(-abs(score))
+        # One-sided, all small errors have a score of 0, and the limit is at the least of them.
+        turn, tail = 1 if score > 0 else -1, ndtr(-abs(score))
         if not self.skewed:
             return -turn * self.se * stdtrit(self.df, tail)  # type: ignore[no-any-return]
         toward = self.skewed.toward(sign * turn)
