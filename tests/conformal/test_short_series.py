@@ -94,6 +94,15 @@ def test_a_smoothed_record_against_a_fitted_level_is_no_formula():
     assert not conformal.intervals(np.zeros(16), rates[16:], [0]).notes
 
 
+def test_a_rounded_formula_with_predictions_made_from_it_gets_the_textbook_answer():
+    x = np.arange(30.0)
+    y = (1000 * 1.05**x).round(2)
+    fitted = Ridge().fit(x[:, None], y).predict(x[:, None])
+    for predictions in (fitted, np.full(30, y.mean()), 0.9 * y, y + np.linspace(-1, 1, 30)):
+        found = conformal.intervals(predictions, y, [0])
+        assert found.upper[0] == conformal.quantile(np.abs(y - predictions), alpha=0.1)
+
+
 def test_predictions_that_follow_the_last_response_show_a_series():
     noise = np.random.default_rng(0).normal(size=12) * np.geomspace(1, 4, 12)
     y, last = noise[1:], noise[:-1]

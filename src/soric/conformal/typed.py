@@ -9,6 +9,7 @@ from soric.core.arrays import Floats
 _LONGEST_LIST, _ROUND = 20, 1000  # People type few numbers, of three digits or fewer.
 _PRECISION = 1e-6  # Of the largest value; a little above single precision.
 _SHORTEST_PIECE = 5
+_CENTRED = 1e-4  # A mean this small, in standard deviations, is no accident.
 
 
 def _flips(values: Floats) -> int:
@@ -50,13 +51,19 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
 
 
 def is_fitted(y: Floats, predictions: Floats) -> bool:
-    """Whether `y` is a record of four digits or more, and `predictions` have finer ones.
+    """Whether `y` is a record of four digits or more, and `predictions` are finer forecasts.
 
     Official figures are often smoothed so far that nothing else tells them from a formula.
     """
     recorded, both = _whole(y), _whole(np.append(y, predictions))[: len(y)]
     finer = _ROUND <= np.abs(recorded).max() < np.abs(both).max()
-    return bool(finer and np.ptp(np.diff(recorded)) > 1 and np.diff(recorded, 4).any())
+    if not (finer and np.ptp(np.diff(recorded)) > 1 and np.diff(recorded, 5).any()):
+        return False
+    # Predictions made from `y` itself share its rounding, or leave errors with a mean of 0.
+    y, predictions = np.array([y, predictions]) / np.abs([y, predictions]).max()
+    errors = y - predictions
+    shared = 2 * np.abs(np.diff(errors, 4)).sum() < np.abs(np.diff(y, 4)).sum()
+    return not shared and bool(abs(errors.mean()) > _CENTRED * errors.std())
 
 
 def is_sorted(values: Floats) -> bool:
