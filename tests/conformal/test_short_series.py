@@ -89,8 +89,9 @@ def test_kinds_of_row_in_turn_are_no_stack_of_series():
 
 def test_a_smoothed_record_against_a_fitted_level_is_no_formula():
     rates = (2 + 4 * np.exp(-np.arange(32) / 20)).round(3)
-    with pytest.raises(Declined, match="grows fast"):
-        conformal.intervals(np.full(16, rates[:16].mean()), rates[16:], [0])
+    for level in (rates[:16].mean(), rates[15]):
+        with pytest.raises(Declined, match="grows fast"):
+            conformal.intervals(np.full(16, level), rates[16:], [0])
     assert not conformal.intervals(np.zeros(16), rates[16:], [0]).notes
 
 

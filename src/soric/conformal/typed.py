@@ -51,13 +51,16 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
 
 
 def is_fitted(y: Floats, predictions: Floats) -> bool:
-    """Whether `y` is a record of four digits or more, and `predictions` are finer forecasts.
+    """Whether `y` is a record of four digits or more, and `predictions` a level or finer ones.
 
     Official figures are often smoothed so far that nothing else tells them from a formula.
     """
     recorded, both = _whole(y), _whole(np.append(y, predictions))[: len(y)]
-    finer = _ROUND <= np.abs(recorded).max() < np.abs(both).max()
-    if not (finer and np.ptp(np.diff(recorded)) > 1 and np.diff(recorded, 5).any()):
+    digits = np.abs(recorded).max()
+    level = not np.ptp(predictions) and are_forecasts(y, predictions)  # As the last value is.
+    if digits < _ROUND or not (level or digits < np.abs(both).max()):
+        return False
+    if np.ptp(np.diff(recorded)) <= 1 or not np.diff(recorded, 5).any():  # A polynomial.
         return False
     # Predictions made from `y` itself share its rounding, or leave errors with a mean of 0.
     y, predictions = np.array([y, predictions]) / np.abs([y, predictions]).max()
