@@ -35,7 +35,13 @@ def test_the_level_holds_on_a_short_walk_against_a_line(n):
     walks = np.random.default_rng(n).normal(size=(200, 2 * n)).cumsum(axis=1)
     found, plain, answered = misses((times[:n], (times + e)[:n], e[n:]) for e in walks)
     assert answered > 170
-    assert found < 0.14 < 0.3 < plain  # The standard errors are about 0.02.
+    assert found < 0.12 < 0.3 < plain  # The standard errors are about 0.02.
+
+
+def test_a_few_dated_rows_get_an_allowance_whatever_they_show():
+    flat, days = np.tile([1.0, 3, 2], 6), np.arange(18).astype("datetime64[D]")
+    weights = [order_of(flat[:n], True, dates=days[:n]).weight for n in (9, 12, 15, 18)]
+    assert weights == [128, 16, 2, 1]
 
 
 def test_the_level_holds_where_the_spread_triples():

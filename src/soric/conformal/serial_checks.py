@@ -36,6 +36,7 @@ class Course(NamedTuple):
         lean: How far the signed errors move, either way.
         noise: The standard error of the rise, as the faster terms suggest.
         wandering: The share of the errors' variance in a wandering level, beyond chance.
+        n: The number of rows.
     """
 
     errors: float
@@ -46,6 +47,7 @@ class Course(NamedTuple):
     lean: float
     noise: float
     wandering: float
+    n: int
 
 
 @lru_cache(8)
@@ -155,6 +157,7 @@ def course(
         lean=0.0 if sides is None else math.sqrt(12) * abs(float(terms[1, 0])),
         noise=math.sqrt(12 * noise[0]),
         wandering=float(slow.max()) - (_SLOW + 1) / n,
+        n=n,
     )
 
 

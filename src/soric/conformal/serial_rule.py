@@ -23,6 +23,7 @@ from soric.core.statements import Declined, option
 
 WEIGHTS = tuple(1 << power for power in range(21))
 _FEWEST_ROWS, _FEW_ROWS = 9, 100
+_ENOUGH_ROWS = 16  # Fewer can hide a steep trend, so each one short of this doubles the weight.
 # z-scores. Exchangeable rows show an order in about 1 call in 100, and pass the last hardly ever,
 # since it ends the call.
 _LIKELY, _ORDERED, _SURE = 2.6, 3.3, 5.0
@@ -135,7 +136,7 @@ def _weight(seen: Course, diluted: bool = False) -> int:
     trend = max(rise, _LEAN * seen.lean, swing)
     doublings = math.floor(_DOUBLINGS * trend * (_DILUTED if diluted else 1))
     dependent = max(seen.errors, seen.growth) > _ORDERED
-    return WEIGHTS[min(max(doublings, dependent), len(WEIGHTS) - 1)]
+    return WEIGHTS[min(max(doublings, dependent, _ENOUGH_ROWS - seen.n), len(WEIGHTS) - 1)]
 
 
 def weight_of(rows: Rows, dated: bool = False) -> int | None:
