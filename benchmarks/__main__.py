@@ -61,6 +61,8 @@ def main_jobs(rows, link):
 
 def write(title, method, rows):
     """Put the main jobs' ratios on the performance page, and all else beside the method."""
+    if any(row.leads and row.ratio is None for row in rows):
+        raise SystemExit(f"{title}: a main job's peer is missing, so no page was changed.")
     details = [replace(r, ratio=None) if r.leads else r for r in rows]
     head = ["| Work | Measured | Peer | Target | Answers |", "|---|---|---|---|---|"]
     body = [f"## {title}", "", method, "", *head, *map(line, details), "", ""]
