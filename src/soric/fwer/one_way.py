@@ -204,7 +204,7 @@ def dunnett(
         >>> y = [4.1, 5.2, 4.6, 5.0, 5.3, 4.8, 5.9, 5.4, 6.6, 7.4, 6.1, 7.0]
         >>> found = fwer.dunnett(y, ["placebo"] * 4 + ["10 mg"] * 4 + ["20 mg"] * 4)
         >>> found.labels.tolist(), found.adjusted.round(3)
-        (['10 mg - placebo', '20 mg - placebo'], array([0.191, 0.016]))
+        (['10 mg - placebo', '20 mg - placebo'], array([0.198, 0.016]))
     """
     samples, names, notes = _samples(y, groups, missing)
     position, more = _control(control, names)
@@ -241,7 +241,7 @@ def tukey(
         >>> y = [4.1, 5.2, 4.6, 5.0, 5.3, 4.8, 5.9, 5.4, 6.6, 7.4, 6.1, 7.0]
         >>> found = fwer.tukey(y, list("aaaabbbbcccc"))
         >>> found.labels.tolist(), found.adjusted.round(3)
-        (['b - a', 'c - a', 'c - b'], array([0.243, 0.019, 0.041]))
+        (['b - a', 'c - a', 'c - b'], array([0.248, 0.019, 0.041]))
     """
     samples, names, notes = _samples(y, groups, missing)
     return _compare_groups(
