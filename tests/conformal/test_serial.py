@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from soric import Declined, audit, conformal
 from soric.conformal.serial import order_of
 from soric.conformal.serial_checks import _cosines
-from soric.conformal.serial_rule import Rows, weight_of
+from soric.conformal.serial_rule import Rows, series_course
 from tests.cli.runner import run_soric
 
 DAILY = audit.scenarios["daily_errors"]
@@ -24,13 +24,13 @@ DAYS = pd.date_range("2024-01-01", periods=100)
 
 def is_series(scores, sparse=False):
     with suppress(Declined):
-        return weight_of(Rows(scores, sparse=sparse)) is not None
+        return series_course(Rows(scores, sparse=sparse)) is not None
     return True
 
 
 def drifts(scores, sides=None):
     with suppress(Declined):
-        weight_of(Rows(scores, sides))
+        series_course(Rows(scores, sides))
         return False
     return True
 

@@ -129,7 +129,7 @@ def _drifts(seen: Course, rows: Rows, dated: bool) -> bool:
     return not repeats and (dated or not _is_sorted_by(*sides))
 
 
-def _weight(seen: Course, diluted: bool = False) -> int:
+def _weight(seen: Course, diluted: bool) -> int:
     """The weight that allows for how far the errors could move over as many rows again."""
     rise = max(seen.rise, 0) + max(seen.rise - _FAST, 0)
     swing = _SWING * seen.wandering if seen.errors > _LIKELY else 0
@@ -139,8 +139,8 @@ def _weight(seen: Course, diluted: bool = False) -> int:
     return WEIGHTS[min(max(doublings, dependent, _ENOUGH_ROWS - seen.n), len(WEIGHTS) - 1)]
 
 
-def weight_of(rows: Rows, dated: bool = False) -> int | None:
-    """The weight of a miss for `rows` in this order; None if undated rows show no series.
+def series_course(rows: Rows, dated: bool = False) -> Course | None:
+    """The course of `rows` in this order; None if undated rows show no series.
 
     Raises:
         Declined: If the errors drift.
@@ -158,7 +158,7 @@ def weight_of(rows: Rows, dated: bool = False) -> int | None:
             "The calibration errors behave as a time series that grows fast or drifts like a "
             f"random walk, so no fixed threshold would hold for later points. {ways_on()}",
         )
-    return _weight(seen, diluted=rows.chances is not None)
+    return seen
 
 
 def _orders(rows: Rows, dates: Array | None) -> Iterator[tuple[Rows, bool]]:
@@ -173,32 +173,32 @@ def _orders(rows: Rows, dates: Array | None) -> Iterator[tuple[Rows, bool]]:
     yield rows if rows.groups is None else rows.at(side_by_side(rows.groups)), False
 
 
-def _weight_of_stack(rows: Rows) -> int | None:
-    """The weight for the course that stacked series share, if the `rows` look like several."""
+def _stack_course(rows: Rows, seen: Course) -> Course | None:
+    """The course that stacked series share, if `rows` with the course `seen` look like several."""
     last = rows.at(LAST)
     if not last.sides or (series := stacked(last.scores, *last.sides, len(rows.scores))) is None:
         return None
     # An echo alone is a cycle, such as two kinds of row in turn, whose phases are no ages.
-    whole = rows.at(sampled(len(rows.scores)))
-    if not _shows_order(whole.course(), whole):
+    if not _shows_order(seen, rows):
         return None
     read = last._replace(groups=series).at(side_by_side(series, SHORTEST))
     # In a few rows, chance can suggest both the series and their drift, so none is declined.
     if not _FEWEST_ROWS <= len(read.scores) <= _FEW_ROWS:
-        return weight_of(read, dated=True)
-    return _weight(read.course())
+        return series_course(read, dated=True)
+    return read.course()
 
 
-def _weights(given: Rows, dates: Array | None) -> Iterator[int | None]:
+def _courses(given: Rows, dates: Array | None) -> Iterator[Course | None]:
     for rows, dated in _orders(given, dates):
-        yield (weight := weight_of(rows, dated))
+        yield (seen := series_course(rows, dated))
         if rows.groups is not None:
             # Groups that wander each their own way would cancel, so the largest is read alone too.
-            yield weight_of(rows.largest_group(), dated)
-        elif weight and not dated:
-            yield _weight_of_stack(rows)
+            yield series_course(rows.largest_group(), dated)
+        elif seen and not dated:
+            yield _stack_course(rows, seen)
 
 
 def miss_weight(rows: Rows, dates: Array | None) -> int:
     """The largest weight that any order of the `rows` calls for, the order of `dates` included."""
-    return max(weight or 1 for weight in _weights(rows, dates))
+    diluted = rows.chances is not None
+    return max((_weight(seen, diluted) for seen in _courses(rows, dates) if seen), default=1)
