@@ -74,7 +74,7 @@ def test_closed_forms_equal_refitting(seed, p, ridge, intercept, n_folds, awkwar
         X = np.column_stack([X, X[:, 0], np.arange(12) == 0])
         new = np.column_stack([new, new[:, 0], np.ones(4)])
     wrapper = CVPlus(linear(ridge, intercept), cv=n_folds, rng=seed).fit(X, y)
-    found = wrapper.predict_interval(new, alpha=0.25)
+    found = wrapper.predict_interval(new, alpha=0.25, robust=False)
     expected = literal_plus(
         lambda *rows: solved(*rows, ridge, intercept), X, y, new, wrapper.folds_, 0.25
     )

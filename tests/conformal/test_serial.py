@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from soric import Declined, audit, conformal
 from soric.conformal.serial import order_of
-from soric.conformal.serial_checks import _cosines
+from soric.conformal.serial_checks import _cosines, _standard
 from soric.conformal.serial_rule import Rows, series_course
 from tests.cli.runner import run_soric
 
@@ -268,7 +268,7 @@ def test_the_weight_follows_the_trend_and_is_stored():
 def test_the_terms_are_scipys_cosine_transform(n):
     scores = np.random.default_rng(n).normal(size=(2, n))
     expected = dct(zscore(scores, axis=1) / np.sqrt(n), norm="ortho")[:, 1 : n // 2 + 1]
-    np.testing.assert_allclose(_cosines(scores)[0], expected, atol=1e-12)
+    np.testing.assert_allclose(_cosines(_standard(scores))[0], expected, atol=1e-12)
 
 
 GROWTH = 1000 + (10 + lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=100))).cumsum()

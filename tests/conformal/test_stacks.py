@@ -16,7 +16,7 @@ def shops(rng, lengths, growth):
 @pytest.mark.parametrize("skipped", [0, 7])
 def test_series_of_one_length_are_found_counting_from_the_end(skipped):
     predictions, y, _ = shops(np.random.default_rng(0), [12] * 20, 1)
-    found = stacked(abs(y - predictions)[skipped:], y[skipped:], predictions[skipped:], 240)
+    found = stacked(abs(y - predictions)[skipped:], (y[skipped:], predictions[skipped:]), 240)
     np.testing.assert_array_equal(found, np.arange(skipped, 240) // 12)
 
 
@@ -25,14 +25,14 @@ def test_series_of_one_length_are_found_counting_from_the_end(skipped):
 )
 def test_a_trees_steps_and_a_straight_line_are_no_stack(predictions):
     errors = np.random.default_rng(0).standard_normal(241)
-    assert stacked(abs(errors), predictions + errors, predictions, 241) is None
+    assert stacked(abs(errors), (predictions + errors, predictions), 241) is None
 
 
 def test_noise_and_constants_are_no_stack():
     rng = np.random.default_rng(0)
     noisy = (rng.normal(size=(3, 240)) for _ in range(100))
-    assert sum(stacked(*each, 240) is not None for each in noisy) <= 1
-    assert stacked(*np.ones((3, 30)), 30) is None
+    assert sum(stacked(scores, sides, 240) is not None for scores, *sides in noisy) <= 1
+    assert stacked(np.ones(30), (np.ones(30), np.ones(30)), 30) is None
 
 
 @pytest.mark.parametrize("lengths", [[60] * 4, [12] * 20, [31, 47, 53, 40, 62]])

@@ -10,6 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from soric.conformal import deviances
+from soric.conformal.serial_signs import Evidence, evidence
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.ranking import mid_ranks
 
@@ -18,19 +20,15 @@ Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 _MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
 _SMALLEST_GROUP = 5
-_SEASONS = (4, 7, 12)  # Quarters, days and months.
-_UNTIED = 0.98  # The variance of ranks, over that without ties.
 _SLOW = 8  # The terms that make up a wandering level.
 
 
 class Course(NamedTuple):
-    """What rows in some order show. The first four are z-scores, small for exchangeable rows.
+    """What rows in some order show.
 
     Attributes:
-        errors: That the errors, their sizes, or the chances that those are made of vary slowly.
-        others: That the responses or predictions do.
-        growth: That the sizes grow.
-        echo: That the sizes repeat with the calendar, or predictions follow the last response.
+        evidence: That they are in an order at all.
+        errors: The z-score that the errors or their sizes vary slowly.
         rise: How far the sizes move from the first row to the last, in standard deviations of
             their rank scores. That is about the log hazard ratio.
         lean: How far the signed errors move, either way.
@@ -39,10 +37,8 @@ class Course(NamedTuple):
         n: The number of rows.
     """
 
+    evidence: Evidence
     errors: float
-    others: float
-    growth: float
-    echo: float
     rise: float
     lean: float
     noise: float
@@ -71,25 +67,27 @@ def _frequencies(n: int) -> tuple[Array, Ints]:
 
 
 def _cosines(scores: Floats) -> tuple[Floats, Floats]:
-    """For each row of `scores`: its slower cosine terms, and a z-score of their excess variance.
+    """For each row of `scores`: its slower cosine terms, and the deviance of their excess variance.
 
-    The z-score is the largest over the slowest half of the terms, the slowest quarter and so on,
-    as in Fan's (1996) adaptive Neyman test. A few outlying scores fill a wide band by chance, so
-    those are left out for scores with long tails.
+    The rows are centred and of unit length. The deviance is the largest over the slowest half of
+    the terms, the slowest quarter and so on, as in Fan's (1996) adaptive Neyman test. A few outlying
+    scores fill a wide band by chance, so those are left out for scores with long tails.
     """
     n = scores.shape[1]
     phases, bands = _frequencies(n)
-    scores = scores - scores.sum(axis=1, keepdims=True) / n
-    squares = scores * scores
-    total = squares.sum(axis=1, keepdims=True) + 1e-100
     # Makhoul's (1980) order, which spares loading SciPy's transform.
     folded = np.concatenate([scores[:, ::2], scores[:, 1::2][:, ::-1]], axis=1)
-    terms = (np.fft.rfft(folded)[:, 1:] * phases).real / np.sqrt(total)
-    even = bands / (n - 1)
-    shares = np.minimum(np.maximum(np.cumsum(terms * terms, axis=1)[:, bands - 1], even), 0.999)
-    deviance = even * np.log(even / shares) + (1 - even) * np.log((1 - even) / (1 - shares))
-    deviance *= bands * (squares * squares).sum(axis=1, keepdims=True) <= total * total
-    return terms, np.sqrt((n - 1) * np.abs(deviance.max(axis=1)))
+    terms = (np.fft.rfft(folded)[:, 1:] * phases).real
+    shares = np.cumsum(terms * terms, axis=1)[:, bands - 1]
+    squares = scores * scores
+    short_tailed = bands * (squares * squares).sum(axis=1, keepdims=True) <= 1
+    return terms, (deviances.of_shares(shares, bands / (n - 1), n - 1) * short_tailed).max(axis=1)
+
+
+def _standard(scores: Floats) -> Floats:
+    """Each row of `scores`, centred and of unit length; 0 where it is constant."""
+    scores = scores - scores.sum(axis=1, keepdims=True) / scores.shape[1]
+    return np.asarray(scores / np.sqrt((scores * scores).sum(axis=1, keepdims=True) + 1e-20))
 
 
 def _ranks(values: Floats, groups: Ints | None) -> Floats:
@@ -100,21 +98,6 @@ def _ranks(values: Floats, groups: Ints | None) -> Floats:
     sizes = np.bincount(groups)
     before = np.cumsum(sizes) - sizes
     return np.asarray((len(ranks) * mid_ranks(groups + ranks) - before[groups]) / sizes[groups])
-
-
-def _related(first: Floats, second: Floats) -> float:
-    """The z-score of the correlation of centred values, from its likelihood ratio."""
-    r = float(first @ second) / math.sqrt((first @ first) * (second @ second) + 1e-100)
-    return math.copysign(math.sqrt((3 - len(first)) * math.log1p(-min(r * r, 0.999))), r)
-
-
-def _echo(ranks: Floats, sided: bool) -> float:
-    """The z-score that sizes repeat with a season, or that predictions follow the last response."""
-    sizes, n = ranks[0], ranks.shape[1]
-    # Among many ties, a few rows that happen to lie a season apart would pass for a cycle.
-    seasons = _SEASONS if 12 * (sizes @ sizes) > _UNTIED * n else ()
-    found = [_related(sizes[:-lag], sizes[lag:]) for lag in seasons if 2 * lag <= n]
-    return max([abs(_related(ranks[2, :-1], ranks[3, 1:])) if sided else 0.0, *found])
 
 
 def signed_errors(sides: Sides) -> Floats:
@@ -134,29 +117,26 @@ def course(
     n, given = len(scores), [scores]
     if sides is not None:
         given += [signed_errors(sides), *sides]
-    errors = min(len(given), 2)  # Their sizes, then their signed values.
     if chances is not None:
         given.append(chances)
-    ranks = np.array([_ranks(each, groups) for each in given])
-    echo = _echo(ranks - 0.5, sides is not None)
+    ranks = [_ranks(each, groups) for each in given]
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
-    ranks[0] = -np.log(1 + 0.5 / n - ranks[0])
-    terms, z = _cosines(ranks)
+    scored = _standard(np.array([-np.log(1 + 0.5 / n - ranks[0]), *ranks]))
+    errors = [0, 1 if sides is None else 2]  # Their sizes, then their signed values if known.
+    terms, slow = _cosines(scored)
     growth = -float(terms[0, 0])
     # What short runs or groups put into each slow term shows in the next ones too.
-    power = terms[:errors] ** 2
+    power = terms[errors] ** 2
     faster = power[:, _SLOW : 3 * _SLOW]
     noise = faster.sum(axis=1) / max(faster.shape[1], 1)
-    slow = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
+    wandering = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
     return Course(
-        errors=float(z[:2].max()),
-        others=float(z[2:].max(initial=0)),
-        growth=growth * math.sqrt(n),
-        echo=echo,
+        evidence=evidence(scored, slow.tolist(), growth, sides is not None),
+        errors=math.sqrt(slow[errors].max()),
         rise=math.sqrt(12) * growth,
-        lean=0.0 if sides is None else math.sqrt(12) * abs(float(terms[1, 0])),
+        lean=math.sqrt(12) * abs(float(terms[errors[1], 0])),
         noise=math.sqrt(12 * noise[0]),
-        wandering=float(slow.max()) - (_SLOW + 1) / n,
+        wandering=float(wandering.max()) - (_SLOW + 1) / n,
         n=n,
     )
 

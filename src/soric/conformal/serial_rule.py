@@ -15,7 +15,7 @@ from soric.conformal.serial_checks import (
     side_by_side,
     signed_errors,
 )
-from soric.conformal.stacks import SHORTEST, restarts, stacked
+from soric.conformal.stacks import SHORTEST, stacked
 from soric.conformal.typed import are_forecasts, is_fitted, is_sorted, is_typed
 from soric.core.arrays import Array, Floats, Ints
 from soric.core.dates import oldest_first
@@ -24,9 +24,8 @@ from soric.core.statements import Declined, option
 WEIGHTS = tuple(1 << power for power in range(21))
 _FEWEST_ROWS, _FEW_ROWS = 9, 100
 _ENOUGH_ROWS = 16  # Fewer can hide a steep trend, so each one short of this doubles the weight.
-# z-scores. Exchangeable rows show an order in about 1 call in 100, and pass the last hardly ever,
-# since it ends the call.
-_LIKELY, _ORDERED, _SURE = 2.6, 3.3, 5.0
+_ORDERED = 20.0  # Exchangeable rows pass this Bayes factor in about 1 call in 100.
+_LIKELY, _SURE = 2.6, 5.0  # z-scores. Chance hardly ever passes the last, which ends the call.
 # A trend that goes on for as many rows again doubles the misses about this often per unit, with
 # room for its own error. It is the least that held the level in simulation.
 _DOUBLINGS = 6.5
@@ -89,15 +88,6 @@ def _is_exact(sides: Sides) -> bool:
     return bool(np.ptp(sides[0] / 4 - sides[1] / 4) < _ROUNDING * np.abs(sides[0]).max())
 
 
-def _shows_order(seen: Course, rows: Rows) -> bool:
-    """Whether the `rows` vary slowly, or jump as a stack of a few short series does."""
-    if max(seen.errors, seen.others) > _ORDERED or seen.growth > _LIKELY:
-        return True
-    if rows.sides is None or rows.groups is not None:  # Groups that take turns jump too.
-        return False
-    return len(rows.scores) <= _FEW_ROWS and restarts(rows.sides[1])
-
-
 def _is_arranged(rows: Rows) -> bool:
     """Whether the errors were typed or sorted, so that their order says nothing of time."""
     errors = [rows.scores]
@@ -135,7 +125,7 @@ def _weight(seen: Course, diluted: bool) -> int:
     swing = _SWING * seen.wandering if seen.errors > _LIKELY else 0
     trend = max(rise, _LEAN * seen.lean, swing)
     doublings = math.floor(_DOUBLINGS * trend * (_DILUTED if diluted else 1))
-    dependent = max(seen.errors, seen.growth) > _ORDERED
+    dependent = seen.evidence.errors > _ORDERED
     return WEIGHTS[min(max(doublings, dependent, _ENOUGH_ROWS - seen.n), len(WEIGHTS) - 1)]
 
 
@@ -149,7 +139,7 @@ def series_course(rows: Rows, dated: bool = False) -> Course | None:
     if len(read.scores) < _FEWEST_ROWS or (read.sides and _is_exact(read.sides)):
         return None
     seen = read.course()
-    ordered = dated or seen.echo > _ORDERED or _shows_order(seen, read)
+    ordered = dated or seen.evidence.order > _ORDERED
     if not ordered or (not dated and _is_arranged(rows.adjacent())):
         return None
     if _drifts(seen, rows, dated):
@@ -175,11 +165,11 @@ def _orders(rows: Rows, dates: Array | None) -> Iterator[tuple[Rows, bool]]:
 
 def _stack_course(rows: Rows, seen: Course) -> Course | None:
     """The course that stacked series share, if `rows` with the course `seen` look like several."""
-    last = rows.at(LAST)
-    if not last.sides or (series := stacked(last.scores, *last.sides, len(rows.scores))) is None:
+    if seen.evidence.acyclic <= _ORDERED:  # The phases of a cycle are no ages.
         return None
-    # An echo alone is a cycle, such as two kinds of row in turn, whose phases are no ages.
-    if not _shows_order(seen, rows):
+    last = rows.at(LAST)
+    series = stacked(last.scores, last.sides, len(rows.scores), seen.evidence.length)
+    if series is None:
         return None
     read = last._replace(groups=series).at(side_by_side(series, SHORTEST))
     # In a few rows, chance can suggest both the series and their drift, so none is declined.

@@ -37,6 +37,9 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
     steps = np.diff(whole)
     if np.ptp(steps) <= 1:  # A rounded line, whose steps can alternate as those of noise do.
         return True
+    periods = np.flatnonzero(whole[1 : len(whole) // 2 + 1] == whole[0])[:_SHORTEST_PIECE] + 1
+    if any(np.array_equal(whole[k:], whole[:-k]) for k in periods):  # A list, repeated.
+        return True
     moves = steps[steps != 0] if sparse else steps
     # Noise turns at two rows in three, and a random walk at one in two.
     if 3 * _flips(moves) > max(len(moves), _LONGEST_LIST):
