@@ -70,8 +70,8 @@ def _cosines(scores: Floats) -> tuple[Floats, Floats]:
     """For each row of `scores`: its slower cosine terms, and the deviance of their excess variance.
 
     The rows are centred and of unit length. The deviance is the largest over the slowest half of
-    the terms, the slowest quarter and so on, as in Fan's (1996) adaptive Neyman test. A few outlying
-    scores fill a wide band by chance, so those are left out for scores with long tails.
+    the terms, the slowest quarter and so on, as in Fan's (1996) adaptive Neyman test. A few
+    outlying scores fill a wide band by chance, so those are left out for scores with long tails.
     """
     n = scores.shape[1]
     phases, bands = _frequencies(n)

@@ -14,8 +14,10 @@ from soric.core.arrays import Floats
 _Sign: TypeAlias = tuple[float, float]  # A prior weight and a deviance.
 
 _SEASONS = (4, 7, 12)  # Quarters, days and months.
-_RARE, _COMMON = 0.1, 0.4  # Prior weights, beside 1 for errors that persist and grow.
-_STACKED = 4.0
+_RARE = 0.1  # A prior weight, beside 1 for errors that persist and grow.
+# In many rows other signs are plain if they are there, so a faint trend gets more of the weight.
+_TREND_PER_ROW, _MOST_TREND = 1 / 35, 5.0
+_STACKED = 4.0  # The least deviance at which to read the rows as a stack.
 _PLAIN = 1000  # A deviance that settles the matter; far more would overflow.
 
 
@@ -70,7 +72,8 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
     stack = deviances.tempered(stack, kurtoses[1], n)
     # Growth makes neighbours alike too, so their deviances count for less than their sum.
     both = (0.5 if sided else 0.7) * (sum(persists[1:errors]) + grows)
-    own = [(1, both), (_COMMON, grows), (_RARE, max(slow[:errors])), (_RARE, stack)]
+    own = [(1, both), (min(n * _TREND_PER_ROW, _MOST_TREND), grows)]
+    own += [(_RARE, max(slow[:errors])), (_RARE, stack)]
 
     seasons = (lag for lag in _SEASONS if 2 * lag <= n)
     cycles = [(_RARE, max(alike(_correlation(sizes[:-k], sizes[k:]), 1, k) for k in seasons))]

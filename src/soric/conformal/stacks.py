@@ -22,7 +22,7 @@ def _places(n: int, length: int) -> Ints:
 
 
 def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> tuple[float, int]:
-    """The deviance and the divisor of `size` that best explain large `steps`, and rising `sizes`."""
+    """The deviance and divisor of `size` that best explain large `steps`, and rising `sizes`."""
     squares = (steps**2).sum(axis=0)
     n, total = len(squares), float(squares.sum())
     lengths = np.arange(SHORTEST, (n + 1) // 2 + 1)
@@ -62,8 +62,8 @@ def short_series(ranks: Floats, savage: Floats) -> tuple[float, int]:
             continue
         table, count = ranks.reshape(-1, length), n // length
         by_age, by_series = np.ones(count) @ table, table @ np.ones(length)
-        left = 1 - by_age @ by_age / count
-        share = by_series @ by_series / length / max(left, 1e-9)
+        left = 1 - float(by_age @ by_age) / count
+        share = float(by_series @ by_series) / length / max(left, 1e-9)
         deviance = 0.0
         if length * share - 1 > _ALIKE * (length - 1):
             ages = np.arange(length) - (length - 1) / 2

@@ -86,7 +86,7 @@ def is_sorted(values: Floats) -> bool:
     # of two neighbours is uniform. The steps of a series are more alike.
     before, after = np.abs(steps[:-1]), np.abs(steps[1:])
     contrasts = (np.abs(after - before) + 1) / (after + before + 1)
-    sure = min(2.5 + len(steps) / 25, 5)  # A z-score; a long series passes any.
+    sure = min(2 + len(steps) / 25, 5)  # A z-score; a long series passes any.
     return bool(np.sum(0.5 - contrasts) <= sure * math.sqrt(len(contrasts) / 10))
 
 
