@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from soric import Declined, conformal
+from soric.conformal.serial import order_of
 from soric.conformal.stacks import stacked
 
 
@@ -51,3 +52,13 @@ def test_stacked_series_that_outgrow_their_forecasts_are_declined():
     y = forecasts + np.tile(1.4 ** np.arange(10), 40) + 0.1 * rng.normal(size=400)
     with pytest.raises(Declined, match="grows fast"):
         conformal.intervals(forecasts, y, [0])
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_scores_alone_are_a_drifting_stack_only_if_they_rise(length):
+    rng = np.random.default_rng(0)
+    rising = rng.normal(size=(100, 1)) + np.sort(rng.normal(size=(100, length)))
+    ranked = rising[:, ::-1].ravel()  # Each query's best comes first.
+    assert order_of(ranked, True).weight <= 4  # Rows in groups mostly get 2.
+    with pytest.raises(Declined, match="grows fast"):
+        order_of(rising.ravel(), True)

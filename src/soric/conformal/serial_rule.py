@@ -119,6 +119,15 @@ def _drifts(seen: Course, rows: Rows, dated: bool) -> bool:
     return not repeats and (dated or not _is_sorted_by(*sides))
 
 
+def _check_drift(seen: Course, rows: Rows, dated: bool) -> None:
+    if _drifts(seen, rows, dated):
+        raise Declined(
+            "drifting_errors",
+            "The calibration errors behave as a time series that grows fast or drifts like a "
+            f"random walk, so no fixed threshold would hold for later points. {ways_on()}",
+        )
+
+
 def _weight(seen: Course, diluted: bool) -> int:
     """The weight that allows for how far the errors could move over as many rows again."""
     rise = max(seen.rise, 0) + max(seen.rise - _FAST, 0)
@@ -142,12 +151,7 @@ def series_course(rows: Rows, dated: bool = False) -> Course | None:
     ordered = dated or seen.evidence.order > _ORDERED
     if not ordered or (not dated and _is_arranged(rows.adjacent())):
         return None
-    if _drifts(seen, rows, dated):
-        raise Declined(
-            "drifting_errors",
-            "The calibration errors behave as a time series that grows fast or drifts like a "
-            f"random walk, so no fixed threshold would hold for later points. {ways_on()}",
-        )
+    _check_drift(seen, rows, dated)
     return seen
 
 
@@ -172,10 +176,16 @@ def _stack_course(rows: Rows, seen: Course) -> Course | None:
     if series is None:
         return None
     read = last._replace(groups=series).at(side_by_side(series, SHORTEST))
+    if len(read.scores) < _FEWEST_ROWS:
+        return None
+    shared = read.course()
+    # Ranked candidates fall within each query, and scores that clearly fall miss no more.
+    if rows.sides is None and shared.rise < -_LIKELY * math.sqrt(12 / shared.n):
+        return None
     # In a few rows, chance can suggest both the series and their drift, so none is declined.
-    if not _FEWEST_ROWS <= len(read.scores) <= _FEW_ROWS:
-        return series_course(read, dated=True)
-    return read.course()
+    if shared.n > _FEW_ROWS:
+        _check_drift(shared, read, dated=True)
+    return shared
 
 
 def _courses(given: Rows, dates: Array | None) -> Iterator[Course | None]:
