@@ -105,3 +105,14 @@ def test_a_spread_that_follows_the_calendar_is_not_declined(period):
 def test_a_repeated_list_is_typed():
     assert is_typed(repeated := np.tile([1.0, 3, 2, 5, 8, 7, 9], 10))
     assert not is_typed(repeated + np.random.default_rng(0).random(70))
+
+
+@pytest.mark.parametrize("n", [12, 20, 100])
+def test_a_sine_in_place_of_noise_is_typed(n):
+    wave = np.sin(x := np.arange(n))
+    assert weight(wave) == weight(np.abs(wave), (x + wave, x)) == 1
+
+
+def test_a_sine_with_a_little_noise_is_not_typed():
+    noise = np.random.default_rng(0).normal(size=100) / 100
+    assert not is_typed(np.sin(2 * np.arange(100)) + noise)

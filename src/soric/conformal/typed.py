@@ -9,6 +9,7 @@ from soric.core.arrays import Floats
 _LONGEST_LIST, _ROUND = 20, 1000  # People type few numbers, of three digits or fewer.
 _PRECISION = 1e-6  # Of the largest value; a little above single precision.
 _SHORTEST_PIECE = 5
+_ROUNDED = 8  # The most that rounding adds to a fourth difference, in the last decimal place.
 _CENTRED = 1e-4  # A mean this small, in standard deviations, is no accident.
 
 
@@ -26,6 +27,13 @@ def _whole(values: Floats) -> Floats:
     return np.asarray(whole / 10.0 ** (len(common) - len(common.rstrip("0"))))
 
 
+def _is_wave(steps: Floats) -> bool:
+    """Whether whole `steps` bend in proportion to themselves, as those of a sine do."""
+    bends, inner = np.diff(steps, 2), steps[1:-1]
+    left = bends - inner * (bends @ inner) / (inner @ inner or 1)
+    return bool(np.abs(left).max() <= _ROUNDED and np.abs(bends).max() > _ROUND)
+
+
 def is_typed(values: Floats, sparse: bool = False) -> bool:
     """Whether `values` are a short list of round numbers, or have no noise but their rounding.
 
@@ -38,15 +46,16 @@ def is_typed(values: Floats, sparse: bool = False) -> bool:
     if np.ptp(steps) <= 1:  # A rounded line, whose steps can alternate as those of noise do.
         return True
     periods = np.flatnonzero(whole[1 : len(whole) // 2 + 1] == whole[0])[:_SHORTEST_PIECE] + 1
-    if any(np.array_equal(whole[k:], whole[:-k]) for k in periods):  # A list, repeated.
+    repeated = any(np.array_equal(whole[k:], whole[:-k]) for k in periods)
+    if repeated or _is_wave(steps):
         return True
     moves = steps[steps != 0] if sparse else steps
     # Noise turns at two rows in three, and a random walk at one in two.
     if 3 * _flips(moves) > max(len(moves), _LONGEST_LIST):
         return False
     third, fourth = (np.abs(np.diff(steps, order)) for order in (2, 3))
-    # Rounding alone gives fourth differences of about 1.9, and never more than 8.
-    if np.minimum(fourth, 8).mean() < 2 + 4 / math.sqrt(len(fourth)):
+    # Rounding alone gives fourth differences of about 1.9.
+    if np.minimum(fourth, _ROUNDED).mean() < 2 + 4 / math.sqrt(len(fourth)):
         return True
     # Straight pieces have no third differences. A curve's shrink with their order; noise's grow.
     usual = np.median(third)
