@@ -31,7 +31,7 @@ class Course(NamedTuple):
         errors: The z-score that the errors or their sizes vary slowly.
         rise: How far the sizes move from the first row to the last, in standard deviations of
             their rank scores. That is about the log hazard ratio.
-        lean: How far the signed errors move, either way.
+        lean: How far the signed errors move, either way; without sides, the scores.
         noise: The standard error of the rise, as the faster terms suggest.
         wandering: The share of the errors' variance in a wandering level, beyond chance.
         n: The number of rows.
@@ -122,7 +122,7 @@ def course(
     ranks = [_ranks(each, groups) for each in given]
     # A growing spread shows most in the largest errors, hence Savage's (1956) scores.
     scored = _standard(np.array([-np.log(1 + 0.5 / n - ranks[0]), *ranks]))
-    errors = [0, 1 if sides is None else 2]  # Their sizes, then their signed values if known.
+    errors = [0, 1 if sides is None else 2]  # Savage scores, and the signed errors or the scores.
     terms, slow = _cosines(scored)
     growth = -float(terms[0, 0])
     # What short runs or groups put into each slow term shows in the next ones too.

@@ -13,10 +13,13 @@ from soric.core.arrays import Floats
 
 _Sign: TypeAlias = tuple[float, float]  # A prior weight and a deviance.
 
+_SAVAGE, _SIZES, _SIGNED, _RESPONSES, _PREDICTIONS = range(5)  # The rows of `scored`.
 _SEASONS = (4, 7, 12)  # Quarters, days and months.
 _RARE = 0.1  # A prior weight, beside 1 for errors that persist and grow.
 # In many rows other signs are plain if they are there, so a faint trend gets more of the weight.
 _TREND_PER_ROW, _MOST_TREND = 1 / 35, 5.0
+# Growth makes neighbours alike too, so a sum of two such deviances, or three, counts for less.
+_OF_TWO, _OF_THREE = 0.7, 0.5
 _STACKED = 4.0  # The least deviance at which to read the rows as a stack.
 _PLAIN = 1000  # A deviance that settles the matter; far more would overflow.
 
@@ -57,7 +60,8 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
         growth: The correlation of the Savage scores with time.
         sided: Whether there are responses and predictions.
     """
-    (savage, sizes), n, errors = scored[:2], scored.shape[1], 3 if sided else 2
+    sizes, n = scored[_SIZES], scored.shape[1]
+    of_errors = (_SIGNED if sided else _SIZES) + 1  # So many rows come from the errors.
     squares, steps = scored * scored, scored[:, 1:] - scored[:, :-1]
     kurtoses = (n * (squares * squares).sum(axis=1)).tolist()
 
@@ -68,24 +72,26 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
     neighbours = (squares.sum(axis=1) - (steps * steps).sum(axis=1) / 2).tolist()
     persists = [alike(r, row) for row, r in enumerate(neighbours)]
     grows = deviances.of_correlation(growth, n)
-    stack, length = short_series(sizes, savage)
-    stack = deviances.tempered(stack, kurtoses[1], n)
-    # Growth makes neighbours alike too, so their deviances count for less than their sum.
-    both = (0.5 if sided else 0.7) * (sum(persists[1:errors]) + grows)
+    stack, length = short_series(sizes, scored[_SAVAGE])
+    stack = deviances.tempered(stack, kurtoses[_SIZES], n)
+    both = (_OF_THREE if sided else _OF_TWO) * (sum(persists[_SIZES:of_errors]) + grows)
     own = [(1, both), (min(n * _TREND_PER_ROW, _MOST_TREND), grows)]
-    own += [(_RARE, max(slow[:errors])), (_RARE, stack)]
+    own += [(_RARE, max(slow[:of_errors])), (_RARE, stack)]
 
     seasons = (lag for lag in _SEASONS if 2 * lag <= n)
-    cycles = [(_RARE, max(alike(_correlation(sizes[:-k], sizes[k:]), 1, k) for k in seasons))]
+    seasonal = max(alike(_correlation(sizes[:-k], sizes[k:]), _SIZES, k) for k in seasons)
+    cycles = [(_RARE, seasonal)]
     others: list[_Sign] = []
-    if len(scored) > errors:
-        others += [(_RARE, persists[-1]), (_RARE / 2, max(slow[errors:]))]
+    if len(scored) > of_errors:  # The last row has the predictions or the chances.
+        others += [(_RARE, persists[-1]), (_RARE / 2, max(slow[of_errors:]))]
     if sided:
-        others += [(_RARE, restarts(steps[4]))]
-        cycles += [(_RARE, alike(abs(_correlation(scored[3, :-1], scored[4, 1:])), 4, 1))]
+        others += [(_RARE, restarts(steps[_PREDICTIONS]))]
+        # A forecast follows the response before it.
+        follows = abs(_correlation(scored[_RESPONSES, :-1], scored[_PREDICTIONS, 1:]))
+        cycles += [(_RARE, alike(follows, _PREDICTIONS, 1))]
     return Evidence(
         order=_mean(own + others + cycles),
         acyclic=_mean(own + others),
         errors=_mean(own),
-        length=length if stack > max(_STACKED, persists[1]) else 0,
+        length=length if stack > max(_STACKED, persists[_SIZES]) else 0,
     )
