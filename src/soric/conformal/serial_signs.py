@@ -76,7 +76,7 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
     stack = deviances.tempered(stack, kurtoses[_SIZES], n)
     both = (_OF_THREE if sided else _OF_TWO) * (sum(persists[_SIZES:of_errors]) + grows)
     own = [(1, both), (min(n * _TREND_PER_ROW, _MOST_TREND), grows)]
-    own += [(_RARE, max(slow[:of_errors])), (_RARE, stack)]
+    own += [(_RARE, max(slow[:of_errors])), (1.5 * _RARE, stack)]
 
     seasons = (lag for lag in _SEASONS if 2 * lag <= n)
     seasonal = max(alike(_correlation(sizes[:-k], sizes[k:]), _SIZES, k) for k in seasons)
