@@ -162,7 +162,7 @@ def test_stored_calibrations_keep_their_answers():
 @pytest.mark.parametrize("draw", [lambda r: r.standard_t(2, 1000), lambda r: r.poisson(1, 200)])
 def test_exchangeable_rows_are_no_series(draw):
     rng = np.random.default_rng(0)
-    assert sum(is_series(np.abs(draw(rng)) * 1.0) for _ in range(100)) <= 2
+    assert sum(is_series(np.abs(draw(rng)) * 1.0) for _ in range(500)) <= 10  # 1 in 100.
 
 
 @pytest.mark.parametrize(
