@@ -60,5 +60,12 @@ def test_scores_alone_are_a_drifting_stack_only_if_they_rise(length):
     rising = rng.normal(size=(100, 1)) + np.sort(rng.normal(size=(100, length)))
     ranked = rising[:, ::-1].ravel()  # Each query's best comes first.
     assert order_of(ranked, True).weight <= 4  # Rows in groups mostly get 2.
-    with pytest.raises(Declined, match="grows fast"):
-        order_of(rising.ravel(), True)
+    assert order_of(rising.ravel(), True).weight >= 64
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 6])
+def test_short_series_are_found_among_more_rows_than_are_read(length):
+    rng = np.random.default_rng(0)
+    errors = 1.5 * rng.normal(size=(3001, 1)) + rng.normal(size=(3001, length))
+    sizes = np.abs(errors) * (1 + np.arange(length) / length)
+    assert order_of(sizes.ravel(), True).weight >= 8

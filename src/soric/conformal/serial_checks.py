@@ -17,7 +17,7 @@ from soric.core.ranking import mid_ranks
 
 Sides: TypeAlias = tuple[Floats, Floats]  # Responses and their predictions.
 
-_MOST_ROWS, _RUN = 4096, 8  # The rows that are read, and how many of them lie together.
+_MOST_ROWS, _RUN = 4096, 12  # The rows that are read, and how many of them lie together.
 LAST = slice(-_MOST_ROWS, None)
 _SMALLEST_GROUP = 5
 _SLOW = 8  # The terms that make up a wandering level.
@@ -28,7 +28,7 @@ class Course(NamedTuple):
 
     Attributes:
         evidence: That they are in an order at all.
-        errors: The z-score that the errors or their sizes vary slowly.
+        errors: The z-score that the largest sizes, or the signed errors, vary slowly.
         rise: How far the sizes move from the first row to the last, in standard deviations of
             their rank scores. That is about the log hazard ratio.
         lean: How far the signed errors move, either way; without sides, the scores.
@@ -50,12 +50,13 @@ class Course(NamedTuple):
 def sampled(n: int) -> Ints | slice:
     """The rows to read out of `n`: all, or a short run from each of many equal stretches.
 
-    The runs are placed irregularly, so that no cycle passes for a slow change.
+    The runs are placed irregularly, so that no cycle passes for a slow change. They start at
+    multiples of their length, which keeps most short series in a stack whole.
     """
     if n <= _MOST_ROWS:
         return slice(None)
-    edges = np.linspace(0, n, _MOST_ROWS // _RUN + 1).astype(np.int64)
-    starts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - _RUN + 1)
+    edges = np.linspace(0, n // _RUN, _MOST_ROWS // _RUN + 1).astype(np.int64)
+    starts = n % _RUN + _RUN * np.random.default_rng(0).integers(edges[:-1], edges[1:])
     return (starts[:, None] + np.arange(_RUN)).ravel()
 
 
@@ -132,7 +133,7 @@ def course(
     wandering = power[:, :_SLOW].sum(axis=1) - 2 * _SLOW * noise
     return Course(
         evidence=evidence(scored, slow.tolist(), growth, sides is not None),
-        errors=math.sqrt(slow[errors].max()),
+        errors=math.sqrt(slow[0] if sides is None else slow[errors].max()),
         rise=math.sqrt(12) * growth,
         lean=math.sqrt(12) * abs(float(terms[errors[1], 0])),
         noise=math.sqrt(12 * noise[0]),

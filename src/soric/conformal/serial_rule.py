@@ -182,8 +182,9 @@ def _stack_course(rows: Rows, seen: Course) -> Course | None:
     # Ranked candidates fall within each query, and scores that clearly fall miss no more.
     if rows.sides is None and shared.rise < -_LIKELY * math.sqrt(12 / shared.n):
         return None
-    # In a few rows, chance can suggest both the series and their drift, so none is declined.
-    if shared.n > _FEW_ROWS:
+    # Chance can suggest both the series and their drift in a few rows, and so can kinds of row in
+    # turn in scores alone. Neither is declined.
+    if shared.n > _FEW_ROWS and rows.sides is not None:
         _check_drift(shared, read, dated=True)
     return shared
 

@@ -15,9 +15,9 @@ _Sign: TypeAlias = tuple[float, float]  # A prior weight and a deviance.
 
 _SAVAGE, _SIZES, _SIGNED, _RESPONSES, _PREDICTIONS = range(5)  # The rows of `scored`.
 _SEASONS = (4, 7, 12)  # Quarters, days and months.
-_RARE = 0.1  # A prior weight, beside 1 for errors that persist and grow.
-# In many rows other signs are plain if they are there, so a faint trend gets more of the weight.
-_TREND_PER_ROW, _MOST_TREND = 1 / 35, 5.0
+_RARE = 0.1  # A prior weight, beside 1 for errors that persist and grow in a few rows.
+# In more rows, persistence that matters is plain, so its weight passes to a faint trend.
+_FEW_ROWS, _MOST_TREND = 30, 5.0
 # Growth makes neighbours alike too, so a sum of two such deviances, or three, counts for less.
 _OF_TWO, _OF_THREE = 0.7, 0.5
 _STACKED = 4.0  # The least deviance at which to read the rows as a stack.
@@ -75,7 +75,7 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
     stack, length = short_series(sizes, scored[_SAVAGE])
     stack = deviances.tempered(stack, kurtoses[_SIZES], n)
     both = (_OF_THREE if sided else _OF_TWO) * (sum(persists[_SIZES:of_errors]) + grows)
-    own = [(1, both), (min(n * _TREND_PER_ROW, _MOST_TREND), grows)]
+    own = [(min(_FEW_ROWS / n, 1), both), (min(n / _FEW_ROWS, _MOST_TREND), grows)]
     own += [(_RARE, max(slow[:of_errors])), (1.5 * _RARE, stack)]
 
     seasons = (lag for lag in _SEASONS if 2 * lag <= n)
@@ -93,5 +93,5 @@ def evidence(scored: Floats, slow: list[float], growth: float, sided: bool) -> E
         order=_mean(own + others + cycles),
         acyclic=_mean(own + others),
         errors=_mean(own),
-        length=length if stack > max(_STACKED, persists[_SIZES]) else 0,
+        length=length if stack > max(_STACKED, *persists[_SIZES:of_errors]) else 0,
     )

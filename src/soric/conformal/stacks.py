@@ -13,7 +13,8 @@ _FEW_ROWS = 100  # Of more, the predictions' other signs are plain.
 _EVIDENCE = 12.0  # A deviance: a z-score of 3.5.
 _JUMP = 5  # In median absolute deviations of the steps.
 _DROP = 0.75  # The least share of their rise that sizes lose at a restart.
-_ALIKE = 0.2  # The least correlation within series. The phases of a cycle have none.
+# The phases of a cycle are unrelated. A series' rows have this correlation, or this z-score of one.
+_ALIKE, _CLEAR = 0.2, 2.0
 
 
 def _places(n: int, length: int) -> Ints:
@@ -65,7 +66,8 @@ def short_series(ranks: Floats, savage: Floats) -> tuple[float, int]:
         left = 1 - float(by_age @ by_age) / count
         share = float(by_series @ by_series) / length / max(left, 1e-9)
         deviance = 0.0
-        if length * share - 1 > _ALIKE * (length - 1):
+        alike = (length * share - 1) / (length - 1)
+        if alike > min(_ALIKE, _CLEAR * math.sqrt(2 / n / (length - 1))):
             ages = np.arange(length) - (length - 1) / 2
             growth = (savage.reshape(-1, length) @ ages).sum() / math.sqrt(count * ages @ ages)
             deviance = float(deviances.of_shares(share, 1 / length, n - length))
