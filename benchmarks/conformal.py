@@ -172,6 +172,8 @@ def crepes_rows():
         ours, found = timed(partial(conformal.intervals, *given), 9)
         theirs, expected = timed(partial(crepes_intervals, *given), 9)
         answers = f"limits differ by at most {np.abs(found.upper - expected[:, 1]).max():.1g}"
+        if found.notes:
+            answers += ", since these rows pass for a series, as 1 sample in 100 does"
         work = f"Split conformal intervals: {n:,} calibration and {m:,} new points"
         yield lead(speedup(work, ours, {"crepes": theirs}, 1.5, answers))
     system, peer = (
