@@ -18,9 +18,9 @@ def of_correlation(r: float, n: int) -> float:
     return (2 - n) * math.log1p(-min(max(r, 0) ** 2, _MOST))
 
 
-def of_shares(shares: Floats | float, even: Floats | float, df: int) -> Floats:
+def of_shares(shares: Floats | float, even: Floats | float, df: int, most: float = _MOST) -> Floats:
     """For `shares` of a variance with `df` degrees of freedom that exceed their `even` ones."""
-    shares = np.minimum(np.maximum(shares, even), _MOST)
+    shares = np.minimum(np.maximum(shares, even), most)
     ratios = even * np.log(even / shares) + (1 - even) * np.log((1 - even) / (1 - shares))
     return np.asarray(df * np.abs(ratios))
 

@@ -32,8 +32,7 @@ def _common_length(steps: Floats, size: int, sizes: Floats | None = None) -> tup
         across = squares[-length::-length]
         if 4 * np.count_nonzero(across) < 3 * len(across):  # A few steps among ties.
             continue
-        k, share = len(across), min(max(float(across.sum()) / total, len(across) / n), 1 - 1e-9)
-        evidence = k * math.log(k / n / share) + (n - k) * math.log((1 - k / n) / (1 - share))
+        evidence = float(deviances.of_shares(across.sum() / total, len(across) / n, n, 1 - 1e-9))
         if sizes is not None:
             ages = (_places(n + 1, length) % length + 0.5) / length - 0.5
             rise = max(float(ages @ sizes), 0)
