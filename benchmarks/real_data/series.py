@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import redirect_stdout, suppress
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -49,7 +50,7 @@ def r_tables(query):
             yield table.drop(columns="rownames", errors="ignore")
 
 
-def tables():
+def _tables():
     """Each table's measured columns, with a row for each series of the usual length."""
     seen = set()
     for table in r_tables("27 <= Rows < 20000 and Cols <= 40"):
@@ -67,6 +68,12 @@ def tables():
                 seen.update(each.tobytes() for each in new)
                 yield [each[whole.repeat(lengths)].reshape(whole.sum(), -1) for each in new]
                 break
+
+
+@cache
+def tables():
+    """Those tables, read once for all the jobs on series."""
+    return list(_tables())
 
 
 def forecasts(values, n):
@@ -132,7 +139,7 @@ def panel_cases(columns, least, most, rng):
 
 def cases_by_size():
     """For each range of sizes, each table's responses and forecasts."""
-    found, rng = list(tables()), np.random.default_rng(0)
+    found, rng = tables(), np.random.default_rng(0)
     groups = {
         f"{sizes[0]} to {sizes[-1]} rows": [series_cases(each, sizes) for each in found]
         for sizes in SERIES_ROWS

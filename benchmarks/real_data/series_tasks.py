@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.real_data import Job, Outcome
 from benchmarks.real_data.series import forecasts, tables
 from soric import Declined, conformal
+from soric.audit.scoring import score_rejections
 
 TITLE = "Other conformal calls on series"
 DATA = (
@@ -35,22 +36,16 @@ def risk_control(held, past, new, later, **options):
     return np.mean(abs(later - new) > limit), limit
 
 
-def discoveries(found, true):
-    chosen = np.asarray(found.rejected)
-    return np.sum(chosen & ~true) / max(chosen.sum(), 1), chosen[true].sum() / (
-        true.sum() or np.nan
-    )
-
-
 def select(held, past, new, later, **options):
     found = conformal.select(held, past, new, above=past.median(), alpha=0.1, **options)
-    return discoveries(found, later > past.median())
+    return score_rejections(found.rejected, later > past.median(), "FDR")
 
 
 def outliers(held, past, new, later, **options):
     errors, planted = abs(past - held), np.arange(len(new)) % 10 == 0
     scores = abs(later - new) + 3 * errors.max() * planted
-    return discoveries(conformal.outliers(errors, scores, alpha=0.1, **options), planted)
+    found = conformal.outliers(errors, scores, alpha=0.1, **options)
+    return score_rejections(found.rejected, planted, "FDR")
 
 
 def trial(task, y, predictions, dated):
